@@ -1,0 +1,56 @@
+"""Pure functions on numbers: intervals, certified thresholds, paired comparisons and calibration."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+from rehear.stats.grid import THRESHOLDS, Outcome
+
+if TYPE_CHECKING:
+    from rehear.stats.certificate import Certificate, certify_outcomes, certify_threshold
+    from rehear.stats.curve import ThresholdPoint, threshold_curve
+    from rehear.stats.intervals import accuracy_interval, rate_interval
+    from rehear.stats.outcomes import ThresholdOutcomes
+    from rehear.stats.paired import Difference, paired_difference
+    from rehear.stats.scores import Calibration, CalibrationBin, calibration, precision_recall_f1
+
+__all__ = [
+    "THRESHOLDS",
+    "Calibration",
+    "CalibrationBin",
+    "Certificate",
+    "Difference",
+    "Outcome",
+    "ThresholdOutcomes",
+    "ThresholdPoint",
+    "accuracy_interval",
+    "calibration",
+    "certify_outcomes",
+    "certify_threshold",
+    "paired_difference",
+    "precision_recall_f1",
+    "rate_interval",
+    "threshold_curve",
+]
+
+# Loaded on first use, so that code that needs only the grid does not pay for numpy and scipy.
+_LAZY_MEMBERS = {
+    "certificate": ("Certificate", "certify_outcomes", "certify_threshold"),
+    "curve": ("ThresholdPoint", "threshold_curve"),
+    "intervals": ("accuracy_interval", "rate_interval"),
+    "outcomes": ("ThresholdOutcomes",),
+    "paired": ("Difference", "paired_difference"),
+    "scores": ("Calibration", "CalibrationBin", "calibration", "precision_recall_f1"),
+}
+
+if not TYPE_CHECKING:  # Hidden from type checkers, which would otherwise accept any misspelt name.
+
+    def __getattr__(name: str) -> object:
+        for module, members in _LAZY_MEMBERS.items():
+            if name in members:
+                globals()[name] = getattr(import_module(f"{__name__}.{module}"), name)
+                return globals()[name]
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})

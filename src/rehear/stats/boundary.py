@@ -1,0 +1,109 @@
+"""How many correct cases excuse a given number of errors, when every threshold gets a try.
+
+Lowering the threshold adds cases one by one, so the counts of correct and wrong ready cases trace a walk. The
+boundary is an exact binomial test at one strict level, set so that the walk of a model exactly at the target
+touches it anywhere with at most the allowed probability: Pocock's group-sequential design, computed exactly.
+docs/statistics.md shows why no other model below the target touches it more often.
+"""
+
+import math
+from dataclasses import dataclass
+from functools import lru_cache
+
+import numpy as np
+from scipy import special
+
+from rehear.stats.arguments import Counts, Flags, Floats
+
+RISK = 0.05
+"""The probability of certifying any threshold that is below the target."""
+_WALK_RISK = 0.047
+"""The boundary's part of it. What it leaves goes to recipes whose outcomes do not trace a walk."""
+_MAX_STEPS = 100
+"""Bounds the time taken. With more possible errors than this, a step covers several error counts."""
+_CALIBRATION_ROUNDS = 4
+
+
+@dataclass(frozen=True, eq=False)
+class Boundary:
+    """A staircase: up to `errors[i]` errors pass once there are at least `correct[i]` correct cases."""
+
+    errors: Counts
+    correct: Counts
+    level: float
+    """The level of the binomial test at each step."""
+    risk: float
+    """The exact probability that a model at the target passes at some point."""
+
+    def passes(self, correct: Counts, errors: Counts) -> Flags:
+        needed = np.append(self.correct, np.iinfo(np.int64).max)
+        return correct >= needed[np.searchsorted(self.errors, errors)]
+
+
+def binomial_p_value(correct: Counts | Floats, errors: Counts | Floats, target: float) -> Floats:
+    """The exact one-sided binomial test of "accuracy is at most the target". Counts may be fractional."""
+    return np.where(correct > 0, special.betainc(correct, errors + 1, target), 1.0)
+
+
+@lru_cache(maxsize=256)
+def calibrated_boundary(cases: int, target: float) -> Boundary:
+    """The boundary for a sample of this many independent cases. It depends on nothing else about the sample."""
+    flawless = target**cases
+    if cases == 0 or flawless > RISK:
+        return Boundary(np.zeros(0, np.int64), np.zeros(0, np.int64), level=RISK, risk=0.0)
+    if flawless > _WALK_RISK:  # The smallest sample that could prove anything is allowed to.
+        return Boundary(np.array([0]), np.array([cases]), level=RISK, risk=flawless)
+
+    errors = _error_steps(math.ceil(cases * (1 - target)))
+    level, best = _WALK_RISK / (1 + math.log(len(errors))), None
+    rounds = 0
+    while best is None or rounds < _CALIBRATION_ROUNDS:
+        # A flawless sample must pass, so the level is never stricter than that sample needs.
+        boundary = _boundary_at(max(level, flawless * (1 + 1e-9)), errors, cases, target)
+        if boundary.risk <= _WALK_RISK and (best is None or boundary.risk > best.risk):
+            best = boundary
+        level *= 0.98 * _WALK_RISK / boundary.risk
+        rounds += 1
+    return best
+
+
+def crossing_probability(errors: Counts, correct: Counts, target: float) -> float:
+    """The probability that independent cases, each right with probability `target`, ever pass the staircase."""
+    most_errors = int(errors[-1])
+    log_factorial = special.gammaln(np.arange(1, most_errors + 2))
+    # waiting[i]: the probability of not having passed yet and having made `fewest + i` errors.
+    waiting, fewest, reached, passed = np.ones(1), 0, 0, 0.0
+    for allowed, needed in zip(errors.tolist(), correct.tolist(), strict=True):
+        more_correct, room = needed - reached, most_errors + 1 - fewest
+        if more_correct:
+            waiting = np.convolve(waiting, _errors_on_the_way(more_correct, target, log_factorial[:room]))[:room]
+        passed += float(waiting[: allowed + 1 - fewest].sum())
+        waiting, fewest, reached = waiting[allowed + 1 - fewest :], allowed + 1, needed
+        if not len(waiting):
+            break
+    return passed
+
+
+def _errors_on_the_way(correct: int, target: float, log_factorial: Floats) -> Floats:
+    """The negative binomial distribution of the errors made before this many more correct cases."""
+    mean = correct * (1 - target) / target
+    # Beyond this lies less than a rounding error's worth of probability.
+    errors = np.arange(min(len(log_factorial), int(mean + (10 * math.sqrt(mean) + 30) / target)))
+    constant = correct * math.log(target) - math.lgamma(correct)
+    log_mass = special.gammaln(errors + correct) - log_factorial[: len(errors)] + errors * math.log1p(-target)
+    mass: Floats = np.exp(log_mass + constant)
+    return mass
+
+
+def _error_steps(most_errors: int) -> Counts:
+    if most_errors <= _MAX_STEPS:
+        return np.arange(most_errors + 1)
+    # Evenly spaced square roots make each step the same fraction of the count's standard deviation.
+    return np.unique(np.round(np.linspace(0, math.sqrt(most_errors), _MAX_STEPS) ** 2).astype(np.int64))
+
+
+def _boundary_at(level: float, errors: Counts, cases: int, target: float) -> Boundary:
+    correct = np.ceil(special.btdtria(level, errors + 1, target)).astype(np.int64)
+    reachable = correct + np.append(0, errors[:-1] + 1) <= cases
+    errors, correct = errors[reachable], correct[reachable]
+    return Boundary(errors, correct, level, crossing_probability(errors, correct, target))
