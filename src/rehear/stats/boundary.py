@@ -1,8 +1,8 @@
 """How many correct cases excuse a given number of errors, when every threshold gets a try.
 
 Lowering the threshold adds cases one by one, so the counts of correct and wrong ready cases trace a walk. The
-boundary is an exact binomial test at one strict level, set so that the walk of a model exactly at the target
-touches it anywhere with at most the allowed probability: Pocock's group-sequential design, computed exactly.
+boundary is a series of exact binomial tests at strict levels, set so that the walk of a model exactly at the target
+touches it anywhere with at most the allowed probability: a group-sequential design, computed exactly.
 docs/statistics.md shows why no other model below the target touches it more often.
 """
 
@@ -18,10 +18,11 @@ from rehear.stats.arguments import Counts, Flags, Floats
 RISK = 0.05
 """The probability of certifying any threshold that is below the target."""
 _WALK_RISK = 0.047
-"""The boundary's part of it. What it leaves goes to recipes whose outcomes do not trace a walk."""
+"""The boundary's part of it. What it leaves goes to a Bonferroni test, for outcomes that trace no walk."""
+_MAX_ERRORS = 5_000
+"""Where the staircase ends. With more errors than this, even a very strict test gives up little."""
 _MAX_STEPS = 100
 """Bounds the time taken. With more possible errors than this, a step covers several error counts."""
-_CALIBRATION_ROUNDS = 4
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,7 +31,7 @@ class Boundary:
 
     errors: Counts
     correct: Counts
-    level: float
+    levels: Floats
     """The level of the binomial test at each step."""
     risk: float
     """The exact probability that a model at the target passes at some point."""
@@ -38,6 +39,10 @@ class Boundary:
     def passes(self, correct: Counts, errors: Counts) -> Flags:
         needed = np.append(self.correct, np.iinfo(np.int64).max)
         return correct >= needed[np.searchsorted(self.errors, errors)]
+
+    def level_at(self, errors: Floats) -> Floats:
+        """The level for any number of errors, whole or not."""
+        return np.interp(errors, self.errors, self.levels) if len(self.errors) else np.zeros(len(errors))
 
 
 def binomial_p_value(correct: Counts | Floats, errors: Counts | Floats, target: float) -> Floats:
@@ -50,20 +55,24 @@ def calibrated_boundary(cases: int, target: float) -> Boundary:
     """The boundary for a sample of this many independent cases. It depends on nothing else about the sample."""
     flawless = target**cases
     if cases == 0 or flawless > RISK:
-        return Boundary(np.zeros(0, np.int64), np.zeros(0, np.int64), level=RISK, risk=0.0)
+        return Boundary(np.zeros(0, np.int64), np.zeros(0, np.int64), np.zeros(0), risk=0.0)
     if flawless > _WALK_RISK:  # The smallest sample that could prove anything is allowed to.
-        return Boundary(np.array([0]), np.array([cases]), level=RISK, risk=flawless)
+        return Boundary(np.array([0]), np.array([cases]), np.array([RISK]), risk=flawless)
 
-    errors = _error_steps(math.ceil(cases * (1 - target)))
-    level, best = _WALK_RISK / (1 + math.log(len(errors))), None
-    rounds = 0
-    while best is None or rounds < _CALIBRATION_ROUNDS:
-        # A flawless sample must pass, so the level is never stricter than that sample needs.
-        boundary = _boundary_at(max(level, flawless * (1 + 1e-9)), errors, cases, target)
-        if boundary.risk <= _WALK_RISK and (best is None or boundary.risk > best.risk):
-            best = boundary
-        level *= 0.98 * _WALK_RISK / boundary.risk
-        rounds += 1
+    errors = _error_steps(min(math.ceil(cases * (1 - target)), _MAX_ERRORS))
+    # `level` is that of the first step. The strictest worth having lets only a flawless sample pass.
+    safe, unsafe = flawless * (1 + 1e-9), RISK
+    best = Boundary(np.array([0]), np.array([cases]), np.array([safe]), risk=flawless)
+    level = _WALK_RISK / 3 / (1 + math.log(len(errors)))
+    while best.risk < 0.97 * _WALK_RISK and unsafe > 1.005 * safe:
+        if not safe < level < unsafe:
+            level = (safe + unsafe) / 2
+        boundary = _boundary_at(level, errors, cases, target)
+        if boundary.risk <= _WALK_RISK:
+            best, safe = boundary, level
+        else:
+            unsafe = level
+        level *= 0.985 * _WALK_RISK / boundary.risk  # Risk is close to proportional to the level.
     return best
 
 
@@ -103,7 +112,10 @@ def _error_steps(most_errors: int) -> Counts:
 
 
 def _boundary_at(level: float, errors: Counts, cases: int, target: float) -> Boundary:
-    correct = np.ceil(special.btdtria(level, errors + 1, target)).astype(np.int64)
+    # The first steps are the easiest to pass by luck, so later ones get up to three times their level.
+    levels = np.minimum(level * 3 * (errors + 1) / (errors + 3), RISK)
+    correct = np.maximum.accumulate(np.ceil(special.btdtria(levels, errors + 1, target)).astype(np.int64))
+    # A step matters only to walks with too many errors for the step before, and they may run out of cases.
     reachable = correct + np.append(0, errors[:-1] + 1) <= cases
     errors, correct = errors[reachable], correct[reachable]
-    return Boundary(errors, correct, level, crossing_probability(errors, correct, target))
+    return Boundary(errors, correct, levels[reachable], crossing_probability(errors, correct, target))

@@ -10,10 +10,11 @@ from typing import Literal
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from rehear.stats.arguments import Counts, Flags
+from rehear.stats.arguments import Counts, Flags, Floats
 from rehear.stats.boundary import RISK, binomial_p_value, calibrated_boundary
 from rehear.stats.curve import ready_sums
 from rehear.stats.grid import THRESHOLDS, Outcome
+from rehear.stats.intervals import RateSums
 from rehear.stats.outcomes import ThresholdOutcomes, count_at_thresholds, gate_outcomes
 from rehear.stats.planning import more_cases_needed
 
@@ -53,17 +54,19 @@ def certify_outcomes(outcomes: ThresholdOutcomes, *, target: float = 0.95) -> Ce
     target = float(target)
     sums = ready_sums(outcomes)
     ready = np.array([point.total for point in sums])
-    effective = np.array([point.effective_cases() for point in sums])
     accuracy = np.array([point.successes for point in sums]) / np.maximum(ready, 1)
     known = count_at_thresholds(outcomes.cases_per_pattern(), outcomes.patterns == Outcome.UNKNOWN) == 0
     observed = known & (accuracy >= target)
 
     representatives = outcomes.representatives_per_pattern()
     certified = observed & _representatives_pass(outcomes.patterns, representatives, target)
+    effective = ready.astype(np.float64)
     if outcomes.families < outcomes.cases:
         # Representatives weigh every family alike, but in traffic a large family weighs more.
-        p_values = binomial_p_value(effective * accuracy, effective * (1 - accuracy), target)
-        certified &= p_values <= calibrated_boundary(outcomes.families, target).level
+        effective /= _design_effects_at_target(outcomes, sums, accuracy, target)
+        errors = effective * (1 - accuracy)
+        levels = calibrated_boundary(outcomes.families, target).level_at(errors)
+        certified &= binomial_p_value(effective * accuracy, errors, target) <= levels
 
     observed_min_confidence = THRESHOLDS[observed.argmax()] if observed.any() else None
     if certified.any():
@@ -101,6 +104,20 @@ def _representatives_pass(patterns: NDArray[np.uint8], representatives: Counts, 
         count_at_thresholds(representatives, correct), count_at_thresholds(representatives, wrong), target
     )
     return on_the_walk | (p_values <= (RISK - boundary.risk) / len(THRESHOLDS))
+
+
+def _design_effects_at_target(
+    outcomes: ThresholdOutcomes, sums: list[RateSums], accuracy: Floats, target: float
+) -> Floats:
+    """The design effect at each threshold, supposing that its true accuracy is only the target.
+
+    The sample then missed some errors. The likeliest way to miss many is that they come as whole, large families.
+    """
+    sizes = np.sort(np.bincount(outcomes.family_of_case)).astype(np.float64)
+    large_family = (sizes**3).sum() / (sizes**2).sum()
+    share_seen = np.minimum((1 - accuracy) / (1 - target), 1)
+    effects: Floats = share_seen * np.array([point.design_effect() for point in sums]) + (1 - share_seen) * large_family
+    return effects
 
 
 def _here_or_higher(table: Flags) -> Flags:

@@ -1,4 +1,4 @@
-"""95% intervals for a rate: Wilson's, on an effective number of cases where cases come in families."""
+"""95% intervals for a rate: Wilson's score interval, with a design effect where cases come in families."""
 
 import math
 from collections.abc import Hashable, Iterable
@@ -12,6 +12,8 @@ from scipy import special
 from rehear.stats.arguments import Counts, as_flags, as_rate_counts, number_families
 
 Z_95 = 1.959963984540054
+_DOUBT = 3
+"""How many observed families it takes to half dispel the suspicion that families stand or fall as one."""
 
 
 @dataclass(frozen=True)
@@ -23,6 +25,7 @@ class RateSums:
     squared_successes: int
     squared_totals: int
     successes_by_totals: int
+    families: int
     families_with_success: int
     families_with_miss: int
 
@@ -34,45 +37,57 @@ class RateSums:
             squared_successes=int(successes @ successes),
             squared_totals=int(totals @ totals),
             successes_by_totals=int(successes @ totals),
+            families=int(np.count_nonzero(totals)),
             families_with_success=int(np.count_nonzero(successes)),
             families_with_miss=int(np.count_nonzero(successes < totals)),
         )
 
     @classmethod
     def of_independent_cases(cls, successes: int, total: int) -> Self:
-        return cls(successes, total, successes, total, successes, successes, total - successes)
+        return cls(successes, total, successes, total, successes, total, successes, total - successes)
 
-    def effective_cases(self) -> float:
-        """How many independent cases would say as much: the total over a design effect, after Korn and Graubard.
-
-        Their design effect is the sandwich variance over the binomial one, enlarged by (t / z)^2. It is too
-        small when the sample happens to lack the families that fail together, so here it is averaged with the
-        design effect of families that stand or fall as one, which counts as much as one observed family.
-        """
-        if self.squared_totals == self.total:
-            return float(self.total)
-        family_size = self.squared_totals / self.total
-        families = self.total / family_size  # Kish's effective number, which discounts unequal sizes.
-        informative = min(self.families_with_success, self.families_with_miss)
-        if informative == 0 or families == 1:
-            return families
-        observed = self._observed_design_effect()
-        unbiased = observed * families / (families - 1)
-        shrunk = (informative * max(unbiased, 1) + family_size) / (informative + 1)
-        enlarged = shrunk * (t_quantile(families - 1) / Z_95) ** 2
-        # Only a sample whose large families differ from its small ones can be worse than standing as one.
-        return self.total / min(enlarged, max(family_size, observed))
-
-    def interval(self) -> tuple[float, float] | None:
-        return wilson_interval(self.successes / self.total, self.effective_cases()) if self.total else None
-
-    def _observed_design_effect(self) -> float:
+    def design_effect(self) -> float:
+        """How many times more the rate varies than with independent cases: sandwich over binomial variance."""
+        if self.total == self.families:
+            return 1.0
+        if self.families == 1 or self.successes in (0, self.total):  # Nothing shows how families differ.
+            return self._family_size
         scaled_residuals = (
             self.total**2 * self.squared_successes
             - 2 * self.successes * self.total * self.successes_by_totals
             + self.successes**2 * self.squared_totals
         )
-        return scaled_residuals / (self.total * self.successes * (self.total - self.successes))
+        observed = scaled_residuals / (self.total * self.successes * (self.total - self.successes))
+        unbiased = observed * self._effective_families / (self._effective_families - 1)
+        # Only where large families differ from small ones can it be worse than if each stood or fell as one.
+        return max(1.0, min(unbiased, max(self._family_size, observed)))
+
+    def interval(self) -> tuple[float, float] | None:
+        """Wilson's interval, with the design effect enlarged by (t / z)^2 as Korn and Graubard do.
+
+        Their method falls short when the sample happens to lack the families that fail together. So the further
+        a supposed rate is from the observed one, the more its variance rests on a second, warier design effect.
+        """
+        if self.total == 0:
+            return None
+        seen = unseen = self.design_effect()
+        if seen < self._family_size:
+            informative = min(self.families_with_success, self.families_with_miss)
+            evidence = informative * self._effective_families / self.families
+            seen = min(seen * (t_quantile(self._effective_families - 1) / Z_95) ** 2, self._family_size)
+            unseen = (evidence * seen + _DOUBT * self._family_size) / (evidence + _DOUBT)
+        rate = self.successes / self.total
+        return _lowest_rate(rate, self.total, seen, unseen), 1 - _lowest_rate(1 - rate, self.total, seen, unseen)
+
+    @property
+    def _family_size(self) -> float:
+        """The size of the average case's family: the design effect if each family stands or falls as one."""
+        return self.squared_totals / self.total
+
+    @property
+    def _effective_families(self) -> float:
+        """Kish's effective number, which discounts unequal sizes."""
+        return self.total / self._family_size
 
 
 def accuracy_interval(correct: ArrayLike, families: Iterable[Hashable] | None = None) -> tuple[float, float]:
@@ -85,7 +100,7 @@ def accuracy_interval(correct: ArrayLike, families: Iterable[Hashable] | None = 
     totals = np.bincount(family_of_case)
     interval = rate_interval(np.bincount(family_of_case[flags], minlength=len(totals)), totals)
     if interval is None:
-        raise ValueError("correct is empty, and no cases have no accuracy")
+        raise ValueError("correct is empty, but an accuracy needs at least one case")
     return interval
 
 
@@ -97,14 +112,18 @@ def rate_interval(successes: ArrayLike, totals: ArrayLike) -> tuple[float, float
     return RateSums.of_families(*as_rate_counts(successes, totals)).interval()
 
 
-def wilson_interval(rate: float, cases: float) -> tuple[float, float]:
-    """Wilson's score interval, without continuity correction."""
-    pull = Z_95**2 / cases
-    centre = (rate + pull / 2) / (1 + pull)
-    reach = math.sqrt(pull * rate * (1 - rate) + pull**2 / 4) / (1 + pull)
-    return (0.0 if rate == 0 else centre - reach, 1.0 if rate == 1 else centre + reach)
-
-
 def t_quantile(degrees_of_freedom: float) -> float:
     """Student's counterpart of Z_95. Below one degree of freedom it would only overflow."""
     return float(special.stdtrit(max(degrees_of_freedom, 1), 0.975))
+
+
+def _lowest_rate(rate: float, cases: int, seen: float, unseen: float) -> float:
+    """The lower root p of: cases (rate - p)^2 = z^2 p (seen (1 - rate) + unseen (rate - p)).
+
+    The misses in the sample have the design effect `seen`, and the further ones that p implies have `unseen`.
+    When both are 1 this is Wilson's equation.
+    """
+    successes, seen_term, unseen_term = cases * rate, Z_95**2 * seen * (1 - rate), Z_95**2 * unseen * rate
+    # This form of the quadratic formula subtracts nothing, so it stays precise near 0 and 1.
+    root = math.sqrt((seen_term + unseen_term) ** 2 + 4 * successes * seen_term)
+    return 2 * successes * rate / (2 * successes + seen_term + unseen_term + root)

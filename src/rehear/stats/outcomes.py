@@ -21,7 +21,7 @@ class ThresholdOutcomes:
     family_of_case: NDArray[np.integer[Any]]
     """Family numbers from 0, without gaps."""
     keys: NDArray[np.uint64]
-    """A hash of each case's id. The lowest key represents its family, so keys must not depend on outcomes."""
+    """A hash of each case's id and repeat. The lowest represents its family, so outcomes must not affect it."""
 
     def __post_init__(self) -> None:
         if self.patterns.ndim != 2 or self.patterns.shape[1] != len(THRESHOLDS):
@@ -56,7 +56,7 @@ class ThresholdOutcomes:
         lowest_key = np.full(self.families, self.keys.max())
         np.minimum.at(lowest_key, self.family_of_case, self.keys)
         candidates = np.flatnonzero(self.keys == lowest_key[self.family_of_case])
-        # Equal keys are settled by the patterns' content, the worse first, never by the order of the cases.
+        # Equal keys are settled by the patterns' content, never by the order of the cases.
         by_content = np.lexsort(self.patterns.T[::-1])
         rank = np.argsort(by_content)
         chosen = np.zeros(self.families, np.int64)

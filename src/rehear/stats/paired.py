@@ -56,10 +56,11 @@ class _Pairs:
     difference: float
     discordant_share: float
     degrees_of_freedom: float
+    continuity_correction: float
 
     def score(self, difference: float) -> float:
         """Tango's statistic: how many standard errors lie between the estimate and a supposed difference."""
-        distance = abs(self.difference - difference) - 1 / self.count
+        distance = abs(self.difference - difference) - self.continuity_correction
         if distance <= 0:
             return 0.0
         # The most likely share of pairs that got worse, given the supposed difference, solves a quadratic.
@@ -81,26 +82,30 @@ def _equivalent_pairs(base_hits: Counts, base_sizes: Counts, new_hits: Counts, n
     family_size = max(base_size, new_size)
     families = min(base_total / base_size, new_total / new_size)  # Kish's effective number.
     if families == 1:  # A single family shows nothing of how families differ.
-        return _Pairs(count=0.5, difference=difference, discordant_share=1.0, degrees_of_freedom=1.0)
+        return _Pairs(1, difference, discordant_share=1, degrees_of_freedom=1, continuity_correction=2)
 
     pooled_rate = (base_rate * base_total + new_rate * new_total) / (base_total + new_total)
     changes = np.abs(new_hits - base_hits - pooled_rate * (new_sizes - base_sizes))
-    count = min(base_total, new_total) / _cases_that_change_together(changes, family_size)
+    cases = min(base_total, new_total)
+    count = cases / _cases_that_change_together(changes, family_size)
+    smallest_change = max(float(changes[changes > 0].min(initial=family_size)), 1)
 
-    # Small-sample corrections apply as far as cases have siblings, and vanish for independent cases.
-    related_share = 1 - 1 / family_size
-    degrees_of_freedom = max((families - 1) / related_share, 1) if related_share else math.inf
+    # Families that change as a whole are independent pairs already. As far as they count for more than one pair
+    # each, the variance is an estimate from few families, and Student's t applies.
+    estimated_share = 1 - families / count
+    degrees_of_freedom = max((families - 1) / estimated_share, 1) if estimated_share > 1e-9 else math.inf
     variance *= 1 + 1 / degrees_of_freedom
-    return _Pairs(count, difference, max(count * variance + difference**2, abs(difference)), degrees_of_freedom)
+    discordant_share = max(count * variance + difference**2, abs(difference))
+    return _Pairs(count, difference, discordant_share, degrees_of_freedom, smallest_change / cases)
 
 
 def _cases_that_change_together(changes: Floats, family_size: float) -> float:
-    """The typical size of a family's change, as if one more family had been seen to change as a whole."""
+    """The typical size of a family's change, as if two more families had been seen to change as a whole."""
     total, squared = _sum(changes), _sum(changes**2)
     if squared == 0:
         return family_size
     changed_families = total**2 / squared
-    return (changed_families * max(squared / total, 1) + family_size) / (changed_families + 1)
+    return (changed_families * max(squared / total, 1) + 2 * family_size) / (changed_families + 2)
 
 
 def _sum(values: Floats) -> float:

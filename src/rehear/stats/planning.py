@@ -6,11 +6,14 @@ import numpy as np
 from scipy import special
 
 from rehear.stats.arguments import Floats
-from rehear.stats.boundary import RISK
+from rehear.stats.boundary import RISK, binomial_p_value
 
 _DOUBT = 2.0
 """Each threshold is judged as if it had this many more cases of the model's overall accuracy."""
+_LUCK = 0.05
+"""A model clearly below the target overall must beat its own accuracy at a threshold by more than this much luck."""
 _TYPICAL_LEVEL = 0.01
+"""About the level at which the boundary tests a sample of some hundreds or thousands of cases."""
 _POWER = 0.7
 
 
@@ -24,9 +27,13 @@ def more_cases_needed(accuracy: Floats, evidence: Floats, cases: int, families: 
     if not evidence.any():
         return None
     # The best of many thresholds flatters the model, most of all where few cases are ready.
-    overall = accuracy[evidence.argmax()]
+    widest = evidence.argmax()
+    overall = accuracy[widest]
     error_rate = (evidence * (1 - accuracy) + _DOUBT * (1 - overall)) / (evidence + _DOUBT)
-    promising = (error_rate < 1 - target) & (accuracy >= target)
+    promising = (accuracy >= target) & (error_rate < 0.99 * (1 - target))  # Any closer takes millions of cases.
+    clearly_under = binomial_p_value(evidence * (1 - accuracy), evidence * accuracy, 1 - target) <= _LUCK / 2
+    if clearly_under[widest]:
+        promising &= binomial_p_value(evidence * accuracy, evidence * (1 - accuracy), overall) <= _LUCK
     if not promising.any():
         return None
     evidence = evidence[promising]
@@ -34,6 +41,7 @@ def more_cases_needed(accuracy: Floats, evidence: Floats, cases: int, families: 
     error_rate = np.maximum(error_rate[promising], np.minimum(0.5 / evidence, (1 - target) / 5))
     effect = 2 * (np.arcsin(math.sqrt(1 - target)) - np.arcsin(np.sqrt(error_rate)))
     needed = ((special.ndtri(1 - _TYPICAL_LEVEL) + special.ndtri(_POWER)) / effect) ** 2
+    # The sample at hand did fail, whatever the approximation says of it.
     growth = max(float((needed / evidence).min()), 1.25)
     return _round_up(cases * (growth - 1))
 

@@ -37,7 +37,7 @@ def calibration(confidence: ArrayLike, correct: ArrayLike) -> Calibration:
     confidences, flags = as_confidences(confidence), as_flags(correct, "correct")
     require_same_length(confidence=confidences, correct=flags)
     if not len(flags):
-        raise ValueError("confidence is empty, and no cases have no calibration")
+        raise ValueError("confidence is empty, but calibration needs at least one case")
 
     # Sorted, so that rounding does not depend on the order of the cases.
     everyone, right, wrong = np.sort(confidences), np.sort(confidences[flags]), np.sort(confidences[~flags])

@@ -1,0 +1,1 @@
+"""Seeded simulations of `rehear.stats`. The tests run the same scenarios with fewer samples."""
