@@ -1,0 +1,69 @@
+"""Pay for a model's answers once, keep them as evidence, and decide again offline as often as you like."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+from rehear.version import VERSION
+
+__version__ = VERSION
+
+if TYPE_CHECKING:
+    from rehear import stats as stats
+    from rehear.cases.case import Case as Case
+    from rehear.cases.case import Provenance as Provenance
+    from rehear.cases.reading import read_cases as read_cases
+    from rehear.errors import InvalidCases as InvalidCases
+    from rehear.errors import ModelError as ModelError
+    from rehear.errors import NotCertified as NotCertified
+    from rehear.errors import RehearError as RehearError
+    from rehear.errors import Stopped as Stopped
+    from rehear.models.model import Model as Model
+    from rehear.models.questions import Choose as Choose
+    from rehear.models.questions import Score as Score
+    from rehear.models.questions import YesNo as YesNo
+    from rehear.policy import Policy as Policy
+    from rehear.recipes.context import Context as Context
+    from rehear.recipes.context import Tokens as Tokens
+    from rehear.recipes.recipe import Recipe as Recipe
+    from rehear.recipes.recipe import recipe as recipe
+    from rehear.reports.compare import compare as compare
+    from rehear.reports.run import Run as Run
+    from rehear.reports.run import read_run as read_run
+    from rehear.running.decide import Decider as Decider
+    from rehear.running.decide import decide as decide
+    from rehear.running.estimate import estimate as estimate
+    from rehear.running.evaluate import evaluate as evaluate
+    from rehear.running.replay import replay as replay
+    from rehear.running.validate import validate as validate
+else:
+    # Each name is imported on first use, so that a production process or `--help` loads only what it needs.
+    _NAMES = {
+        "cases.case": ("Case", "Provenance"),
+        "cases.reading": ("read_cases",),
+        "errors": ("InvalidCases", "ModelError", "NotCertified", "RehearError", "Stopped"),
+        "models.model": ("Model",),
+        "models.questions": ("Choose", "Score", "YesNo"),
+        "policy": ("Policy",),
+        "recipes.context": ("Context", "Tokens"),
+        "recipes.recipe": ("Recipe", "recipe"),
+        "reports.compare": ("compare",),
+        "reports.run": ("Run", "read_run"),
+        "running.decide": ("Decider", "decide"),
+        "running.estimate": ("estimate",),
+        "running.evaluate": ("evaluate",),
+        "running.replay": ("replay",),
+        "running.validate": ("validate",),
+    }
+    _HOMES = {name: module for module, names in _NAMES.items() for name in names}
+    __all__ = sorted({"__version__", "stats", *_HOMES})  # noqa: PLE0605
+
+    def __getattr__(name):
+        if name == "stats":
+            return import_module("rehear.stats")
+        if name not in _HOMES:
+            raise AttributeError(f"module 'rehear' has no attribute {name!r}")
+        globals()[name] = getattr(import_module(f"rehear.{_HOMES[name]}"), name)
+        return globals()[name]
+
+    def __dir__():
+        return __all__

@@ -1,0 +1,96 @@
+"""Private files that survive a crash: whole documents, and logs of lines that are compressed when sealed."""
+
+import hashlib
+import os
+import shutil
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO
+
+if sys.version_info >= (3, 14):
+    from compression import zstd
+else:
+    from backports import zstd
+
+MAX_LINE_BYTES = 512 * 2**20
+"""Far above any real case, and far below what a small compressed file can be made to unpack to."""
+
+READ_ERRORS = (OSError, EOFError, zstd.ZstdError)
+
+
+def _private(path: str, flags: int) -> int:
+    return os.open(path, flags, 0o600)
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[IO[bytes]]:
+    """Write a file that appears whole or not at all."""
+    draft = path.with_name(f".{path.name}.draft")
+    try:
+        with open(draft, "wb", opener=_private) as file:
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def sha256(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+class Log:
+    """A file of JSON lines."""
+
+    def __init__(self, path: Path) -> None:
+        self.plain = path
+        self.sealed = path.with_name(path.name + ".zst")
+        self._file: IO[bytes] | None = None
+        self._fault: OSError | None = None
+
+    def append(self, line: bytes) -> None:
+        """Hand the line to the operating system at once, so that it outlives a kill."""
+        if self._fault:  # A line written after a torn one would be joined to it.
+            raise self._fault
+        try:
+            self._file = self._file or open(self.plain, "ab", buffering=0, opener=_private)  # noqa: SIM115
+            unwritten = line + b"\n"
+            while unwritten:
+                unwritten = unwritten[self._file.write(unwritten) :]
+        except OSError as fault:
+            self._fault = fault
+            raise
+
+    def lines(self) -> Iterator[bytes]:
+        """Every whole line. A crash may have left a torn one at the end."""
+        if not (self.sealed.exists() or self.plain.exists()):
+            return
+        with zstd.open(self.sealed) if self.sealed.exists() else self.plain.open("rb") as file:
+            while (line := file.readline(MAX_LINE_BYTES)).endswith(b"\n"):
+                yield line
+            if len(line) == MAX_LINE_BYTES:
+                raise OSError(f"{self.plain.name} has a line over the limit of {MAX_LINE_BYTES >> 20} MiB")
+
+    def truncate(self, size: int) -> None:
+        if self.plain.exists():
+            os.truncate(self.plain, size)
+
+    def close(self) -> None:
+        if self._file:
+            self._file.close()
+            self._file = None
+
+    def seal(self) -> None:
+        self.close()
+        if not self.sealed.exists():
+            with self.plain.open("rb") as plain, replacing(self.sealed) as file, zstd.open(file, "wb") as packed:
+                shutil.copyfileobj(plain, packed, 2**20)
+        self.plain.unlink(missing_ok=True)
+
+    def copy_from(self, other: "Log") -> None:
+        with other.sealed.open("rb") as source, replacing(self.sealed) as file:
+            shutil.copyfileobj(source, file)

@@ -1,0 +1,85 @@
+"""The layout of a run folder, and how one is read and verified."""
+
+import os
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TypeVar
+
+import msgspec
+
+from rehear.archive.files import READ_ERRORS, Log, sha256
+from rehear.archive.records import FORMAT, Checkpoint, Manifest, Row, RunInfo
+from rehear.errors import DamagedArchive, RehearError
+from rehear.jsonio import loads
+
+T = TypeVar("T")
+
+MANIFEST = "manifest.json"
+
+
+class Folder:
+    """A run's files, whether or not the run is complete."""
+
+    def __init__(self, path: str | os.PathLike[str]) -> None:
+        self.path = Path(path)
+        self.checkpoint_log = Log(self.path / "cases" / "checkpoints.jsonl")
+        self.journal = Log(self.path / "cases" / "unfinished.jsonl")
+        self.row_log = Log(self.path / "rows.jsonl")
+
+    def manifest(self) -> Manifest:
+        if not (self.path / MANIFEST).is_file():
+            cause = f"it has no {MANIFEST}" if self.path.is_dir() else "there is no such folder"
+            raise RehearError(f"{self.path} is not a rehear run: {cause}.")
+        written = self.document(MANIFEST, dict)
+        if not str(written.get("format")).startswith("rehear/"):
+            raise RehearError(f"{self.path} is not a rehear run: its {MANIFEST} names no rehear format.")
+        if written["format"] != FORMAT:
+            raise RehearError(f"{self.path} has the format {written['format']!r}. Upgrade rehear to read it.")
+        return self.document(MANIFEST, Manifest)
+
+    def info(self) -> RunInfo:
+        return self.manifest().run or self.document("run.json", RunInfo)
+
+    def document(self, name: str, kind: type[T]) -> T:
+        try:
+            return loads((self.path / name).read_bytes(), kind)
+        except (OSError, msgspec.DecodeError) as error:
+            raise DamagedArchive(f"{self.path / name} is damaged: {error}") from None
+
+    def rows(self) -> Iterator[Row]:
+        """Each case's outcome, in the order in which the cases finished."""
+        return self.records(self.row_log, Row)
+
+    def checkpoints(self) -> Iterator[Checkpoint]:
+        """Each labelled case with its raw requests and responses."""
+        return self.records(self.checkpoint_log, Checkpoint)
+
+    def records(self, log: Log, kind: type[T]) -> Iterator[T]:
+        try:
+            for line in log.lines():
+                yield loads(line, kind)
+        except (*READ_ERRORS, msgspec.DecodeError) as error:
+            raise DamagedArchive(f"{log.plain} is damaged: {error}") from None
+
+    def hashes(self) -> dict[str, str]:
+        """Of every file but the manifest and the hidden ones that file browsers leave."""
+        names = sorted(path.relative_to(self.path).as_posix() for path in self.path.rglob("[!.]*") if path.is_file())
+        return {name: sha256(self.path / name) for name in names if name != MANIFEST}
+
+    def verify(self) -> None:
+        """Refuse a run that is unfinished, or whose files are not those that its manifest lists."""
+        manifest = self.manifest()
+        if manifest.status != "complete":
+            raise RehearError(
+                f"The run in {self.path} is not complete ({manifest.reason or 'still running, or killed'}). "
+                "Repeat its `rehear evaluate` command with --resume."
+            )
+        found = self.hashes()
+        needed = ("run.json", "report.json", "policy.json", self.row_log.sealed.name, "cases/checkpoints.jsonl.zst")
+        faults = [
+            f"{name} {'has changed' if name in found else 'is missing'}"
+            for name in sorted({*manifest.files, *needed})
+            if name not in found or found[name] != manifest.files.get(name)
+        ]
+        if faults:
+            raise DamagedArchive(f"The run in {self.path} is damaged: {', '.join(faults)}.")

@@ -1,0 +1,168 @@
+"""What an archive holds. Every later release must read these, so a new field needs a default."""
+
+from collections.abc import Mapping
+from datetime import UTC, datetime
+from typing import Any, Literal
+
+from rehear.cases.case import Case, Method, Provenance, Split
+from rehear.jsonio import Record
+from rehear.models.exchange import Exchange, Usage
+from rehear.models.model import Model
+from rehear.models.prices import Price
+from rehear.policy import Policy, SourceMode
+
+FORMAT = "rehear/1"
+SCORING_REVISION = 1
+
+CaseKey = tuple[str, int]
+"""A case's id and which repeat of it."""
+
+
+def now() -> str:
+    return datetime.now(UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
+
+
+class Checkpoint(Record, omit_defaults=True, gc=False):
+    """A line of `cases/`: a labelled case and the raw exchanges of one evaluation of it."""
+
+    case: Case
+    exchanges: list[Exchange]
+    duration_ms: float
+    repeat: int = 0
+
+
+class Unfinished(Record):
+    """A line of the journal: an exchange whose case had no checkpoint yet."""
+
+    id: str
+    repeat: int
+    exchange: Exchange
+
+
+class Row(Record, omit_defaults=True, kw_only=True, gc=False):
+    """A line of `rows.jsonl`: one case's outcome under the run's policy."""
+
+    id: str
+    repeat: int = 0
+    family: str | None = None
+    input_hash: str
+    expected: dict[str, Any]
+    contested: bool = False
+    adversarial: bool = False
+    metadata: dict[str, Any] = {}
+    correct: bool
+    ready: bool
+    actual: dict[str, Any] | None = None
+    wrong: list[str] = []
+    """The expected paths that a completed case got wrong."""
+    confidence: float | None = None
+    result: Any = None
+    error: str | None = None
+    code: str | None = None
+    """The kind of failure, such as `timeout`, `truncated` or `recipe-error`."""
+    duration_ms: float
+    calls: list[Usage] = []
+    outcomes: tuple[tuple[float, int], ...] = ()
+    """Each threshold at which the `stats.Outcome` changes, with the outcome from there up. Development runs only."""
+    seen: bool = False
+    """A held-out case that had been evaluated before under another policy, recipe or model."""
+
+
+class ProvenanceCount(Record):
+    method: Method
+    source: str
+    cases: int
+
+    @classmethod
+    def each(cls, counts: Mapping[Provenance, int]) -> "list[ProvenanceCount]":
+        return [cls(provenance.method, provenance.source, cases) for provenance, cases in counts.items()]
+
+
+class Recording(Record):
+    """The conditions under which the exchanges were recorded, kept through any chain of replays."""
+
+    run_id: str
+    recipe_fingerprint: str
+    min_confidence: float | None
+
+
+class Amendment(Record):
+    """A change made in a replay of development cases."""
+
+    kind: Literal["recipe", "labels"]
+    source_run: str
+    before: str
+    after: str
+    """The recipe's fingerprint, or the data set's."""
+
+
+class BudgetUse(Record):
+    dollars: float
+    committed: float
+    """The ledger's total when the run ended: known costs, and the worst case of every other attempt."""
+
+
+class RunInfo(Record, kw_only=True):
+    """`run.json`: what was run, on what, and when."""
+
+    format: str = FORMAT
+    scoring_revision: int = SCORING_REVISION
+    run_id: str
+    created_at: str
+    evaluated_at: str
+    """When the oldest of the responses was obtained."""
+    mode: Literal["live", "fixture", "replay"]
+    source_mode: SourceMode
+    source_run: str | None = None
+    package_version: str
+    recipe: str
+    recipe_location: str | None
+    recipe_fingerprint: str
+    dataset_fingerprint: str
+    input_fingerprint: str
+    answer_key_fingerprint: str
+    split: Split
+    cases: int
+    repeats: int = 1
+    provenance: list[ProvenanceCount]
+    requested_model: str
+    model_settings: Model
+    endpoint: str
+    policy: Policy
+    default_min_confidence: float | None
+    """The recipe's own threshold, or None if it has none."""
+    target_accuracy: float
+    prices: list[Price] = []
+    budget: BudgetUse | None = None
+    recording: Recording
+    amendments: list[Amendment] = []
+    look: int | None = None
+    """For a live held-out run, which look at these cases it is, from 1."""
+    scorer: dict[str, Any]
+
+    @property
+    def min_confidence(self) -> float | None:
+        """The policy's threshold, or else the recipe's default."""
+        threshold = self.policy.min_confidence
+        threshold = self.default_min_confidence if threshold is None else threshold
+        return None if threshold is None else float(threshold)
+
+
+class Spending(Record):
+    """A budget, which holds on resuming unless another is given."""
+
+    dollars: float
+    ledger: str | None = None
+
+
+class Manifest(Record, omit_defaults=True, kw_only=True):
+    format: str
+    status: Literal["running", "stopped", "complete"]
+    run_id: str
+    files: dict[str, str] = {}
+    """Once complete: the SHA-256 of every other file."""
+    reason: str | None = None
+    """Why it stopped."""
+    run: RunInfo | None = None
+    """Until complete: what `run.json` will hold."""
+    budget: Spending | None = None

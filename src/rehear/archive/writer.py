@@ -1,0 +1,159 @@
+"""Writing a run folder: creating it, checkpointing, picking up after a crash, and sealing."""
+
+import contextlib
+import shutil
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, NamedTuple, Self, TypeVar
+
+import msgspec
+from filelock import FileLock, Timeout
+
+from rehear.archive.files import Log, replacing
+from rehear.archive.folder import MANIFEST, Folder
+from rehear.archive.records import FORMAT, CaseKey, Checkpoint, Manifest, Row, RunInfo, Spending, Unfinished
+from rehear.credentials import Redactor
+from rehear.errors import RehearError
+from rehear.jsonio import dumps, loads, pretty
+from rehear.models.exchange import Exchange
+
+T = TypeVar("T")
+
+_LOCK = ".lock"
+
+
+class Progress(NamedTuple):
+    """What an earlier process left."""
+
+    done: set[CaseKey]
+    unfinished: dict[CaseKey, list[Exchange]]
+
+    @property
+    def is_empty(self) -> bool:
+        return not self.done and all(exchange.usage.abandoned for kept in self.unfinished.values() for exchange in kept)
+
+
+def refuse_existing(path: Path, *, resumable: bool = False) -> None:
+    if path.exists():
+        advice = (
+            " Choose another --out, or add --resume to continue that run." if resumable else " Choose another --out."
+        )
+        raise RehearError(f"{path} already exists, and evidence is never overwritten.{advice}")
+
+
+class Writer(Folder):
+    """Holds the folder's lock. Every byte passes the redactor here, whatever was done to it before."""
+
+    def __init__(self, path: Path, redactor: Redactor, *, resume: bool = False) -> None:
+        super().__init__(path)
+        self.budget_ledger = path / ".budget.db"
+        self._redactor = redactor
+        self._lock = FileLock(path / _LOCK, mode=0o600)
+        self._manifest: Manifest | None = None
+        if not resume:
+            refuse_existing(path)
+        elif not (path / MANIFEST).exists() and any(path.glob("[!.]*")):
+            self.manifest()  # Refuses a folder that holds something else.
+        try:
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.mkdir(mode=0o700, exist_ok=resume)
+            self._lock.acquire(blocking=False)
+        except Timeout:
+            raise RehearError(f"Another process is writing {path}.") from None
+        except OSError as error:
+            raise RehearError(f"Cannot create {path}: {error.strerror}.") from None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        for log in (self.checkpoint_log, self.journal, self.row_log):
+            log.close()
+        self._lock.release()
+        if self._manifest is None and not (self.path / MANIFEST).exists():
+            self.discard()
+        elif self.path.exists() and self.manifest().status == "complete":
+            for scaffold in (self.path / _LOCK, *self.path.glob(f"*{self.budget_ledger.name}*")):
+                scaffold.unlink(missing_ok=True)
+
+    def earlier(self) -> Manifest | None:
+        return self.manifest() if (self.path / MANIFEST).exists() else None
+
+    def begin(self, info: RunInfo, budget: Spending | None = None) -> None:
+        self._write_manifest(Manifest(format=FORMAT, status="running", run_id=info.run_id, run=info, budget=budget))
+        self.checkpoint_log.plain.parent.mkdir(mode=0o700, exist_ok=True)
+
+    def add_checkpoint(self, checkpoint: Checkpoint) -> None:
+        self._append(self.checkpoint_log, checkpoint)
+
+    def add_row(self, row: Row) -> None:
+        self._append(self.row_log, row)
+
+    def add_unfinished(self, key: CaseKey, exchange: Exchange) -> None:
+        self._append(self.journal, Unfinished(*key, exchange))
+
+    def _append(self, log: Log, record: Any) -> None:
+        log.append(self._redactor.data(dumps(record)))
+
+    def recover(self) -> Progress:
+        """Cut the logs back to the cases that both of them hold, and keep every other exchange for its case."""
+        unfinished: dict[CaseKey, list[Exchange]] = {}
+        journal_size = 0
+        for entry, size in _sound(self.journal, Unfinished):
+            unfinished.setdefault((entry.id, entry.repeat), []).append(entry.exchange)
+            journal_size += size
+        self.journal.truncate(journal_size)
+        done: set[CaseKey] = set()
+        checkpoints_size = rows_size = 0
+        rows = _sound(self.row_log, Row)
+        for checkpoint, size in _sound(self.checkpoint_log, Checkpoint):
+            key = (checkpoint.case.id, checkpoint.repeat)
+            if row := next(rows, None):
+                done.add(key)
+                unfinished.pop(key, None)
+                checkpoints_size, rows_size = checkpoints_size + size, rows_size + row[1]
+                continue
+            journaled = unfinished.setdefault(key, [])
+            for exchange in [exchange for exchange in checkpoint.exchanges if exchange not in journaled]:
+                self.add_unfinished(key, exchange)
+                journaled.append(exchange)
+        self.checkpoint_log.truncate(checkpoints_size)
+        self.row_log.truncate(rows_size)
+        return Progress(done, unfinished)
+
+    def stop(self, reason: str) -> None:
+        if self._manifest is None:
+            return
+        with contextlib.suppress(OSError):  # On a full disk it stays "running", which resumes just as well.
+            self._write_manifest(msgspec.structs.replace(self._manifest, status="stopped", reason=reason))
+
+    def seal(self, info: RunInfo, report: Any, policy: Any) -> None:
+        """Any step may be repeated after a crash. The manifest comes last, so that complete means complete."""
+        self.checkpoint_log.seal()
+        self.row_log.seal()
+        self.journal.close()
+        self.journal.plain.unlink(missing_ok=True)
+        for name, document in (("run.json", info), ("report.json", report), ("policy.json", policy)):
+            self._write(name, document)
+        self._write_manifest(Manifest(format=FORMAT, status="complete", run_id=info.run_id, files=self.hashes()))
+
+    def discard(self) -> None:
+        """Remove a folder that holds nothing which was paid for."""
+        shutil.rmtree(self.path, ignore_errors=True)
+
+    def _write_manifest(self, manifest: Manifest) -> None:
+        self._write(MANIFEST, manifest)
+        self._manifest = manifest
+
+    def _write(self, name: str, document: Any) -> None:
+        with replacing(self.path / name) as file:
+            file.write(pretty(msgspec.Raw(self._redactor.data(dumps(document)))))
+
+
+def _sound(log: Log, kind: type[T]) -> Iterator[tuple[T, int]]:
+    """Each record and its size, up to the first line that a crash has spoilt."""
+    for line in log.lines():
+        try:
+            yield loads(line, kind), len(line)
+        except msgspec.DecodeError:
+            return

@@ -1,0 +1,131 @@
+"""Validating a whole case file, and holding one split of it for a run."""
+
+import os
+import tempfile
+from collections import Counter
+from collections.abc import Iterator
+from typing import Any, NamedTuple, Self, get_args
+
+import msgspec
+
+from rehear.cases.case import THRESHOLD_KEY, Case, Provenance, Split, recipe_input
+from rehear.cases.fingerprints import Fingerprinter
+from rehear.cases.reading import CaseSource, Entry, place, read_entries
+from rehear.credentials import Redactor
+from rehear.errors import InvalidCases, RehearError, describe
+from rehear.jsonio import dumps, loads, preview
+from rehear.recipes.recipe import Recipe
+
+
+class Selected(NamedTuple):
+    case: Case
+    encoded: bytes
+    input_hash: str
+
+
+class Selection:
+    """The validated cases of one split.
+
+    They are copied to a private temporary file, so that memory stays flat and an edit to the case file during a
+    long run cannot reach it.
+    """
+
+    def __init__(self, source: CaseSource, recipe: Recipe[Any, Any], split: Split, redactor: Redactor) -> None:
+        self.split = split
+        self.counts: Counter[Split] = Counter()
+        self.provenance: Counter[Provenance] = Counter()
+        self._spool = tempfile.TemporaryFile()  # noqa: SIM115 - closed on leaving the `with` block
+        fingerprinters = {name: Fingerprinter() for name in get_args(Split)}
+        crossings = _Crossings("line" if isinstance(source, str | os.PathLike) else "item")
+        problems: list[str] = []
+        try:
+            for entry in read_entries(source):
+                found = entry.problems
+                if case := entry.case:
+                    input_hash = fingerprinters[case.split].add(case)
+                    found += recipe_problems(case, recipe) + crossings.problems(entry, case, input_hash)
+                    found += self._keep(case, input_hash, redactor)
+                if found:
+                    problems += [redactor.text(f"{place(source, entry)}: {problem}") for problem in found]
+            if problems:
+                raise InvalidCases(problems)
+            if not self.counts:
+                raise RehearError(f"There are no cases{f' in {source}' if crossings.unit == 'line' else ''}.")
+        except BaseException:
+            self._spool.close()
+            raise
+        self.fingerprints = {name: fingerprinter.result() for name, fingerprinter in fingerprinters.items()}
+
+    def _keep(self, case: Case, input_hash: str, redactor: Redactor) -> list[str]:
+        self.counts[case.split] += 1
+        encoded = dumps(case)
+        if case.split == self.split:
+            self.provenance[case.provenance] += 1
+            self._spool.write(b"%b%b\n" % (input_hash.encode(), encoded))
+        if redactor.data(encoded) != encoded:
+            return ["holds a credential from the environment, which must not be archived"]
+        return []
+
+    def __len__(self) -> int:
+        return self.counts[self.split]
+
+    def __iter__(self) -> Iterator[Selected]:
+        self._spool.seek(0)
+        for line in self._spool:
+            encoded = line[16:-1]
+            yield Selected(loads(encoded, Case), encoded, line[:16].decode())
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._spool.close()
+
+
+def input_problem(given: dict[str, Any], recipe: Recipe[Any, Any]) -> tuple[Any, str | None]:
+    """The input as the recipe's type, or why it is not valid."""
+    if THRESHOLD_KEY in given and not (type(own := given[THRESHOLD_KEY]) in (int, float) and 0 <= own <= 1):
+        return None, f"input.{THRESHOLD_KEY} must be a number from 0 to 1, not {preview(own)}"
+    input_type = recipe.input_type
+    try:
+        return loads(recipe_input(given), input_type), None
+    except msgspec.ValidationError as error:
+        return None, f"invalid input: {' '.join(str(error).split())}"
+    except Exception as error:  # From the input type's own checks, such as an assert.
+        return None, f"invalid input: {describe(error)}"
+
+
+def recipe_problems(case: Case, recipe: Recipe[Any, Any]) -> list[str]:
+    problems = recipe.scorer.problems(case.expected)
+    given, problem = input_problem(case.input, recipe)
+    if problem is None and not problems and recipe.check:
+        try:
+            problem = recipe.check(given, case.expected)
+        except Exception as error:
+            problem = f"the recipe's check failed: {describe(error)}"
+    return problems if problem is None else [problem, *problems]
+
+
+class _Crossings:
+    """Finds a repeated id, and a family or an input that is in both splits."""
+
+    def __init__(self, unit: str) -> None:
+        self.unit = unit
+        self._ids: dict[str, int] = {}
+        # The number at which each was first seen, negated for the held-out split: half the memory of a pair.
+        self._families: dict[str, int] = {}
+        self._inputs: dict[int, int] = {}
+
+    def problems(self, entry: Entry, case: Case, input_hash: str) -> list[str]:
+        problems = []
+        if (first := self._ids.setdefault(case.id, entry.number)) != entry.number:
+            problems.append(f"the id is already used at {self.unit} {first}")
+        here = entry.number if case.split == "development" else -entry.number
+        if case.family is not None and (first := self._families.setdefault(case.family, here)) * here < 0:
+            problems.append(f"the family {case.family!r} is in both splits (see {self.unit} {abs(first)})")
+        if (first := self._inputs.setdefault(int(input_hash, 16), here)) * here < 0:
+            problems.append(f"the same input is in both splits (see {self.unit} {abs(first)})")
+        return problems

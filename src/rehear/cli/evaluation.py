@@ -1,0 +1,136 @@
+"""The commands that take a case file."""
+
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, Literal
+
+from cyclopts import Parameter
+
+import rehear
+from rehear.cli.flags import CallFlags, CasesFlag, JsonFlag, RecipeArgument
+from rehear.cli.output import command, complain, progress_bar, running_user_code, say, say_json
+from rehear.errors import InvalidCases, Stopped, plural
+
+if TYPE_CHECKING:
+    from rehear.running.estimate import Estimate
+
+_RESUME = "What was answered is saved. Repeat the command with --resume to go on."
+
+
+@Parameter(name="*", group="The run")
+@dataclass(kw_only=True)
+class RunFlags:
+    split: Literal["development", "held-out"] = "development"
+    """The held-out split needs a frozen --policy."""
+    target_accuracy: float = 0.95
+    """The ready accuracy for which to certify a threshold."""
+    repeats: int = 1
+    """Evaluate each case this many times, to find unstable answers."""
+    concurrency: int = 4
+    """Calls in flight, up to 1024."""
+    max_cases: int = 1000
+    """Refuse a larger split."""
+    max_requests: int = 1000
+    """Stop, resumably, after this many new calls."""
+    prices: Path | None = None
+    """A JSON file of token prices, for the cost and the budget."""
+    budget: float | None = None
+    """Stop, resumably, before spending more dollars than this."""
+    budget_ledger: Path | None = None
+    """A file through which several runs share the budget."""
+    resume: bool = False
+    """Continue the run in --out, if there is one."""
+    reuse: Annotated[list[Path], Parameter(json_list=False, show_default=False)] = field(default_factory=list)
+    """An earlier run whose responses answer identical requests for free."""
+    looks: Path | None = None
+    """The ledger of held-out looks; rehear-looks.jsonl in the project's root by default."""
+    mode: Literal["live", "fixture"] = "live"
+    """Mark the run as a fixture when its server is only a stand-in."""
+
+
+def validate(recipe: RecipeArgument, /, *, cases: CasesFlag, as_json: JsonFlag = False) -> int:
+    """Check a case file against a recipe, and name every problem."""
+    try:
+        with running_user_code():
+            found = rehear.validate(recipe, cases)
+    except InvalidCases as error:
+        complain("\n  ".join([f"The cases have {plural(len(error.problems), 'problem')}:", *error.problems]))
+        if as_json:
+            say_json({"valid": False, "problems": error.problems})
+        return error.exit_status
+    if as_json:
+        say_json({"valid": True, "recipe": found.recipe, "development": found.development, "heldOut": found.held_out})
+    else:
+        say(f"Valid for {found.recipe}: {found.development:,} development and {found.held_out:,} held-out cases.")
+    return 0
+
+
+def evaluate(
+    recipe: RecipeArgument,
+    /,
+    *,
+    cases: CasesFlag,
+    out: Annotated[Path | None, Parameter(help="A new folder for the evidence. Required, except in a dry run.")] = None,
+    call: CallFlags | None = None,
+    run: RunFlags | None = None,
+    dry_run: Annotated[bool, Parameter(help="Estimate calls and cost; send and write nothing.")] = False,
+    as_json: JsonFlag = False,
+) -> int:
+    """Evaluate labelled cases, and keep every request and response."""
+    from rehear.reports.text.summary import summary
+
+    if out is None and not dry_run:
+        raise rehear.RehearError("evaluate needs --out, a new folder for the evidence.")
+    arguments: dict[str, Any] = (call or CallFlags()).arguments() | asdict(run or RunFlags()) | {"out": out}
+    if dry_run:
+        with running_user_code():
+            estimate = rehear.estimate(recipe, cases, **arguments)
+        say_json(estimate) if as_json else say(_estimate_text(estimate, arguments))
+        return 0
+    try:
+        with running_user_code(), progress_bar() as progress:
+            finished = rehear.evaluate(recipe, cases, **arguments, progress=progress)
+    except Stopped as error:
+        complain(f"{error}\n{_RESUME}")
+        if as_json:
+            say_json({"archive": str(out), "status": "stopped", "reason": str(error)})
+        return error.exit_status
+    except KeyboardInterrupt:
+        complain(f"Interrupted. {_RESUME}")
+        raise
+    if as_json:
+        say_json({"archive": str(out), "runId": finished.run_id, "report": finished.report})
+    else:
+        say(summary(finished.report), f"Saved in {out}. Next:\n  {_next_step(finished, out)}")
+    return 0 if finished.report.passed else 1
+
+
+def _next_step(run: "rehear.Run", out: Path | None) -> str:
+    report = run.report
+    if report.failed:
+        return f"Repeat the command with --reuse {out} and a new --out, to pay only for the cases that failed."
+    if report.certification and report.suggested_min_confidence is not None:
+        return command(
+            "replay", out, "--target-accuracy", report.certification.target_accuracy, "--out", f"{out}-certified"
+        )
+    return command("report", out)
+
+
+def _estimate_text(estimate: "Estimate", arguments: dict[str, Any]) -> str:
+    from rehear.reports.wording import dollars
+
+    lines = [
+        f"Dry run: {plural(estimate.cases, 'case')} would make {plural(estimate.requests, 'new request')} "
+        f"of roughly {estimate.input_tokens:,} input tokens in all, and reuse {estimate.reused_requests:,}.",
+        "A request that depends on an earlier answer cannot be foreseen, and is not counted.",
+    ]
+    if estimate.input_cost is None or estimate.worst_case_cost is None:
+        lines.append("The cost is unknown without --prices for this model.")
+    else:
+        lines.append(
+            f"The input would cost about {dollars(estimate.input_cost)}. "
+            f"With every token limit used in full, and no retry, the cost would be {dollars(estimate.worst_case_cost)}."
+        )
+    if estimate.requests > arguments["max_requests"]:
+        lines.append(f"The run would stop at --max-requests {arguments['max_requests']}.")
+    return "\n".join(lines)

@@ -1,0 +1,66 @@
+"""The flags that several commands share."""
+
+import json
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from cyclopts import Parameter
+
+from rehear.errors import RehearError
+
+RecipeArgument = Annotated[
+    str, Parameter(help="A catalog name, file.py:name, package.module:name, a URL, or 'cmd:PROGRAM ARGUMENTS'.")
+]
+RunArgument = Annotated[Path, Parameter(help="A run's folder.")]
+CasesFlag = Annotated[Path, Parameter(help="A case file: one JSON object on each line.")]
+JsonFlag = Annotated[bool, Parameter(name="--json", show_default=False, help="Print one JSON object and nothing else.")]
+
+
+@Parameter(name="*", group="Model and policy")
+@dataclass(kw_only=True)
+class CallFlags:
+    model: str | None = None
+    """local (the default), local:FOLDER, jev-*, or typesafe, vercel, openrouter, openai or anthropic with :NAME."""
+    base_url: str | None = None
+    """Any compatible server. It gets no key unless --api-key-env names one."""
+    api_key_env: str | None = None
+    """The name of the environment variable that holds the key."""
+    option: Annotated[list[str] | None, Parameter(json_list=False)] = None
+    """NAME=VALUE to add to each request, as in temperature=0.2. VALUE may be JSON; null removes a field."""
+    confidence: Literal["logprobs", "votes", "stated"] | None = None
+    """Where a chat model's confidence comes from: logprobs by default, stated for Anthropic."""
+    samples: int | None = None
+    """How many answers vote; 5 by default."""
+    min_confidence: float | None = None
+    """The threshold, from 0 to 1. By default, each case's own or the recipe's."""
+    policy: Path | None = None
+    """A policy.json. A frozen one also supplies the model."""
+    retries: int = 2
+    """Further attempts after a fault that may pass."""
+    timeout: float = 60
+    """Seconds for each attempt."""
+
+    def arguments(self) -> dict[str, Any]:
+        from rehear import Model
+
+        options = dict(map(_option, self.option or ()))
+        return {
+            "model": Model(self.model or "", self.base_url, self.api_key_env, options, self.confidence, self.samples),
+            "policy": self.policy,
+            "min_confidence": self.min_confidence,
+            "retries": self.retries,
+            "timeout": self.timeout,
+        }
+
+
+def _option(text: str) -> tuple[str, Any]:
+    name, equals, value = text.partition("=")
+    if not (name and equals):
+        raise RehearError("--option takes NAME=VALUE, as in --option temperature=0.2.")
+    try:
+        return name, json.loads(value)
+    except ValueError:
+        if value.lstrip().startswith(("{", "[")):
+            raise RehearError(f"The value of --option {name} is not valid JSON. Put it in single quotes.") from None
+        return name, value

@@ -1,0 +1,75 @@
+"""The errors that are meant for users, and the exit status of each."""
+
+from collections.abc import Iterable
+from pathlib import Path
+
+
+class RehearError(Exception):
+    """Something that the user can fix. The message names the cause and the next step."""
+
+    exit_status = 2
+
+
+class InvalidCases(RehearError):
+    """A case file has problems. `problems` holds every one of them."""
+
+    _SHOWN = 200
+
+    def __init__(self, problems: list[str]) -> None:
+        self.problems = problems
+        lines = [f"The cases have {plural(len(problems), 'problem')}:", *problems[: self._SHOWN]]
+        if len(problems) > self._SHOWN:
+            lines.append(f"... and {len(problems) - self._SHOWN:,} more; `rehear validate` lists them all.")
+        super().__init__("\n  ".join(lines))
+
+
+class DamagedArchive(RehearError):
+    """An archive no longer matches its own manifest."""
+
+    exit_status = 1
+
+
+class ModelError(RehearError):
+    """A call failed, or its response was unusable. It fails the case unless the recipe handles it."""
+
+    exit_status = 1
+
+    def __init__(self, message: str, code: str = "provider-error") -> None:
+        super().__init__(message)
+        self.code = code
+
+
+class NotCertified(RehearError):
+    """No threshold can be certified for the accuracy that was asked for."""
+
+    exit_status = 1
+
+
+class Stopped(RehearError):
+    """A limit or a fault stopped the run. What was paid for is in `archive`, ready to be resumed."""
+
+    exit_status = 3
+
+    def __init__(self, message: str, archive: Path | None = None) -> None:
+        super().__init__(message)
+        self.archive = archive
+
+
+def did_you_mean(word: str, known: Iterable[str]) -> str:
+    """A suggestion to append to a message, or nothing when no known word is close."""
+    from difflib import get_close_matches
+
+    by_folded = {candidate.casefold(): candidate for candidate in known}
+    closest = get_close_matches(word.casefold(), by_folded, n=1)
+    return f" (did you mean {by_folded[closest[0]]!r}?)" if closest else ""
+
+
+def plural(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def describe(error: BaseException) -> str:
+    """One line for an exception, with its type unless the message was written for users."""
+    while isinstance(error, BaseExceptionGroup):
+        error = error.exceptions[0]
+    return str(error) if isinstance(error, RehearError) else f"{type(error).__name__}: {error}"

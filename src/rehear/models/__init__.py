@@ -1,0 +1,1 @@
+"""Talking to models: providers' wire formats, transports, retries and the embedded model."""

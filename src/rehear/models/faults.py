@@ -1,0 +1,149 @@
+"""Why an attempt failed, and what to do about it."""
+
+import math
+import re
+import time
+from collections.abc import Mapping
+from enum import Enum, auto
+from typing import Any
+
+import msgspec
+
+from rehear.jsonio import loads
+
+MAX_WAIT_SECONDS = 60
+"""A server that asks for a longer wait stops the run, which can then be resumed."""
+
+_SPENT_QUOTA = re.compile(r"insufficient_quota|billing_error|credit balance|usage limits?", re.IGNORECASE)
+_MODERATED = re.compile(r"moderation|flagged", re.IGNORECASE)
+# Errors in a 200 response carry a name where they carry no status.
+_STATUS_OF_NAME = {
+    "authentication_error": 401,
+    "invalid_api_key": 401,
+    "billing_error": 402,
+    "insufficient_quota": 429,
+    "rate_limit_error": 429,
+    "rate_limit_exceeded": 429,
+    "api_error": 500,
+    "server_error": 500,
+    "overloaded_error": 529,
+}
+
+
+class Remedy(Enum):
+    FAIL = auto()
+    """This request is at fault: fail its case and go on."""
+    RETRY = auto()
+    SLOW_DOWN = auto()
+    """Retry, with fewer calls in flight."""
+    STOP = auto()
+    """Every other request would fail too."""
+
+
+class Fault(Exception):
+    """One failed attempt. `billable` is false only when the provider cannot have done the work."""
+
+    def __init__(
+        self,
+        message: str,
+        remedy: Remedy,
+        *,
+        code: str = "provider-error",
+        billable: bool = True,
+        wait: float | None = None,
+        body: str | None = None,
+    ) -> None:
+        super().__init__(message)
+        self.remedy = remedy
+        self.code = code
+        self.billable = billable
+        self.wait = wait
+        self.body = body
+
+
+def status_fault(status: int, headers: Mapping[str, str], body: bytes) -> Fault:
+    """Classify an HTTP error as the vendors' SDKs do, and tell apart the faults that no retry can cure."""
+    text = body.decode("utf-8", "replace")
+    wait = _retry_after(headers)
+    remedy, advice = _remedy(status, text, wait)
+    if headers.get("x-should-retry") == "false" and remedy is not Remedy.STOP:
+        remedy = Remedy.FAIL
+    message = f"HTTP {status}{advice}: {_server_message(text) or '(no body)'}"
+    return Fault(message, remedy, billable=status >= 500 or status == 408, wait=wait, body=text)
+
+
+def raise_embedded_error(response: Any) -> None:
+    """Raise the error that a response with a success status holds, if it holds one."""
+    if not isinstance(response, dict):
+        raise Fault("The response is not a JSON object.", Remedy.RETRY, code="malformed")
+    if not (error := response.get("error")):
+        return
+    status = 400
+    for mark in (str(error.get("code")), str(error.get("type"))) if isinstance(error, dict) else ():
+        if re.fullmatch(r"[45]\d\d", mark) or mark in _STATUS_OF_NAME:
+            status = _STATUS_OF_NAME.get(mark) or int(mark)
+            break
+    remedy, advice = _remedy(status, str(error), None)
+    raise Fault(f"Error in a 200 response{advice}: {_message_in(response) or error}", remedy)
+
+
+def _remedy(status: int, text: str, wait: float | None) -> tuple[Remedy, str]:
+    if 300 <= status < 400:
+        return Remedy.STOP, " (redirects are not followed, so that a key cannot reach another host)"
+    if status == 401 or (status == 403 and not _MODERATED.search(text)):
+        return Remedy.STOP, " (check the API key)"
+    if status == 404:
+        return Remedy.STOP, " (check the model's name and the URL)"
+    # Azure words a brief throttle as a spent quota too, but then it says how long to wait.
+    if status == 402 or (status in (400, 429) and wait is None and _SPENT_QUOTA.search(text)):
+        return Remedy.STOP, " (the quota is spent)"
+    if status not in (408, 409, 429) and status < 500:
+        return Remedy.FAIL, ""
+    if wait is not None and wait > MAX_WAIT_SECONDS:
+        return Remedy.STOP, f" (the server asks for a wait of {wait:,.0f} s)"
+    return Remedy.SLOW_DOWN if status in (429, 529) else Remedy.RETRY, ""
+
+
+def _retry_after(headers: Mapping[str, str]) -> float | None:
+    """The wait that the server asks for, in seconds."""
+    for name, per_second in (("retry-after-ms", 1000), ("retry-after", 1)):
+        if (hint := headers.get(name)) is None:
+            continue
+        try:
+            seconds = float(hint) / per_second
+        except ValueError:
+            from email.utils import mktime_tz, parsedate_tz
+
+            if not (date := parsedate_tz(hint)):
+                continue
+            seconds = max(0.0, mktime_tz(date) - time.time())
+        if math.isfinite(seconds) and seconds >= 0:
+            return seconds
+    return None
+
+
+def _server_message(text: str) -> str:
+    try:
+        return _message_in(loads(text.encode())) or text.strip()
+    except msgspec.DecodeError:
+        return text.strip()
+
+
+def _message_in(body: Any) -> str | None:
+    match body:
+        case (
+            str(message)
+            | {"error": str(message) | {"message": str(message)}}
+            | {"message": str(message)}
+            | {"detail": str(message) | {"message": str(message)}}
+        ):
+            return message
+        case {"detail": list(entries)}:
+            return "; ".join(_located(entry) for entry in entries if isinstance(entry, dict) and "msg" in entry)
+    return None
+
+
+def _located(entry: dict[str, Any]) -> str:
+    steps = entry.get("loc")
+    path = ".".join(str(step) for step in steps if step != "body") if isinstance(steps, list) else ""
+    return f"{path}: {entry['msg']}" if path else str(entry["msg"])

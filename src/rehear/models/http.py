@@ -1,0 +1,55 @@
+"""The only code that speaks HTTP. It honours the proxy variables and `SSL_CERT_FILE`."""
+
+from datetime import timedelta
+
+from pyreqwest.client import ClientBuilder
+from pyreqwest.exceptions import BuilderError, ConnectError, ConnectTimeoutError, RequestError, RequestTimeoutError
+from pyreqwest.http import Url
+
+from rehear.credentials import public_url
+from rehear.errors import RehearError
+from rehear.models.faults import Fault, Remedy, status_fault
+from rehear.models.transport import Delivery, Transport
+from rehear.version import VERSION
+
+
+class HttpTransport(Transport):
+    def __init__(self, url: str, headers: dict[str, str], timeout: float) -> None:
+        self.endpoint = public_url(url)
+        self._timeout = timeout
+        try:
+            self._url = Url(url)
+            self._client = (
+                ClientBuilder()
+                .user_agent(f"rehear/{VERSION}")
+                .default_headers({"Content-Type": "application/json", "Accept": "application/json", **headers})
+                .follow_redirects(False)
+                .timeout(timedelta(seconds=timeout))
+                .build()
+            )
+        except (BuilderError, ValueError):
+            raise RehearError(f"Cannot reach {self.endpoint}: check the URL, the proxy and the CA settings.") from None
+
+    async def send(self, request: bytes) -> Delivery:
+        try:
+            response = await self._client.post(self._url).body_bytes(request).build().send()
+            body = bytes(await response.bytes())
+        except (ConnectError, ConnectTimeoutError) as error:
+            message = f"Cannot connect to {self.endpoint}: {_cause(error)}"
+            raise Fault(message, Remedy.RETRY, code="connection", billable=False) from None
+        except RequestTimeoutError:
+            raise Fault(f"No response within {self._timeout:g} s.", Remedy.RETRY, code="timeout") from None
+        except RequestError as error:
+            raise Fault(f"The connection failed: {_cause(error)}", Remedy.RETRY, code="connection") from None
+        if response.status >= 300:
+            raise status_fault(response.status, response.headers, body)
+        return Delivery(body)
+
+    async def close(self) -> None:
+        await self._client.close()
+
+
+def _cause(error: RequestError) -> str:
+    """The innermost cause, which is the most telling and, unlike the outer ones, does not quote the URL."""
+    causes = error.details["causes"]
+    return causes[-1]["message"] if causes else error.message

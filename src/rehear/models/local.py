@@ -1,0 +1,125 @@
+"""The embedded model: a similarity baseline that answers System One requests with no key and no network."""
+
+import asyncio
+import time
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from rehear.errors import describe
+from rehear.jsonio import dumps, loads
+from rehear.models.embedder import Embedder, Vectors
+from rehear.models.faults import Fault, Remedy
+from rehear.models.questions import Choice, Choose, Question, Rating, Score, YesNo
+from rehear.models.system_one import ChoiceAnswer, NoulAnswer, ScoreAnswer, WireAnswer
+from rehear.models.transport import Delivery, Transport
+
+_TEMPERATURE = 0.05
+_REMEMBERED_OPTIONS = 10_000
+
+_load = cache(Embedder)
+
+
+class _Request(msgspec.Struct):
+    state: Any
+    questions: dict[str, Any]
+
+
+class _Call(msgspec.Struct):
+    state: str
+    questions: dict[str, tuple[Question, list[str]]]
+    """Each question, with the text of each of its options."""
+    delivery: asyncio.Future[Delivery]
+
+
+class LocalTransport(Transport):
+    """Gathers the calls that are waiting into one batch, and embeds it while the next one gathers."""
+
+    batch_width = 512
+
+    def __init__(self, folder: Path | None) -> None:
+        self._embedder = _load(folder and folder.resolve())
+        self.endpoint = self._embedder.name
+        self._options: dict[str, Vectors] = {}
+        self._waiting: list[_Call] = []
+        self._batches: asyncio.Task[None] | None = None
+
+    async def send(self, request: bytes) -> Delivery:
+        fields = loads(request, _Request)
+        questions = {name: _question(question) for name, question in fields.questions.items()}
+        call = _Call(_text_in(fields.state), questions, asyncio.get_running_loop().create_future())
+        self._waiting.append(call)
+        if self._batches is None or self._batches.done():
+            self._batches = asyncio.create_task(self._run_batches())
+        return await call.delivery
+
+    async def _run_batches(self) -> None:
+        while self._waiting:
+            # Half of the calls in flight, so that the other half can be scored and archived meanwhile.
+            batch, self._waiting = self._waiting[: self.batch_width // 2], self._waiting[self.batch_width // 2 :]
+            started = time.perf_counter()
+            try:
+                responses = await asyncio.to_thread(self._respond, batch)
+            except Exception as error:  # Or every caller would wait for ever.
+                for call in batch:
+                    if not call.delivery.done():
+                        call.delivery.set_exception(Fault(f"The local model failed: {describe(error)}", Remedy.STOP))
+                continue
+            share = (time.perf_counter() - started) / len(batch)
+            for call, response in zip(batch, responses, strict=True):
+                if not call.delivery.done():
+                    call.delivery.set_result(Delivery(response, share))
+
+    def _respond(self, batch: list[_Call]) -> list[bytes]:
+        if len(self._options) > _REMEMBERED_OPTIONS:
+            self._options.clear()
+        offered = {tuple(texts) for call in batch for _, texts in call.questions.values()}
+        new = list({text for texts in offered for text in texts} - self._options.keys())
+        vectors, tokens = self._embedder.embed([call.state for call in batch] + new)
+        self._options.update(zip(new, vectors[len(batch) :].copy(), strict=True))
+        matrices = {texts: np.stack([self._options[text] for text in texts]) for texts in offered}
+        return [
+            dumps(
+                {
+                    "model": self._embedder.name,
+                    "answers": {
+                        name: _answer(question, matrices[tuple(texts)] @ vector)
+                        for name, (question, texts) in call.questions.items()
+                    },
+                    "usage": {"input_tokens": count, "output_tokens": 0},
+                }
+            )
+            for call, vector, count in zip(batch, vectors, tokens, strict=False)
+        ]
+
+
+def _question(fields: dict[str, Any]) -> tuple[Question, list[str]]:
+    instructions, criteria = fields.get("instructions", ""), fields.get("criteria")
+    kind: Any = {"choice": Choose, "score": Score, "noul": YesNo}[fields["type"]]
+    question: Question = kind(instructions, criteria)
+    # A bare "yes" or "no" resembles nothing, so each is tied to its question.
+    prefix = f"{_text_in(instructions)} " if kind is YesNo else ""
+    return question, [_text_in(text) if text else prefix + label for label, text in question.described().items()]
+
+
+def _text_in(content: Any) -> str:
+    """The values of a JSON structure, without the keys and punctuation that would blur its meaning."""
+    if isinstance(content, str):
+        return content
+    if isinstance(content, dict | list):
+        return "\n".join(map(_text_in, content.values() if isinstance(content, dict) else content))
+    return "" if content is None else str(content)
+
+
+def _answer(question: Question, cosines: Vectors) -> WireAnswer:
+    weights = np.exp((cosines.astype(np.float64) - 1) / _TEMPERATURE)
+    answer = question.answer((weights / weights.sum()).round(5).tolist())
+    if isinstance(answer, Choice):
+        return ChoiceAnswer(answer.choice, answer.confidence, answer.probabilities)
+    if isinstance(answer, Rating):
+        by_level = dict(zip(question.described(), answer.probabilities, strict=True))
+        return ScoreAnswer(answer.score, answer.confidence, by_level)
+    return NoulAnswer(answer.probability)

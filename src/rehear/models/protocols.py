@@ -1,0 +1,19 @@
+"""From a model to the protocol that it speaks."""
+
+from rehear.models.anthropic import AnthropicMessages
+from rehear.models.model import Model, Protocol
+from rehear.models.openai import OpenAIChat
+from rehear.models.system_one import SystemOne
+from rehear.models.wire import Wire
+
+_WIRES: dict[Protocol, type[Wire]] = {
+    "system-one": SystemOne,
+    "openai": OpenAIChat,
+    "anthropic": AnthropicMessages,
+    "black-box": Wire,
+}
+
+
+def wire_for(model: Model | str) -> Wire:
+    model = (Model(model) if isinstance(model, str) else model).resolved()
+    return _WIRES[model.provider.protocol](model)

@@ -1,0 +1,72 @@
+"""What every protocol can do, without touching the network: build requests and read responses."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, Protocol, TypeVar
+
+import msgspec
+
+from rehear.errors import ModelError
+from rehear.jsonio import loads
+from rehear.models.exchange import Usage
+from rehear.models.model import Model
+from rehear.models.questions import Answer, Content, Question
+
+T = TypeVar("T")
+Message = Mapping[str, Any]
+
+
+class Recorder(Protocol):
+    """Gets a request answered, live or from a recording."""
+
+    async def send(self, wire: "Wire", request: Any, read: Callable[[bytes], T]) -> T: ...
+
+
+class Wire:
+    """The base protocol, which black boxes use as it is: any JSON in, any JSON out, and no usage."""
+
+    path = ""
+    """What follows the base URL."""
+
+    def __init__(self, model: Model) -> None:
+        self.model = model
+
+    def headers(self, key: str | None) -> dict[str, str]:
+        return {"Authorization": f"Bearer {key}"} if key else {}
+
+    async def ask(self, recorder: Recorder, state: Content, questions: Mapping[str, Question]) -> dict[str, Answer]:
+        raise NotImplementedError
+
+    async def chat(self, recorder: Recorder, messages: Sequence[Message], schema: Mapping[str, Any] | None) -> str:
+        raise ModelError(f"{self.model.name} is not a chat model. Use openai:NAME or anthropic:NAME.", "unsupported")
+
+    def inspect(self, request: bytes, response: Any) -> Usage:
+        """Read the usage of a response that came with a success status, or raise the `Fault` that it hides."""
+        return Usage()
+
+    def worst_case(self, request: bytes) -> Usage | None:
+        """The most that one attempt can consume, or None when nothing bounds it."""
+        return None
+
+    def with_options(self, request: dict[str, Any]) -> dict[str, Any]:
+        if not self.model.options:
+            return request
+        return {field: value for field, value in (request | self.model.options).items() if value is not None}
+
+
+def decode(response: bytes, kind: type[T]) -> T:
+    try:
+        return loads(response, kind)
+    except msgspec.DecodeError as error:
+        raise ModelError(f"The response is malformed: {error}", "malformed") from None
+
+
+def token_count(body: Any, *path: str) -> int | None:
+    """The count at a path. Servers leave out, or null, any level of their usage."""
+    for key in path:
+        body = body.get(key) if isinstance(body, dict) else None
+    return body if type(body) is int and body >= 0 else None
+
+
+def returned_model(body: Mapping[str, Any]) -> str | None:
+    name = body.get("model")
+    return name if isinstance(name, str) and name.strip() else None

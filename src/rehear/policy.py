@@ -1,0 +1,76 @@
+"""A confidence policy, and the record of where it was chosen."""
+
+import os
+from pathlib import Path
+from typing import Literal
+
+import msgspec
+
+from rehear.errors import RehearError
+from rehear.jsonio import FrozenRecord, digest, read_file
+from rehear.models.model import Model
+
+SourceMode = Literal["live", "fixture"]
+
+
+class SelectedOn(FrozenRecord, frozen=True, kw_only=True):
+    """The development run on which a policy was frozen."""
+
+    run_id: str
+    split: Literal["development"] = "development"
+    source_mode: SourceMode
+    dataset_fingerprint: str
+    input_fingerprint: str
+    recipe: str
+    recipe_fingerprint: str
+    model: str
+    """The requested model."""
+    model_settings: Model
+    returned_models: list[str]
+
+
+class Policy(FrozenRecord, frozen=True, omit_defaults=True, forbid_unknown_fields=True, dict=True):
+    """How confident an answer must be to go through without review.
+
+    `Policy(0.9)` will do for development. A held-out run needs a frozen one: `run.policy`, or a run's `policy.json`.
+    """
+
+    min_confidence: float | None = None
+    """Without it, each case's own `minConfidence` applies, or else the recipe's default."""
+    selected_on: SelectedOn | None = None
+    checksum: str | None = None
+    """Catches an edit by hand. It is no signature: anyone can compute it."""
+
+    def __post_init__(self) -> None:
+        threshold = self.min_confidence
+        if threshold is not None and (isinstance(threshold, bool) or not 0 <= threshold <= 1):
+            raise RehearError(f"The minimum confidence must be from 0 to 1, not {threshold!r}.")
+
+    @classmethod
+    def read(cls, path: str | os.PathLike[str]) -> "Policy":
+        """Read a `policy.json`, or the one in a run's folder."""
+        file = Path(path) / "policy.json" if Path(path).is_dir() else Path(path)
+        policy: Policy = read_file(file, cls, "policy file")
+        policy.verify(str(file))
+        vars(policy)["folder"] = file.parent
+        return policy
+
+    @property
+    def folder(self) -> Path | None:
+        """Where it was read from, which is where its development run is looked for."""
+        return vars(self).get("folder")
+
+    def frozen_on(self, selected_on: SelectedOn) -> "Policy":
+        unsealed = Policy(self.min_confidence, selected_on)
+        return msgspec.structs.replace(unsealed, checksum=unsealed._checksum())
+
+    def verify(self, name: str = "The policy") -> None:
+        if (self.selected_on or self.checksum) and self.checksum != self._checksum():
+            raise RehearError(
+                f"{name} was edited after it was frozen. To choose another threshold, "
+                "run `rehear replay RUN --min-confidence X --out DIR` and use DIR's policy."
+            )
+
+    def _checksum(self) -> str:
+        threshold = None if self.min_confidence is None else float(self.min_confidence)
+        return digest([threshold, self.selected_on])

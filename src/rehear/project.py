@@ -1,0 +1,14 @@
+"""Where the user's project is."""
+
+from pathlib import Path
+
+_MARKERS = ("rehear.toml", "pyproject.toml", ".git")
+
+
+def project_root() -> Path:
+    """The nearest folder, from the working directory up, that looks like a project; else the working directory."""
+    here = Path.cwd().resolve()
+    for folder in (here, *here.parents):
+        if any((folder / marker).exists() for marker in _MARKERS):
+            return folder
+    return here

@@ -1,0 +1,118 @@
+"""Evaluating an application as it is: a plain function, an HTTP endpoint or a command.
+
+The application takes the model's place, behind one standard recipe. So its answers replay without running it, and
+two applications can be compared on the same cases.
+"""
+
+import inspect
+import shlex
+import shutil
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from rehear.credentials import Redactor, public_url
+from rehear.errors import ModelError, RehearError
+from rehear.jsonio import digest, dumps, loads, preview
+from rehear.models.endpoints import open_url
+from rehear.models.model import check_url
+from rehear.models.transport import FunctionTransport, Transport
+from rehear.models.wire import Wire
+from rehear.recipes.context import Context
+from rehear.recipes.fingerprint import file_digest, fingerprint
+from rehear.recipes.recipe import recipe
+
+
+@recipe(name="black-box", definition={"revision": 1})
+async def gated(given: dict[str, Any], ctx: Context) -> dict[str, Any]:
+    """Ready when the application's confidence reaches the threshold, unless it asks for review itself."""
+    match await ctx.send(given):
+        case dict(fields):
+            result = fields
+        case [label, int() | float() as confidence]:
+            result = {"label": label, "confidence": confidence}
+        case label:
+            result = {"label": label}
+    if result.get("error"):
+        raise ModelError(f"The application reported an error: {preview(result['error'], 200)}")
+    stated = result.get("confidence")
+    if stated is not None and (type(stated) not in (int, float) or not 0 <= stated <= 1):
+        raise ModelError(f"The confidence must be a number from 0 to 1, not {preview(stated)}.", "malformed")
+    ready = stated is not None and ctx.confident(stated) and result.get("status") != "review"
+    return result | {"status": "ready" if ready else "review"}
+
+
+class BlackBox(NamedTuple):
+    name: str
+    """Its name as a model. It changes with the application's code, where that can be seen."""
+    open: Callable[[Wire, Mapping[str, str], Redactor, float], Transport]
+
+
+def from_function(function: Callable[..., Any]) -> BlackBox:
+    code: Any = getattr(function, "func", function)  # functools.partial
+    code = code if inspect.isroutine(inspect.unwrap(code)) else type(code).__call__
+    bound = [repr(value) for value in (*getattr(function, "args", ()), *getattr(function, "keywords", {}).items())]
+    name = f"black-box:{code.__qualname__.rpartition('>.')[2]}@{fingerprint(code, (), bound)[:12]}"
+    return BlackBox(name, lambda wire, variables, redactor, timeout: FunctionTransport(_adapt(function), name, timeout))
+
+
+def from_url(url: str) -> BlackBox:
+    check_url(url, "The endpoint")
+    return BlackBox(f"black-box:{public_url(url)}", lambda *settings: open_url(url, *settings))
+
+
+def from_command(line: str) -> BlackBox:
+    from rehear.models.command import CommandTransport
+
+    try:
+        arguments = shlex.split(line)
+    except ValueError as error:
+        raise RehearError(f"Cannot read the command: {error}.") from None
+    if not arguments or shutil.which(arguments[0]) is None:
+        raise RehearError(f"Cannot find the program {next(iter(arguments), '')!r} that the command names.")
+    files = [Path(argument) for argument in arguments if _is_file(argument)]
+    # Other arguments may be secrets, so only their digest is kept.
+    shown = " ".join(dict.fromkeys(path.name for path in [Path(arguments[0]), *files]))
+    others = [argument for argument in arguments[1:] if not _is_file(argument)]
+    name = f"black-box:{shown}@{digest([others, list(map(file_digest, files))])[:12]}"
+    return BlackBox(name, lambda wire, variables, redactor, timeout: CommandTransport(arguments, name, timeout))
+
+
+def _is_file(argument: str) -> bool:
+    try:
+        return Path(argument).is_file()
+    except OSError:  # Too long to be a file's name.
+        return False
+
+
+def _adapt(function: Callable[..., Any]) -> Callable[[dict[str, Any]], Any]:
+    """Call a function as it was written: with the input's fields as arguments, or with the whole input."""
+    try:
+        signature = inspect.signature(function, eval_str=True)
+    except NameError:
+        signature = inspect.signature(function)
+    named = {name: p for name, p in signature.parameters.items() if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)}
+    required = [name for name, parameter in named.items() if parameter.default is parameter.empty]
+    takes_any = any(parameter.kind is parameter.VAR_KEYWORD for parameter in signature.parameters.values())
+
+    def typed(name: str, value: Any) -> Any:
+        kind = named[name].annotation if name in named else Any
+        return value if kind in (Any, inspect.Parameter.empty) or isinstance(kind, str) else loads(dumps(value), kind)
+
+    def arguments(given: dict[str, Any]) -> dict[str, Any]:
+        if len(required) == 1:
+            kind = named[required[0]].annotation
+            if required[0] not in given and kind is str and len(given) == 1:
+                return {required[0]: next(iter(given.values()))}
+            wants_record = kind not in (str, inspect.Parameter.empty) and isinstance(given.get(required[0]), str)
+            if required[0] not in given or wants_record:
+                return {required[0]: typed(required[0], given)}
+        return {name: typed(name, value) for name, value in given.items() if name in named or takes_any}
+
+    def call(given: dict[str, Any]) -> Any:
+        return function(**arguments(given))
+
+    async def call_async(given: dict[str, Any]) -> Any:
+        return await call(given)
+
+    return call_async if inspect.iscoroutinefunction(function) else call

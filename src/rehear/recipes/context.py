@@ -1,0 +1,158 @@
+"""A recipe's only way out: to a model, to any other service, and to the threshold."""
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from typing import Any, Protocol, TypedDict, cast
+
+from rehear.jsonio import loads
+from rehear.models.exchange import Usage
+from rehear.models.model import Model
+from rehear.models.protocols import wire_for
+from rehear.models.questions import Choice, Choose, Content, Question, Rating, Score, Verdict, YesNo
+from rehear.models.wire import Message, Recorder, Wire
+
+
+class Tokens(TypedDict):
+    input_tokens: int | None
+    output_tokens: int | None
+
+
+class Session(Recorder, Protocol):
+    """One run of a recipe on one input."""
+
+    wire: Wire
+    """The protocol of the run's own model."""
+
+    async def outside(self, request: Any, perform: Callable[[], Any]) -> bytes: ...
+
+    def usage(self) -> list[Usage]:
+        """Of the calls so far, in the order in which they were launched."""
+
+
+class Threshold:
+    """A threshold that notes how far it could move without changing any answer that it gave."""
+
+    __slots__ = ("highest_failed", "lowest_passed", "value")
+
+    def __init__(self, value: float | None) -> None:
+        self.value = value
+        self.highest_failed = -math.inf
+        self.lowest_passed = math.inf
+
+    def passes(self, confidence: float) -> bool:
+        if self.value is None:
+            raise ValueError("this recipe was declared with min_confidence=None, so it has no threshold")
+        if not 0 <= confidence <= 1:
+            raise ValueError(f"a confidence must be from 0 to 1, not {confidence!r}")
+        confidence = float(confidence)  # A float32 would be compared at its own, lower precision.
+        if confidence >= self.value:
+            self.lowest_passed = min(self.lowest_passed, confidence)
+            return True
+        self.highest_failed = max(self.highest_failed, confidence)
+        return False
+
+
+class Context:
+    """Handed to a recipe. Everything that goes through it is recorded, and answered from the recording in a replay.
+
+    A call that fails raises `ModelError`. `model=` sends one call to another model than the run's, as a fallback does.
+    """
+
+    __slots__ = ("_session", "_threshold")
+
+    def __init__(self, session: Session, threshold: Threshold) -> None:
+        self._session = session
+        self._threshold = threshold
+
+    def confident(self, confidence: float) -> bool:
+        """Whether a confidence reaches the policy's threshold. This is the only way to see the threshold."""
+        return self._threshold.passes(confidence)
+
+    async def ask(
+        self, questions: Mapping[str, Question], *, state: Content, model: Model | str | None = None
+    ) -> dict[str, Any]:
+        """Put several questions about one state. Each gets a `Choice`, a `Rating` or a `Verdict` under its name."""
+        if not questions:
+            raise ValueError("ask needs at least one question")
+        return await self._wire(model).ask(self._session, state, questions)
+
+    async def choose(
+        self,
+        question: Content,
+        options: Mapping[str, Content | None] | Sequence[str],
+        *,
+        state: Content,
+        name: str = "decision",
+        model: Model | str | None = None,
+    ) -> Choice:
+        """Pick one of up to 255 options: labels with their descriptions, or just labels."""
+        described = options if isinstance(options, dict | Mapping) else dict.fromkeys(options)
+        answers = await self._wire(model).ask(self._session, state, {name: Choose(question, described)})
+        return cast("Choice", answers[name])
+
+    async def score(
+        self, question: Content, levels: Sequence[Content], *, state: Content, model: Model | str | None = None
+    ) -> Rating:
+        """Place the state on a scale of 2 to 10 described levels, lowest first."""
+        answers = await self.ask({"score": Score(question, levels)}, state=state, model=model)
+        return cast("Rating", answers["score"])
+
+    async def yes_no(
+        self,
+        question: Content,
+        *,
+        state: Content,
+        yes: Content | None = None,
+        no: Content | None = None,
+        model: Model | str | None = None,
+    ) -> Verdict:
+        """Ask for a yes or a no, either of which may be described."""
+        criteria = None if yes is None and no is None else {"true": yes, "false": no}
+        answers = await self.ask({"gate": YesNo(question, criteria)}, state=state, model=model)
+        return cast("Verdict", answers["gate"])
+
+    async def chat(
+        self,
+        prompt: str | Sequence[Message],
+        *,
+        system: str | None = None,
+        schema: Mapping[str, Any] | None = None,
+        model: Model | str | None = None,
+    ) -> str:
+        """A chat model's reply, without its reasoning. `schema` is a JSON Schema for the server to enforce."""
+        messages = [{"role": "user", "content": prompt}] if isinstance(prompt, str) else list(prompt)
+        opening = [] if system is None else [{"role": "system", "content": system}]
+        return await self._wire(model).chat(self._session, [*opening, *messages], schema)
+
+    async def send(self, request: Any) -> Any:
+        """Send the run's model a request body of your own making, and get the raw response."""
+        return await self._session.send(self._session.wire, request, loads)
+
+    async def call(self, name: str, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+        """Record any other outside call, sync or async: your own SDK, a search, a lookup.
+
+        The name and the arguments identify the call. They and its result must be JSON, and the result comes back
+        as plain JSON values, live as in a replay.
+        """
+        request = {"call": name, "args": args, "kwargs": kwargs}
+        return loads(await self._session.outside(request, partial(function, *args, **kwargs)))
+
+    @property
+    def model(self) -> str | None:
+        """The model that the first response named."""
+        return next((usage.model for usage in self._session.usage() if usage.model), None)
+
+    @property
+    def usage(self) -> Tokens:
+        """The tokens used so far, or None for both if any response did not say."""
+        input_tokens = output_tokens = 0
+        for usage in self._session.usage():
+            if usage.input_tokens is None or usage.output_tokens is None:
+                return {"input_tokens": None, "output_tokens": None}
+            input_tokens += usage.input_tokens
+            output_tokens += usage.output_tokens
+        return {"input_tokens": input_tokens, "output_tokens": output_tokens}
+
+    def _wire(self, model: Model | str | None) -> Wire:
+        return self._session.wire if model is None else wire_for(model)

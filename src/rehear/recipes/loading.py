@@ -1,0 +1,155 @@
+"""From what a user typed, or what an archive names, to a recipe."""
+
+import ast
+import importlib
+import os
+import re
+import sys
+import traceback
+import types
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from rehear.errors import RehearError, describe, did_you_mean
+from rehear.project import project_root
+from rehear.recipes import black_box
+from rehear.recipes.black_box import BlackBox
+from rehear.recipes.fingerprint import source_file
+from rehear.recipes.modules import import_root, is_installed, module_files
+from rehear.recipes.recipe import Recipe
+
+RecipeSource = str | Recipe[Any, Any] | Callable[..., Any]
+"""A catalog name, `package.module:name`, `file.py:name`, a URL, `cmd:COMMAND`, a recipe or a plain function."""
+
+_CATALOG = "rehear.catalog"
+_MODULE = re.compile(r"\w+(\.\w+)*")
+
+
+class Subject(NamedTuple):
+    """What a run evaluates."""
+
+    recipe: Recipe[Any, Any]
+    black_box: BlackBox | None = None
+
+
+def load_subject(source: RecipeSource) -> Subject:
+    if isinstance(source, str):
+        if source.lower().startswith(("http://", "https://")):
+            return Subject(black_box.gated, black_box.from_url(source))
+        if source.startswith("cmd:"):
+            return Subject(black_box.gated, black_box.from_command(source.removeprefix("cmd:")))
+        source = _load(source)
+    if isinstance(source, Recipe):
+        return Subject(source)
+    if not callable(source) or isinstance(source, type):
+        raise RehearError(f"A recipe or a function is needed, not a {type(source).__name__}.")
+    return Subject(black_box.gated, black_box.from_function(source))
+
+
+def locate(recipe: Recipe[Any, Any]) -> str | None:
+    """How an archive names a recipe: by its name if it is rehear's own, else by its place in the project."""
+    if recipe is black_box.gated or _catalog().get(recipe.name) is recipe:
+        return recipe.name
+    file = source_file(recipe.function)
+    if file is None or not file.is_relative_to(project_root()) or is_installed(file):
+        return None
+    return f"{file.relative_to(project_root()).as_posix()}:{recipe.function.__name__}"
+
+
+def load_located(location: str | None, archive: Path) -> Recipe[Any, Any]:
+    """The recipe that an archive names. An archive is not trusted, so nothing runs unless it is a project's recipe."""
+    if location == black_box.gated.name:
+        return black_box.gated
+    if location in _catalog():
+        return _catalog()[location]
+    advice = "Replay from the project that holds the recipe, or name it with --recipe."
+    name, _, attribute = (location or "").rpartition(":")
+    root = project_root()
+    file = (root / name).resolve()
+    if not (file.suffix == ".py" and file.is_relative_to(root) and file.is_file()) or is_installed(file):
+        raise RehearError(f"This run's recipe{f' ({location})' if location else ''} is not in this project. {advice}")
+    brought = file.is_relative_to(archive.resolve()) or any(map(_is_archive, file.parents))
+    if (
+        brought
+        or not _declares_recipe(file, attribute)
+        or not isinstance(found := _load(f"{file}:{attribute}"), Recipe)
+    ):
+        raise RehearError(f"{location} is not a recipe of this project. {advice}")
+    return found
+
+
+def _catalog() -> dict[str, Recipe[Any, Any]]:
+    # The catalog is built on the core, so the core knows it only by name, as it would a plug-in.
+    recipes: dict[str, Recipe[Any, Any]] = importlib.import_module(_CATALOG).RECIPES
+    return recipes
+
+
+def _is_archive(folder: Path) -> bool:
+    return (folder / "manifest.json").exists() and (folder / "run.json").exists()
+
+
+def _declares_recipe(file: Path, name: str) -> bool:
+    try:
+        statements = ast.parse(file.read_bytes()).body
+    except SyntaxError as error:
+        raise RehearError(f"Cannot load {file}: {describe(error)}") from None
+    return any(
+        isinstance(node, ast.AsyncFunctionDef)
+        and node.name == name
+        and any(re.match(r"(\w+\.)?recipe\b", ast.unparse(decorator)) for decorator in node.decorator_list)
+        for node in statements
+    )
+
+
+def _load(text: str) -> Any:
+    where, _, attribute = text.rpartition(":")  # From the right, since a Windows path has a colon of its own.
+    if not where:
+        if text in _catalog():
+            return _catalog()[text]
+        raise RehearError(
+            f"Unknown recipe {text!r}{did_you_mean(text, _catalog())}. Give a name from `rehear list`, "
+            "file.py:name, package.module:name, a URL, or a command as 'cmd:PROGRAM ARGUMENTS'."
+        )
+    _add_to_path(Path.cwd())
+    try:
+        module = _import_file(Path(where)) if where.endswith(".py") else _import_module(where)
+    except RehearError:
+        raise
+    except (Exception, SystemExit) as error:
+        frame = traceback.extract_tb(error.__traceback__)[-1]
+        place = "" if isinstance(error, SyntaxError) else f" ({Path(frame.filename).name}, line {frame.lineno})"
+        raise RehearError(f"Cannot load {where}: {describe(error)}{place}") from None
+    found: Any = module
+    for name in attribute.split("."):
+        if not hasattr(found, name):
+            raise RehearError(f"{where} has no {attribute!r}{did_you_mean(name, dir(found))}.")
+        found = getattr(found, name)
+    return found
+
+
+def _import_module(name: str) -> types.ModuleType:
+    if not _MODULE.fullmatch(name) or not module_files(name):
+        raise RehearError(f"Cannot find the module {name!r}. For a file, write file.py:name.")
+    return importlib.import_module(name)
+
+
+def _import_file(given: Path) -> types.ModuleType:
+    """Run the file afresh, so that the code which runs is the code which is fingerprinted."""
+    if not given.is_file():
+        raise RehearError(f"Cannot find the file {given}.")
+    file = given.resolve()
+    root = import_root(file)
+    _add_to_path(root)
+    *packages, stem = file.relative_to(root).with_suffix("").parts
+    # Dataclasses and type hints look their module up by name; the suffix keeps it from hiding another.
+    module = types.ModuleType(".".join([*packages, f"{stem}__rehear"]))
+    module.__file__, module.__package__ = str(file), ".".join(packages)
+    sys.modules[module.__name__] = module
+    exec(compile(file.read_bytes(), file, "exec", dont_inherit=True), vars(module))
+    return module
+
+
+def _add_to_path(folder: Path) -> None:
+    if os.fspath(folder) not in sys.path:
+        sys.path.insert(0, os.fspath(folder))

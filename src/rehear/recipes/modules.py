@@ -1,0 +1,58 @@
+"""Finding Python source without running any of it."""
+
+import ast
+import importlib.util
+import sys
+from collections.abc import Iterator, Sequence
+from importlib.machinery import PathFinder
+from pathlib import Path
+
+
+def is_installed(file: Path) -> bool:
+    return bool({"site-packages", "dist-packages"}.intersection(file.parts))
+
+
+def import_root(file: Path) -> Path:
+    """The folder from which a file's outermost package is imported."""
+    folder = file.parent
+    while (folder / "__init__.py").exists() and folder != folder.parent:
+        folder = folder.parent
+    return folder
+
+
+def module_files(name: str, first: Sequence[Path] = ()) -> list[Path]:
+    """The source files that importing `name` would run, outermost package first. It looks in `first` first."""
+    top, *rest = name.split(".")
+    spec = PathFinder.find_spec(top, list(map(str, first)))
+    if spec is None or spec.origin is None:
+        try:
+            spec = importlib.util.find_spec(top) or spec
+        except (ImportError, ValueError):
+            return []
+    files = []
+    while spec is not None:
+        if spec.origin and spec.origin.endswith(".py"):
+            files.append(Path(spec.origin).resolve())
+        if not (rest and spec.submodule_search_locations):
+            break
+        spec = PathFinder.find_spec(rest.pop(0), list(spec.submodule_search_locations))
+    return files
+
+
+def imported_files(file: Path, roots: Sequence[Path]) -> Iterator[Path]:
+    """The files behind each import statement in `file`, those of the standard library and of rehear aside."""
+    for node in ast.walk(ast.parse(file.read_bytes())):
+        if isinstance(node, ast.Import):
+            names, first = [alias.name for alias in node.names], roots
+        elif isinstance(node, ast.ImportFrom):
+            prefix, first = [node.module] if node.module else [], roots
+            if node.level and node.level < len(file.parents):
+                package = file.parents[node.level - 1]
+                prefix, first = [package.name, *prefix], [package.parent]
+            names = [".".join([*prefix, alias.name]) for alias in node.names]
+        else:
+            continue
+        for name in names:
+            top = name.partition(".")[0]
+            if top != "rehear" and (first is not roots or top not in sys.stdlib_module_names):
+                yield from module_files(name, first)

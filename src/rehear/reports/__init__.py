@@ -1,0 +1,1 @@
+"""Reports and comparisons as data, and their renderers. Nothing here runs a recipe."""

@@ -1,0 +1,127 @@
+"""A report from one pass over a run's rows."""
+
+from collections.abc import Iterable
+
+from rehear.archive.records import Row, RunInfo
+from rehear.reports import thresholds
+from rehear.reports.answers import MAX_LISTED, Answers
+from rehear.reports.columns import ADVERSARIAL, CONTESTED, FAILED, READY, SEEN, Columns
+from rehear.reports.numbers import rate
+from rehear.reports.report import Evidence, HeldOut, Report, UsageTotals
+from rehear.reports.slices import Slices
+from rehear.reports.spending import Spending
+from rehear.reports.stability import Stability
+
+
+def build_report(info: RunInfo, rows: Iterable[Row]) -> Report:
+    columns, answers, slices, spending, stability = Columns(), Answers(), Slices(), Spending(), Stability(info.repeats)
+    position = 0
+    for row in rows:
+        spending.add(row)
+        if info.repeats > 1:
+            stability.add(row)
+        if row.repeat == 0:  # A repeat is the same case again, not more evidence about other cases.
+            columns.add(row)
+            answers.add(row)
+            if row.metadata:
+                slices.add(position, row.metadata)
+            position += 1
+
+    whole, usage, cost, fields = columns.group(), spending.usage(), spending.cost(info.prices), answers.fields()
+    completed = whole.cases - whole.failed
+    searched = info.split == "development" and info.default_min_confidence is not None
+    table, suggested, certification = thresholds.search(columns, info.target_accuracy) if searched else ([], None, None)
+    omitted = {
+        "failures": answers.incorrect - MAX_LISTED,
+        "confusion": answers.unlisted_confusions,
+        "slices": len(slices.skipped_keys),
+        "unstableCases": len(stability.unstable) - MAX_LISTED,
+    }
+    report = Report(
+        evidence=_evidence(info, usage),
+        recipe=info.recipe,
+        model=usage.models[0] if len(usage.models) == 1 else "mixed" if usage.models else "unknown",
+        models=usage.models,
+        min_confidence=info.min_confidence,
+        cases=whole.cases,
+        families=columns.families.count,
+        completed=completed,
+        failed=whole.failed,
+        correct=whole.correct,
+        wrong=completed - whole.correct,
+        ready=whole.ready,
+        ready_correct=whole.ready_correct,
+        review=completed - whole.ready,
+        accuracy=whole.accuracy,
+        completed_accuracy=rate(whole.correct, completed),
+        ready_accuracy=whole.ready_accuracy,
+        review_rate=whole.review_rate,
+        accuracy_interval95=whole.accuracy_interval95,
+        ready_accuracy_interval95=whole.ready_accuracy_interval95,
+        review_rate_interval95=columns.interval(~columns.having(READY), ~columns.having(FAILED)),
+        contested_accuracy=columns.group(columns.having(CONTESTED)).accuracy,
+        adversarial_accuracy=columns.group(columns.having(ADVERSARIAL)).accuracy,
+        majority_baseline=answers.majority(whole.cases),
+        threshold_evaluation="recipe-replay"
+        if searched
+        else "frozen-policy"
+        if info.split == "held-out"
+        else "not-applicable",
+        suggested_min_confidence=suggested,
+        certification=certification,
+        held_out=_held_out(info, columns, usage),
+        repeats=stability.figures() if info.repeats > 1 else None,
+        latency_ms=spending.latency(),
+        usage=usage,
+        cost=cost.known,
+        cost_unknown=cost.unknown_because,
+        cost_at_least=cost.at_least,
+        budget=info.budget,
+        errors=dict(sorted(answers.errors.items())),
+        calibration=thresholds.bands(columns),
+        reliability=thresholds.reliability(columns),
+        fields=fields,
+        slices=slices.figures(columns),
+        thresholds=table,
+        confusion=answers.confusion(),
+        failures=answers.failures(),
+        omitted={name: count for name, count in omitted.items() if count > 0},
+    )
+    if (items := sum(field.items for field in fields.values())) > whole.cases:
+        report.items, report.correct_items = items, sum(field.correct for field in fields.values())
+        report.item_accuracy = rate(report.correct_items, items)
+    return report
+
+
+def _evidence(info: RunInfo, usage: UsageTotals) -> Evidence:
+    return Evidence(
+        run_id=info.run_id,
+        mode=info.mode,
+        source_mode=info.source_mode,
+        evaluated_at=min([info.evaluated_at, *(origin.evaluated_at for origin in usage.reused_from)]),
+        created_at=info.created_at,
+        scoring_revision=info.scoring_revision,
+        package_version=info.package_version,
+        recipe_fingerprint=info.recipe_fingerprint,
+        dataset_fingerprint=info.dataset_fingerprint,
+        split=info.split,
+        policy=info.policy,
+        provenance=info.provenance,
+        requested_model=info.requested_model,
+        confidence_source=info.model_settings.confidence,
+        amendments=info.amendments,
+    )
+
+
+def _held_out(info: RunInfo, columns: Columns, usage: UsageTotals) -> HeldOut | None:
+    if info.split != "held-out" or not (selected_on := info.policy.selected_on):
+        return None
+    seen = columns.having(SEEN)
+    return HeldOut(
+        look=info.look,
+        seen_cases=int(seen.sum()),
+        fresh=columns.group(~seen),
+        development_models=selected_on.returned_models,
+        # A model that only development used, such as a fallback that no held-out case needed, is no change.
+        model_changed=not set(usage.models) <= set(selected_on.returned_models),
+    )

@@ -1,0 +1,113 @@
+"""The few bytes of each case that intervals and thresholds need."""
+
+import math
+import zlib
+from array import array
+from collections.abc import Hashable
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rehear import stats
+from rehear.archive.records import Row
+from rehear.reports.numbers import Interval, rate, rounded_interval
+from rehear.reports.report import Group
+
+Mask = NDArray[np.bool_]
+
+CORRECT, READY, FAILED, CONTESTED, ADVERSARIAL, SEEN = (1 << bit for bit in range(6))
+
+
+def flags_of(row: Row) -> int:
+    return (
+        row.correct * CORRECT
+        | row.ready * READY
+        | (row.error is not None) * FAILED
+        | row.contested * CONTESTED
+        | row.adversarial * ADVERSARIAL
+        | row.seen * SEEN
+    )
+
+
+class Numbering(dict[Hashable, int]):
+    """Gives each new key the next number."""
+
+    def __missing__(self, key: Hashable) -> int:
+        self[key] = number = len(self)
+        return number
+
+
+class Families:
+    """Numbers families from 0. A case without one is a family of its own, which takes no memory to remember."""
+
+    def __init__(self) -> None:
+        self.count = 0
+        self._named: dict[str, int] = {}
+
+    def number(self, family: str | None) -> int:
+        number = self.count if family is None else self._named.setdefault(family, self.count)
+        self.count += number == self.count
+        return number
+
+
+class Columns:
+    def __init__(self) -> None:
+        self.families = Families()
+        self._patterns = Numbering()
+        self._family, self._pattern, self._key = array("i"), array("i"), array("Q")
+        self._flags, self._confidence = array("B"), array("d")
+
+    def add(self, row: Row) -> None:
+        self._family.append(self.families.number(row.family))
+        self._pattern.append(self._patterns[row.outcomes])
+        self._key.append(int(row.input_hash, 16) ^ zlib.crc32(row.id.encode("utf-8", "replace")))
+        self._flags.append(flags_of(row))
+        self._confidence.append(math.nan if row.confidence is None else row.confidence)
+
+    @cached_property
+    def family(self) -> NDArray[np.int32]:
+        return np.asarray(self._family)
+
+    @cached_property
+    def confidence(self) -> NDArray[np.float64]:
+        return np.asarray(self._confidence)
+
+    def having(self, flag: int, among: Any = slice(None)) -> Mask:
+        return np.asarray(np.asarray(self._flags)[among] & flag != 0)
+
+    def interval(self, successes: Mask, counted: Mask, among: Any = slice(None)) -> Interval | None:
+        family = self.family[among]
+        if len(family) < len(self.family):
+            family = np.unique(family, return_inverse=True)[1]
+        size = int(family.max(initial=0)) + 1
+        per_family = (np.bincount(family[mask], minlength=size) for mask in (successes & counted, counted))
+        return rounded_interval(stats.rate_interval(*per_family))
+
+    def group(self, among: Any = slice(None)) -> Group:
+        """The figures for the cases that a mask, or a list of positions, picks."""
+        correct, ready, failed = (self.having(flag, among) for flag in (CORRECT, READY, FAILED))
+        cases, ready_cases, ready_correct = len(correct), int(ready.sum()), int((ready & correct).sum())
+        completed = cases - int(failed.sum())
+        return Group(
+            cases=cases,
+            correct=int(correct.sum()),
+            ready=ready_cases,
+            ready_correct=ready_correct,
+            failed=cases - completed,
+            accuracy=rate(int(correct.sum()), cases),
+            accuracy_interval95=self.interval(correct, np.ones_like(correct), among),
+            ready_accuracy=rate(ready_correct, ready_cases),
+            ready_accuracy_interval95=self.interval(correct, ready, among),
+            review_rate=rate(completed - ready_cases, completed),
+        )
+
+    def threshold_outcomes(self) -> stats.ThresholdOutcomes:
+        position = {threshold: index for index, threshold in enumerate(stats.THRESHOLDS)}
+        patterns = np.empty((len(self._patterns), len(position)), np.uint8)
+        changes: Any
+        for changes, number in self._patterns.items():
+            for threshold, outcome in changes:
+                patterns[number, position[threshold] :] = outcome
+        return stats.ThresholdOutcomes(patterns, np.asarray(self._pattern), self.family, np.asarray(self._key))

@@ -1,0 +1,86 @@
+"""A comparison of two runs, as data."""
+
+from typing import Any, Literal
+
+from rehear.cases.case import Split
+from rehear.jsonio import Record
+from rehear.policy import Policy
+from rehear.reports.numbers import Interval
+from rehear.reports.report import Report
+
+Metric = Literal["accuracy", "ready-accuracy", "review-rate"]
+
+
+class Side(Record, kw_only=True):
+    run_id: str
+    package_version: str
+    recipe_fingerprint: str
+    requested_model: str
+    models: list[str]
+    policy: Policy
+    mode: str
+    scoring_revision: int
+    report: Report
+
+
+class Delta(Record, kw_only=True):
+    """Candidate minus baseline, from the two reports."""
+
+    accuracy: float | None
+    ready_accuracy: float | None
+    review: int
+    failed: int
+    cost: float | None
+    latency_p50_ms: float
+    latency_p95_ms: float
+
+
+class PairedTest(Record, kw_only=True):
+    """One rate in both runs, over all repeats. Its figures are None if either run has no case to measure it on."""
+
+    baseline: float | None
+    candidate: float | None
+    difference: float | None = None
+    interval95: Interval | None = None
+    p_value: float | None = None
+    adjusted_p_value: float | None = None
+    """Allows for the three rates being tested together (Holm's method). The verdict rests on it."""
+    verdict: Literal["better", "worse", "not-distinguishable"] = "not-distinguishable"
+    no_worse: bool | None = None
+    """With a margin: whether the interval shows that the candidate is no worse by more than that."""
+
+
+class Tests(Record):
+    accuracy: PairedTest
+    ready_accuracy: PairedTest
+    review_rate: PairedTest
+
+
+class CaseOutcome(Record, omit_defaults=True, gc=False):
+    correct: bool
+    ready: bool
+    actual: dict[str, Any] | None = None
+    error: str | None = None
+
+
+class Change(Record, gc=False):
+    id: str
+    before: CaseOutcome
+    after: CaseOutcome
+
+
+class Comparison(Record, kw_only=True):
+    recipe: str
+    cases: int
+    split: Split
+    differences: list[str]
+    """How the runs' conditions differ: version, recipe, model, policy, mode."""
+    delta: Delta
+    tests: Tests
+    margin: float | None
+    passed: bool
+    """False only when a margin was given and "no worse" was not shown."""
+    changed: list[Change]
+    """Every case whose answer, readiness or error differs in the first repeat."""
+    baseline: Side
+    candidate: Side

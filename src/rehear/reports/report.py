@@ -1,0 +1,268 @@
+"""`report.json`. A rate is None when its denominator is 0, and every interval treats the family as the unit."""
+
+from typing import Any, Literal
+
+import msgspec
+from msgspec import UNSET, UnsetType
+
+from rehear.archive.records import Amendment, BudgetUse, ProvenanceCount
+from rehear.cases.case import Split
+from rehear.jsonio import Record
+from rehear.policy import Policy, SourceMode
+from rehear.reports.numbers import Interval
+
+
+class Evidence(Record, kw_only=True):
+    run_id: str
+    mode: Literal["live", "fixture", "replay"]
+    source_mode: SourceMode
+    evaluated_at: str
+    created_at: str
+    scoring_revision: int
+    package_version: str
+    recipe_fingerprint: str
+    dataset_fingerprint: str
+    split: Split
+    policy: Policy
+    provenance: list[ProvenanceCount]
+    requested_model: str
+    confidence_source: str | None
+    amendments: list[Amendment]
+
+
+class Group(Record, kw_only=True):
+    """The headline figures for some of the cases."""
+
+    cases: int
+    correct: int
+    ready: int
+    ready_correct: int
+    failed: int
+    accuracy: float | None
+    accuracy_interval95: Interval | None
+    ready_accuracy: float | None
+    ready_accuracy_interval95: Interval | None
+    review_rate: float | None
+
+
+class ThresholdRow(Record, kw_only=True):
+    """A point of the risk-coverage curve. Its rates are None if any case's outcome is unknown there."""
+
+    min_confidence: float
+    ready_cases: int
+    wrong_ready_cases: int
+    review_cases: int
+    failed_cases: int
+    unknown_cases: int
+    """Cases that would need a response which was never recorded."""
+    coverage: float | None
+    defer_rate: float | None
+    ready_accuracy: float | None
+    ready_accuracy_interval95: Interval | None
+
+
+class Certification(Record, kw_only=True):
+    target_accuracy: float
+    status: Literal["certified", "too-few-cases", "not-accurate-enough"]
+    more_cases: int | None
+    observed_min_confidence: float | None
+    """The lowest threshold that met the target on these very cases. Exploratory: it often misses on new ones."""
+    assumption: str = "The cases are drawn like production traffic, and related cases share a family."
+
+
+class Band(Record):
+    confidence: str
+    cases: int
+    accuracy: float | None
+
+
+class ReliabilityBin(Record):
+    low: float
+    high: float
+    cases: int
+    mean_confidence: float | None
+    accuracy: float | None
+
+
+class Reliability(Record):
+    bins: list[ReliabilityBin]
+    ece: float
+    brier: float
+
+
+class LabelFigures(Record, kw_only=True):
+    label: Any
+    cases: int
+    predicted: int
+    correct: int
+    precision: float | None
+    recall: float | None
+    f1: float | None
+    review_rate: float | None
+
+
+class FieldFigures(Record, kw_only=True):
+    """One expected path. The positions of a list are pooled, as in `items.*.verdict`."""
+
+    items: int
+    correct: int
+    accuracy: float | None
+    absent: int
+    """Completed items whose result had nothing at this path."""
+    macro_f1: float | None
+    labels: list[LabelFigures]
+
+
+class Majority(Record):
+    """What always giving the commonest answer would score."""
+
+    expected: dict[str, Any]
+    accuracy: float | None
+
+
+class Confusion(Record):
+    total: int = 0
+    correct: int = 0
+    misses: dict[str, int] = {}
+
+
+class Failure(Record, omit_defaults=True):
+    id: str
+    expected: dict[str, Any]
+    actual: dict[str, Any] | None = None
+    error: str | None = None
+    confidence: float | None = None
+    ready: bool = False
+    contested: bool = False
+    adversarial: bool = False
+
+
+class Latency(Record):
+    p50: float
+    p95: float
+    total_case_time: float
+
+
+class ReusedFrom(Record):
+    run_id: str
+    evaluated_at: str
+    requests: int
+
+
+class UsageTotals(Record, kw_only=True):
+    requests: int = 0
+    """Logical calls, reused ones included."""
+    attempts: int = 0
+    """Transport attempts that were made for this run, retries included."""
+    input_tokens: int = msgspec.field(default=0, name="input_tokens")
+    output_tokens: int = msgspec.field(default=0, name="output_tokens")
+    cached_tokens: int = 0
+    cache_write_tokens: int = 0
+    reasoning_tokens: int = 0
+    unknown_responses: int = 0
+    unknown_attempts: int = 0
+    failed_requests: int = 0
+    reused_requests: int = 0
+    reused_from: list[ReusedFrom] = []
+    models: list[str] = []
+
+
+class UnstableCase(Record):
+    id: str
+    answers: dict[str, int]
+    ready: int
+    """In how many repeats."""
+
+
+class Repeats(Record, kw_only=True):
+    """The headline figures are the first repeat's. These use them all, and still count each case once."""
+
+    repeats: int
+    accuracy: float | None
+    accuracy_interval95: Interval | None
+    accuracy_by_repeat: list[float | None]
+    failed: int
+    flip_rate: float | None
+    """The share of cases whose answer was not the same every time."""
+    ready_flip_rate: float | None
+    """The share of cases that were ready in some repeats only."""
+    unstable_cases: list[UnstableCase]
+
+
+class HeldOut(Record, kw_only=True):
+    look: int | None
+    """Which live look at these cases this is. None for a fixture."""
+    seen_cases: int
+    """Evaluated before under another policy, recipe or model, and so no longer fresh evidence."""
+    fresh: Group
+    development_models: list[str]
+    model_changed: bool
+
+
+class Report(Record, kw_only=True):
+    evidence: Evidence
+    recipe: str
+    model: str
+    """The model that answered, or `mixed` or `unknown`."""
+    models: list[str]
+    min_confidence: float | None
+    """The policy's threshold, or else the recipe's default."""
+    cases: int
+    families: int
+    completed: int
+    failed: int
+    correct: int
+    wrong: int
+    ready: int
+    ready_correct: int
+    review: int
+    accuracy: float | None
+    """Over all cases, failed ones included."""
+    completed_accuracy: float | None
+    ready_accuracy: float | None
+    review_rate: float | None
+    """Over completed cases."""
+    accuracy_interval95: Interval | None
+    ready_accuracy_interval95: Interval | None
+    review_rate_interval95: Interval | None
+    items: int | UnsetType = UNSET
+    """Expected paths. It and the next two are set only if there are more paths than cases."""
+    correct_items: int | UnsetType = UNSET
+    item_accuracy: float | UnsetType | None = UNSET
+    contested_accuracy: float | None
+    adversarial_accuracy: float | None
+    majority_baseline: Majority
+    threshold_evaluation: Literal["recipe-replay", "frozen-policy", "not-applicable"]
+    suggested_min_confidence: float | None
+    """The certified threshold, or None."""
+    certification: Certification | None
+    held_out: HeldOut | None
+    repeats: Repeats | None
+    latency_ms: Latency
+    usage: UsageTotals
+    cost: dict[str, Any] | None
+    """The price, with `estimated` for all the responses and `spent` for those that were not reused, in dollars."""
+    cost_unknown: str | None
+    """Why `cost` is None."""
+    cost_at_least: float | None
+    """When `cost` is None, the part of it that is known."""
+    budget: BudgetUse | None
+    errors: dict[str, int]
+    """Failed cases by code."""
+    calibration: list[Band]
+    reliability: Reliability | None
+    fields: dict[str, FieldFigures]
+    slices: dict[str, dict[str, Group]]
+    """By metadata key, then by value."""
+    thresholds: list[ThresholdRow]
+    confusion: dict[str, Confusion]
+    failures: list[Failure]
+    """Incorrect cases: ready ones first, then by falling confidence."""
+    omitted: dict[str, int]
+    """How many entries were left out of each list that has a limit. `rows.jsonl` has them all."""
+
+    @property
+    def passed(self) -> bool:
+        """False if a case failed or the model changed between splits. A wrong answer is only a measurement."""
+        failed = self.repeats.failed if self.repeats else self.failed
+        return not failed and not (self.held_out and self.held_out.model_changed)

@@ -1,0 +1,67 @@
+"""A complete run, as Python users hold it."""
+
+import os
+from collections.abc import Iterator
+from functools import cached_property
+from typing import Any
+
+from rehear.archive.folder import Folder
+from rehear.archive.records import Checkpoint, Row, RunInfo
+from rehear.policy import Policy
+from rehear.reports.report import Report
+
+
+class Run:
+    """A sealed archive. It can stand wherever the path of one can."""
+
+    def __init__(self, path: str | os.PathLike[str], *, recipe: Any = None, holder: Any = None) -> None:
+        self.folder = Folder(os.path.abspath(path))  # noqa: PTH100 - links are left as the user gave them
+        self.path = self.folder.path
+        self.recipe = recipe
+        """The recipe itself, if this process made the run."""
+        self._holder = holder  # A temporary folder lasts as long as its run does.
+
+    def __fspath__(self) -> str:
+        return os.fspath(self.path)
+
+    def __repr__(self) -> str:
+        return f"<rehear run of {self.info.recipe}: {self.report.correct}/{self.report.cases} correct, in {self.path}>"
+
+    @property
+    def is_temporary(self) -> bool:
+        return self._holder is not None
+
+    @property
+    def run_id(self) -> str:
+        return self.info.run_id
+
+    @cached_property
+    def info(self) -> RunInfo:
+        return self.folder.info()
+
+    @cached_property
+    def report(self) -> Report:
+        return self.folder.document("report.json", Report)
+
+    @cached_property
+    def policy(self) -> Policy:
+        """The frozen policy, for a held-out run or for production."""
+        return Policy.read(self.path)
+
+    def rows(self) -> Iterator[Row]:
+        """Each case's outcome, in the order in which the cases finished."""
+        return self.folder.rows()
+
+    def checkpoints(self) -> Iterator[Checkpoint]:
+        """Each labelled case with its raw requests and responses."""
+        return self.folder.checkpoints()
+
+
+RunSource = Run | str | os.PathLike[str]
+
+
+def read_run(source: RunSource) -> Run:
+    """Open a complete run, after checking every file against its manifest. No recipe code runs."""
+    run = source if isinstance(source, Run) else Run(source)
+    (run.folder if isinstance(source, Run) else Folder(source)).verify()
+    return run

@@ -1,0 +1,105 @@
+"""The parts of a report that are about what the responses took: time, tokens and money."""
+
+import math
+from array import array
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import msgspec
+import numpy as np
+
+from rehear.archive.records import Row
+from rehear.errors import plural
+from rehear.models.exchange import Origin, Usage
+from rehear.models.prices import Price, price_of
+from rehear.reports.numbers import rounded
+from rehear.reports.report import Latency, ReusedFrom, UsageTotals
+
+_TOKEN_KINDS = ("input_tokens", "output_tokens", "cached_tokens", "cache_write_tokens", "reasoning_tokens")
+
+
+class Cost(NamedTuple):
+    known: dict[str, Any] | None
+    unknown_because: str | None = None
+    at_least: float | None = None
+
+
+class Spending:
+    def __init__(self) -> None:
+        self._durations = array("d")
+        self._totals = UsageTotals()
+        self._origins: Counter[Origin] = Counter()
+        self._models: set[str | None] = set()
+        self._tokens: dict[tuple[str | None, bool], list[int]] = {}
+        """By returned model, and by whether the response was reused."""
+
+    def add(self, row: Row) -> None:
+        self._durations.append(row.duration_ms)
+        totals = self._totals
+        for call in row.calls:
+            self._models.add(call.model)
+            if call.origin:
+                self._origins[call.origin] += 1
+            else:
+                totals.attempts += call.attempts
+                totals.unknown_attempts += call.unknown_attempts
+            totals.requests += not call.abandoned
+            totals.failed_requests += call.failed
+            if call.input_tokens is not None and call.output_tokens is not None:
+                sums = self._tokens.setdefault((call.model, call.origin is not None), [0] * len(_TOKEN_KINDS))
+                sums[0] += call.input_tokens
+                sums[1] += call.output_tokens
+                sums[2] += call.cached_tokens
+                sums[3] += call.cache_write_tokens
+                sums[4] += call.reasoning_tokens
+            elif not (call.failed or call.abandoned):
+                totals.unknown_responses += 1
+
+    def latency(self) -> Latency:
+        """Percentiles by nearest rank."""
+        durations = np.sort(self._durations)
+        p50, p95 = (float(durations[math.ceil(len(durations) * percent / 100) - 1]) for percent in (50, 95))
+        return Latency(p50, p95, rounded(math.fsum(self._durations), 2))
+
+    def usage(self) -> UsageTotals:
+        return msgspec.structs.replace(
+            self._totals,
+            **{kind: sum(sums[index] for sums in self._tokens.values()) for index, kind in enumerate(_TOKEN_KINDS)},
+            reused_requests=self._origins.total(),
+            reused_from=[
+                ReusedFrom(origin.run_id, origin.evaluated_at, count)
+                for origin, count in sorted(
+                    self._origins.items(), key=lambda item: (item[0].evaluated_at, item[0].run_id)
+                )
+            ],
+            models=sorted(model for model in self._models if model),
+        )
+
+    def cost(self, prices: Sequence[Price]) -> Cost:
+        if not prices:
+            return Cost(None, "no prices were given")
+        totals = self._totals
+        reasons = [
+            f"{plural(count, noun)} {what}"
+            for count, noun, what in (
+                (totals.failed_requests, "request", "failed"),
+                (totals.unknown_responses, "response", "gave no usage"),
+                (0 if totals.failed_requests else totals.unknown_attempts, "failed attempt", "may have been billed"),
+            )
+            if count
+        ]
+        estimated, spent = [], []
+        for (model, reused), sums in sorted(self._tokens.items(), key=str):
+            price = price_of(model or "", prices)
+            dollars = price.cost(Usage(model, sums[0], sums[1], sums[2], sums[3])) if price else None
+            if dollars is None:
+                reasons.append(f"the returned model {model!r} has no {'cacheWritePerMillion' if price else 'price'}")
+            else:
+                estimated.append(dollars)
+                spent.append(0 if reused else dollars)
+        total = rounded(math.fsum(estimated), 8)
+        if reasons:
+            return Cost(None, "; ".join(dict.fromkeys(reasons)), total if estimated else None)
+        rates = msgspec.to_builtins(prices[0] if len(prices) == 1 else {"currency": "USD", "prices": prices})
+        return Cost(rates | {"estimated": total, "spent": rounded(math.fsum(spent), 8)})

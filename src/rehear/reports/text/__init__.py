@@ -1,0 +1,1 @@
+"""Reports and comparisons as plain text, with ASCII decoration."""

@@ -1,0 +1,80 @@
+"""The whole report: the summary, then calibration, labels, slices and the worst mistakes."""
+
+from collections.abc import Iterator
+
+from rehear.jsonio import preview
+from rehear.reports.report import Report
+from rehear.reports.text.layout import answer, section
+from rehear.reports.text.summary import summary
+from rehear.reports.wording import percent, span
+
+_ROWS = 20
+
+
+def details(report: Report) -> str:
+    parts = (_calibration, _labels, _slices, _unstable_cases, _mistakes)
+    return "\n\n".join([summary(report), *(block for part in parts for block in part(report))])
+
+
+def _calibration(report: Report) -> Iterator[str]:
+    if reliability := report.reliability:
+        rows = [
+            (f"{part.low:g}-{part.high:g}", part.cases, percent(part.mean_confidence), percent(part.accuracy))
+            for part in reliability.bins
+            if part.cases
+        ]
+        title = f"Calibration: ECE {reliability.ece:.3f}, Brier score {reliability.brier:.3f}"
+        yield section(title, "<>>>", ("confidence", "cases", "mean", "accuracy"), rows, _ROWS)
+
+
+def _labels(report: Report) -> Iterator[str]:
+    for path, field in report.fields.items():
+        rows = [
+            (preview(row.label, 40), row.cases, *map(percent, (row.precision, row.recall, row.f1, row.review_rate)))
+            for row in sorted(field.labels, key=lambda row: row.f1 or 0)
+        ]
+        title = f"{path}: {field.correct:,} of {field.items:,} correct, macro F1 {percent(field.macro_f1)}"
+        yield section(title, "<>>>>>", ("weakest first", "cases", "precision", "recall", "F1", "review"), rows, _ROWS)
+
+
+def _slices(report: Report) -> Iterator[str]:
+    for key, groups in report.slices.items():
+        rows = [
+            (
+                name[:40],
+                row.cases,
+                percent(row.accuracy),
+                span(row.accuracy_interval95),
+                row.ready,
+                percent(row.ready_accuracy),
+            )
+            for name, row in sorted(groups.items(), key=lambda item: -item[1].cases)
+        ]
+        header = ("", "cases", "accuracy", "95% interval", "ready", "ready accuracy")
+        yield section(f"By {key}", "<>>>>>", header, rows, _ROWS)
+
+
+def _unstable_cases(report: Report) -> Iterator[str]:
+    if report.repeats and report.repeats.unstable_cases:
+        rows = [
+            (case.id, case.ready, ", ".join(f"{count} x {text}" for text, count in case.answers.items())[:120])
+            for case in report.repeats.unstable_cases
+        ]
+        yield section("Unstable cases", "<><", ("case", "times ready", "answers"), rows, _ROWS)
+
+
+def _mistakes(report: Report) -> Iterator[str]:
+    rows = [
+        (
+            case.id,
+            "ready" if case.ready else "",
+            "" if case.confidence is None else f"{case.confidence:.3f}",
+            answer(case.expected, None),
+            answer(case.actual, case.error),
+        )
+        for case in report.failures
+    ]
+    if rows:
+        yield section(
+            "Mistakes, the most confident first", "<<><<", ("case", "", "confidence", "expected", "got"), rows, _ROWS
+        )

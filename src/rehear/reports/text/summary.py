@@ -1,0 +1,107 @@
+"""What someone needs after a run: the outcome, the threshold, the cost and any caution."""
+
+from rehear.errors import plural
+from rehear.reports.report import Report, ThresholdRow
+from rehear.reports.text.layout import paragraph, table
+from rehear.reports.wording import (
+    cautions,
+    certificate_sentence,
+    cost_phrase,
+    dollars,
+    held_out_sentence,
+    percent,
+    span,
+)
+
+_LANDMARKS = (0, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99)
+
+
+def summary(report: Report) -> str:
+    blocks = [_heading(report), headline(report)]
+    if report.thresholds:
+        blocks += [_thresholds(report), paragraph(certificate_sentence(report))]
+    if sentence := held_out_sentence(report):
+        blocks.append(paragraph(sentence))
+    blocks.append(_resources(report))
+    if first := next((failure for failure in report.failures if failure.error), None):
+        counts = ", ".join(f"{count:,} {code}" for code, count in report.errors.items())
+        blocks.append(paragraph(f"Failures: {counts}. For example, case {first.id!r}: {first.error}"))
+    blocks += [paragraph(f"Caution: {caution}") for caution in cautions(report)]
+    return "\n\n".join(blocks)
+
+
+def _heading(report: Report) -> str:
+    evidence = report.evidence
+    origin = {"live": "live", "fixture": "fixture", "replay": f"replay of {evidence.source_mode}"}[evidence.mode]
+    families = f" in {report.families:,} families" if report.families < report.cases else ""
+    threshold = "no threshold" if report.min_confidence is None else f"threshold {report.min_confidence:g}"
+    returned = (
+        f", answered by {', '.join(report.models)}" if report.models not in ([], [evidence.requested_model]) else ""
+    )
+    source = f", confidence: {evidence.confidence_source}" if evidence.confidence_source else ""
+    return (
+        f"{report.recipe}: {plural(report.cases, f'{evidence.split} case')}{families}, {threshold}\n"
+        f"Model {evidence.requested_model}{returned}{source} ({origin} responses of {evidence.evaluated_at[:10]})"
+    )
+
+
+def headline(report: Report) -> str:
+    def line(name: str, part: int, whole: int, share: float | None, note: str = "") -> tuple[object, ...]:
+        return name, part, "of", whole, percent(share), note
+
+    def interval(bounds: tuple[float, float] | None) -> str:
+        return f"95% interval {span(bounds)}" if bounds else ""
+
+    majority = f"; always the commonest answer: {percent(report.majority_baseline.accuracy)}"
+    rows = [
+        line("Correct", report.correct, report.cases, report.accuracy, interval(report.accuracy_interval95) + majority),
+        line("Ready", report.ready, report.cases, report.ready / report.cases, "go through without review"),
+        line(
+            "  and right",
+            report.ready_correct,
+            report.ready,
+            report.ready_accuracy,
+            interval(report.ready_accuracy_interval95),
+        ),
+        line("Review", report.review, report.completed, report.review_rate),
+        line("Failed", report.failed, report.cases, report.failed / report.cases),
+    ]
+    return table("<><>><", rows)
+
+
+def _thresholds(report: Report) -> str:
+    marks = {report.min_confidence: ["this run"]}
+    marks.setdefault(report.suggested_min_confidence, []).append("certified")
+
+    def line(row: ThresholdRow) -> tuple[object, ...]:
+        name, mark = f"{row.min_confidence:g}", ", ".join(marks.get(row.min_confidence, ()))
+        if row.unknown_cases:
+            return name, "?", "?", "?", "?", f"{row.unknown_cases:,} unknown", mark
+        accuracy, interval = percent(row.ready_accuracy), span(row.ready_accuracy_interval95)
+        return name, row.ready_cases, row.wrong_ready_cases, row.review_cases, accuracy, interval, mark
+
+    shown = [row for row in report.thresholds if row.min_confidence in (*_LANDMARKS, *marks)]
+    header = ("threshold", "ready", "wrong", "review", "ready accuracy", "95% interval", "")
+    return table(">>>>>><", [header, *map(line, shown)])
+
+
+def _resources(report: Report) -> str:
+    usage, latency = report.usage, report.latency_ms
+    extras = [f"{usage.reused_requests:,} reused"] * bool(usage.reused_requests)
+    extras += [plural(usage.attempts, "attempt")] * (usage.attempts != usage.requests - usage.reused_requests)
+    calls = plural(usage.requests, "request") + (f" ({', '.join(extras)})" if extras else "")
+    tokens = f"{usage.input_tokens:,} tokens in and {usage.output_tokens:,} out"
+    if usage.unknown_responses:
+        tokens = f"{tokens} where known" if usage.input_tokens else "tokens unknown"
+    rows = [
+        ("Usage", f"{calls}, {tokens}"),
+        ("Latency", f"{latency.p50:,.1f} ms at the median, {latency.p95:,.1f} ms at the 95th percentile"),
+        ("Cost", cost_phrase(report)),
+    ]
+    if budget := report.budget:
+        rows.append(("Budget", f"at most {dollars(budget.committed)} of {dollars(budget.dollars)} used"))
+    if repeats := report.repeats:
+        flips = f"{percent(repeats.flip_rate)} of cases changed answer and {percent(repeats.ready_flip_rate)} readiness"
+        overall = f"{percent(repeats.accuracy)} correct and {repeats.failed:,} failed over all"
+        rows.append(("Repeats", f"{repeats.repeats}: {flips}; {overall}"))
+    return table("<<", rows)

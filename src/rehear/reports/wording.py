@@ -1,0 +1,96 @@
+"""Figures and findings in words, shared by every renderer."""
+
+from rehear.errors import plural
+from rehear.reports.numbers import Interval
+from rehear.reports.report import Report
+
+
+def percent(share: float | None) -> str:
+    return "-" if share is None else f"{share:.1%}"
+
+
+def span(interval: Interval | None) -> str:
+    return "-" if interval is None else f"{interval[0]:.1%} to {interval[1]:.1%}"
+
+
+def dollars(amount: float) -> str:
+    return f"${amount:,.2f}" if abs(amount) >= 1 or not amount else f"${amount:.8f}".rstrip("0")
+
+
+def certificate_sentence(report: Report) -> str:
+    if (certification := report.certification) is None:
+        return "This run has no threshold search."
+    target = f"{certification.target_accuracy * 100:g}%"
+    if (threshold := report.suggested_min_confidence) is not None:
+        row = next(row for row in report.thresholds if row.min_confidence == threshold)
+        return (
+            f"Certified threshold: {threshold:g}. With 95% confidence, at least {target} of the decisions that it lets "
+            f"through are right, if production traffic is drawn like these cases. Here it lets through "
+            f"{row.ready_cases:,} of {report.cases:,} ({percent(row.coverage)}), "
+            f"with {plural(row.wrong_ready_cases, 'mistake')}."
+        )
+    if certification.status == "too-few-cases":
+        why = f"there are too few cases. About {certification.more_cases or 0:,} more like these would probably do"
+    else:
+        why = "on these cases the model is not accurate enough. Improve it, or lower --target-accuracy"
+    sentence = f"No threshold can be certified for {target} accuracy: {why}."
+    if (observed := certification.observed_min_confidence) is not None:
+        sentence += (
+            f" Exploratory only: {observed:g} reached {target} on these very cases, and may well miss it on new ones."
+        )
+    return sentence
+
+
+def held_out_sentence(report: Report) -> str | None:
+    if (held_out := report.held_out) is None or held_out.look is None:
+        return None
+    sentence = f"This is look {held_out.look} at these held-out cases."
+    if not held_out.seen_cases:
+        return f"{sentence} None was seen under another policy, recipe or model."
+    fresh = held_out.fresh
+    sentence += f" {held_out.seen_cases:,} of them had been seen under another policy, recipe or model"
+    if not fresh.cases:
+        return f"{sentence}, so this run is not fresh evidence. Label new held-out cases."
+    return (
+        f"{sentence}. On the {plural(fresh.cases, 'fresh case')}, {fresh.ready_correct:,} of {fresh.ready:,} ready "
+        f"decisions are right (95% interval {span(fresh.ready_accuracy_interval95)})."
+    )
+
+
+def cost_phrase(report: Report) -> str:
+    if report.cost is None:
+        floor = "" if report.cost_at_least is None else f", at least {dollars(report.cost_at_least)}"
+        return f"unknown{floor} ({report.cost_unknown})"
+    estimated, spent = report.cost["estimated"], report.cost["spent"]
+    return dollars(estimated) + (f", of which {dollars(spent)} is new" if spent != estimated else "")
+
+
+def cautions(report: Report) -> list[str]:
+    """What a reader must know before trusting the figures."""
+    found = []
+    if report.evidence.source_mode == "fixture":
+        found.append("These responses are fixtures. They show that the code runs, not how good a model is.")
+    if (held_out := report.held_out) and held_out.model_changed:
+        found.append(
+            "The model changed between splits: the policy was chosen on "
+            f"{', '.join(held_out.development_models) or 'an unnamed model'} "
+            f"and measured on {', '.join(report.models)}. Pin a versioned model, and choose the policy again."
+        )
+    kinds = {amendment.kind for amendment in report.evidence.amendments}
+    if "recipe" in kinds:
+        found.append("The recipe was changed after the responses were recorded.")
+    if "labels" in kinds:
+        found.append("Labels were corrected after the responses were recorded.")
+    found += [
+        f"No result has the expected path {path!r}. Is the field spelt as the application spells it?"
+        for path, field in report.fields.items()
+        if field.absent and not any(label.predicted for label in field.labels) and not field.correct
+    ]
+    if report.recipe == "black-box" and report.completed and report.reliability is None:
+        found.append("The application gave no confidence, so every case counts as review.")
+    if unknown := [row.min_confidence for row in report.thresholds if row.unknown_cases]:
+        found.append(
+            f"Outcomes are unknown at thresholds from {unknown[0]:g} to {unknown[-1]:g}: "
+            "there the recipe makes requests that this run never recorded."
+        )
+    return found

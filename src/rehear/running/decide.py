@@ -1,0 +1,70 @@
+"""The same recipe in production: one decision at a time, under a frozen policy."""
+
+from typing import Any, Self
+
+from rehear.cases.case import recipe_input
+from rehear.cases.selection import input_problem
+from rehear.errors import ModelError, RehearError, Stopped
+from rehear.jsonio import dumps, loads
+from rehear.running.engine import run_blocking
+from rehear.running.live import Live
+from rehear.running.settings import CallSettings
+from rehear.running.setup import Setup
+from rehear.running.tape import Take, Tape
+from rehear.running.trial import perform, threshold_for
+
+_CONCURRENCY = 64
+"""An application's own traffic sets the pace, so the cautious default of an evaluation would only queue it."""
+
+
+class Decider:
+    """A recipe that is ready to decide, for an async application. Make one at start-up, and await it for each input.
+
+    It takes `model`, `policy`, `min_confidence`, `concurrency`, `retries`, `timeout` and `client`, as `evaluate` does,
+    and refuses a frozen policy whose recipe or model is not this one.
+    """
+
+    def __init__(self, recipe: Any, **options: Any) -> None:
+        options.setdefault("concurrency", _CONCURRENCY)
+        settings = CallSettings(recipe, **options)
+        self._setup = Setup(settings)
+        if selected_on := self._setup.policy.selected_on:
+            self._setup.require_frozen_match(selected_on, "fixture" if settings.client else "live")
+        self._connections = self._setup.connect()
+
+    async def __call__(self, given: Any) -> Any:
+        """The recipe's own result. `given` is a dict or a value of the recipe's input type."""
+        setup = self._setup
+        fields = loads(dumps(given))
+        if not isinstance(fields, dict):
+            raise RehearError("The input must be a JSON object.")
+        if problem := input_problem(fields, setup.recipe)[1]:
+            raise RehearError(setup.redactor.text(f"Cannot decide: {problem}"))
+        take = Take(setup.wire, Tape(("", 0), setup.redactor), Live(self._connections))
+        threshold = threshold_for(setup.recipe, fields, setup.policy.min_confidence)
+        performance = await perform(setup.recipe, recipe_input(fields), take, threshold)
+        if isinstance(performance.error, Stopped):  # There is no run to stop, only this decision.
+            raise ModelError(str(performance.error))
+        if performance.error:
+            raise performance.error
+        return performance.returned
+
+    async def close(self) -> None:
+        await self._connections.close()
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *exception: object) -> None:
+        await self.close()
+
+
+def decide(recipe: Any, given: Any, **options: Any) -> Any:
+    """Make one decision from ordinary code. It takes the options of `Decider`."""
+    decider = Decider(recipe, **options)
+
+    async def once() -> Any:
+        async with decider:
+            return await decider(given)
+
+    return run_blocking(once())

@@ -1,0 +1,83 @@
+"""A dry run: the calls and the cost that an evaluation would take, with nothing sent and nothing written."""
+
+from contextlib import ExitStack, closing, suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from rehear.archive.folder import Folder
+from rehear.cases.selection import Selected
+from rehear.errors import Stopped
+from rehear.jsonio import Record
+from rehear.models.connection import Connection, Halt
+from rehear.models.exchange import Exchange
+from rehear.models.prices import Price, price_to_reserve
+from rehear.models.wire import Wire
+from rehear.running.engine import run_blocking, work_through
+from rehear.running.live import Live
+from rehear.running.plan import Plan
+from rehear.running.reuse import Reuse
+from rehear.running.settings import Settings, taking
+from rehear.running.tape import Callee, Take, Tape
+
+_BYTES_PER_TOKEN = 4
+
+
+class Estimate(Record, kw_only=True):
+    cases: int = 0
+    requests: int = 0
+    """New calls. One that depends on an answer not yet known, such as a fallback, cannot be foreseen."""
+    reused_requests: int = 0
+    input_tokens: int = 0
+    """Roughly: a quarter of the requests' bytes."""
+    input_cost: float | None = 0.0
+    """Dollars for `input_tokens`, or None without a price for every call."""
+    worst_case_cost: float | None = 0.0
+    """What a budget would reserve for one attempt at each call."""
+
+
+@dataclass
+class _Counting(Live):
+    """Counts each call that would be sent, and ends its case there."""
+
+    prices: list[Price] = field(default_factory=list)
+    total: Estimate = field(default_factory=Estimate)
+
+    async def call(self, connection: Connection, callee: Callee, request: bytes, exchange: Exchange) -> None:
+        exchange.error, exchange.usage.abandoned = "This is a dry run.", True
+        total, tokens = self.total, len(request) // _BYTES_PER_TOKEN
+        total.requests += 1
+        total.input_tokens += tokens
+        price = price_to_reserve(callee.model.wire_name, self.prices) if isinstance(callee, Wire) else None
+        worst = callee.worst_case(request) if isinstance(callee, Wire) else None
+        total.input_cost = _add(total.input_cost, price.input_per_million * tokens / 1e6 if price else None)
+        total.worst_case_cost = _add(total.worst_case_cost, price.ceiling(worst) if price and worst else None)
+
+
+def _add(total: float | None, cost: float | None) -> float | None:
+    return None if total is None or cost is None else round(total + cost, 12)
+
+
+@taking(Settings)
+def estimate(settings: Settings) -> Estimate:
+    """What `evaluate` would send and spend, given the same arguments."""
+    with Plan(settings) as plan, ExitStack() as resources:
+        source = _Counting(plan.connect(needs_keys=False), prices=plan.prices)
+        folders = plan.reused_folders()
+        if settings.resume and settings.out and Path(settings.out).exists():
+            folders.append(Folder(settings.out))
+        source.reuse = resources.enter_context(closing(Reuse(folders, plan.mode)))
+
+        async def count(job: tuple[Selected, int]) -> None:
+            (case, _, input_hash), repeat = job
+            take = Take(plan.wire, Tape((case.id, repeat), plan.redactor), source)
+            with suppress(Stopped):
+                await plan.trial.judge(case, input_hash, take)
+            source.total.reused_requests += sum(exchange.usage.origin is not None for exchange in take.used)
+
+        async def count_all() -> None:
+            await work_through(plan.jobs(), count, 1, Halt())
+            await source.connections.close()
+
+        run_blocking(count_all())
+        source.total.cases = len(plan.selection)
+    return source.total

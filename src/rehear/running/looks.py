@@ -1,0 +1,92 @@
+"""The project's memory of each live look at held-out cases. It holds no case text, so it can be committed."""
+
+import codecs
+from collections.abc import Iterable
+from pathlib import Path
+
+import msgspec
+
+from rehear.archive.records import RunInfo
+from rehear.errors import RehearError
+from rehear.jsonio import Record, digest, dumps, loads
+
+DEFAULT_NAME = "rehear-looks.jsonl"
+_DIGITS = 12
+
+
+class Look(Record, omit_defaults=True, kw_only=True):
+    format: str
+    looked_at: str
+    run_id: str
+    recipe: str
+    model: str
+    min_confidence: float | None
+    conditions: str
+    """A digest of the recipe's fingerprint, the model's settings and the threshold."""
+    cases: int
+    input_set: str
+    inputs: str = ""
+    """The first 12 hex digits of each input's digest, joined. Left out when an earlier line has this `input_set`."""
+
+
+class Looks:
+    """What the ledger says about one run's cases."""
+
+    def __init__(self, ledger: Path, info: RunInfo, input_hashes: Iterable[str]) -> None:
+        self._ledger = ledger
+        inputs = {input_hash[:_DIGITS] for input_hash in input_hashes}
+        looks = _read(ledger)
+        input_sets = {look.input_set: look.inputs for look in looks if look.inputs}
+        joined = "".join(sorted(inputs))
+        input_set = digest(joined)[:16]
+        own = Look(
+            format="rehear-looks/1",
+            looked_at=info.created_at,
+            run_id=info.run_id,
+            recipe=info.recipe,
+            model=info.requested_model,
+            min_confidence=info.min_confidence,
+            conditions=digest([info.recipe_fingerprint, info.model_settings.identity(), info.min_confidence])[:16],
+            cases=info.cases,
+            input_set=input_set,
+            inputs="" if input_set in input_sets else joined,
+        )
+        self._unrecorded = None if any(look.run_id == own.run_id for look in looks) else own
+        self.number = 1
+        self._seen: set[str] = set()
+        for look in (look for look in looks if look.run_id != own.run_id):
+            earlier = input_sets.get(look.input_set, "")
+            if shared := inputs.intersection(earlier[at : at + _DIGITS] for at in range(0, len(earlier), _DIGITS)):
+                self.number += 1
+                if look.conditions != own.conditions:
+                    self._seen |= shared
+
+    def was_seen(self, input_hash: str) -> bool:
+        """Whether the input was evaluated before under another policy, recipe or model."""
+        return input_hash[:_DIGITS] in self._seen
+
+    def record(self) -> None:
+        """Note the look, once. It is called before the first outcome is stored: a run that saw nothing is no look."""
+        if self._unrecorded:
+            self._ledger.parent.mkdir(parents=True, exist_ok=True)
+            with self._ledger.open("a+b") as file:
+                file.seek(max(0, file.tell() - 1))
+                opening = b"" if file.read(1) in (b"", b"\n") else b"\n"  # An editor may have dropped the last one.
+                file.write(opening + dumps(self._unrecorded) + b"\n")
+            self._unrecorded = None
+
+
+def _read(ledger: Path) -> list[Look]:
+    try:
+        lines = ledger.read_bytes().removeprefix(codecs.BOM_UTF8).split(b"\n") if ledger.exists() else []
+    except OSError as error:
+        raise RehearError(f"Cannot read the ledger of held-out looks, {ledger}: {error.strerror}.") from None
+    looks = []
+    for number, line in enumerate(lines, 1):
+        try:
+            looks += [loads(line, Look)] if line.strip() else []
+        except msgspec.DecodeError as error:
+            raise RehearError(
+                f"{ledger}:{number} is not a look ({error}). After a merge, keep both sides' lines."
+            ) from None
+    return looks

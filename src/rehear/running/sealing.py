@@ -1,0 +1,36 @@
+"""The end of any run: build its report from its rows, freeze its policy and seal its folder."""
+
+import tempfile
+from pathlib import Path
+
+from rehear.archive.records import RunInfo
+from rehear.archive.writer import Writer
+from rehear.policy import SelectedOn
+from rehear.reports.build import build_report
+
+
+def temporary_folder() -> tuple[Path, tempfile.TemporaryDirectory[str]]:
+    """A place for an archive that nobody asked to keep, and the object whose lifetime it shares."""
+    holder = tempfile.TemporaryDirectory(prefix="rehear-", ignore_cleanup_errors=True)
+    return Path(holder.name) / "run", holder
+
+
+def seal(writer: Writer, info: RunInfo) -> None:
+    report = build_report(info, writer.rows())
+    info.evaluated_at = report.evidence.evaluated_at
+    policy = info.policy
+    if info.split == "development":
+        policy = policy.frozen_on(
+            SelectedOn(
+                run_id=info.run_id,
+                source_mode=info.source_mode,
+                dataset_fingerprint=info.dataset_fingerprint,
+                input_fingerprint=info.input_fingerprint,
+                recipe=info.recipe,
+                recipe_fingerprint=info.recipe_fingerprint,
+                model=info.requested_model,
+                model_settings=info.model_settings,
+                returned_models=report.models,
+            )
+        )
+    writer.seal(info, report, policy)

@@ -1,0 +1,135 @@
+"""One case: run the recipe, score it, and find its outcome at every other threshold."""
+
+import asyncio
+import traceback
+from bisect import bisect_right
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from rehear.archive.records import Row
+from rehear.cases.case import THRESHOLD_KEY, Case, recipe_input
+from rehear.errors import ModelError, describe
+from rehear.jsonio import dumps, loads
+from rehear.models.connection import MAX_ERROR_LENGTH
+from rehear.models.wire import Wire
+from rehear.recipes.context import Context, Threshold
+from rehear.recipes.recipe import Recipe
+from rehear.running.tape import Take, Tape
+from rehear.scoring.scorer import Mark
+from rehear.stats.grid import THRESHOLDS, Outcome
+
+
+class Performance(msgspec.Struct, gc=False):
+    """What one take of a recipe returned or raised."""
+
+    returned: Any = None
+    result: Any = None
+    """`returned` as plain JSON values."""
+    error: BaseException | None = None
+    duration_ms: float = 0.0
+
+
+async def perform(recipe: Recipe[Any, Any], given: bytes, take: Take, threshold: Threshold) -> Performance:
+    performance = Performance()
+    try:
+        performance.returned = await recipe.function(loads(given, recipe.input_type), Context(take, threshold))
+        performance.result = loads(dumps(performance.returned))
+    except (Exception, SystemExit) as error:
+        performance.error = error
+    except asyncio.CancelledError as error:
+        if (task := asyncio.current_task()) and task.cancelling():
+            raise
+        performance.error = error  # The recipe awaited something that it had cancelled itself.
+    performance.duration_ms = await take.close()
+    return performance
+
+
+def threshold_for(recipe: Recipe[Any, Any], given: dict[str, Any], policy_threshold: float | None) -> Threshold:
+    if recipe.min_confidence is None:
+        return Threshold(None)
+    return Threshold(given.get(THRESHOLD_KEY, recipe.min_confidence) if policy_threshold is None else policy_threshold)
+
+
+class Trial:
+    """Judges cases under one policy."""
+
+    def __init__(self, recipe: Recipe[Any, Any], wire: Wire, min_confidence: float | None, *, sweep: bool) -> None:
+        self.wire = wire
+        self._recipe = recipe
+        self._min_confidence = min_confidence
+        self._sweep = sweep and recipe.min_confidence is not None
+
+    async def judge(self, case: Case, input_hash: str, take: Take) -> Row:
+        given = recipe_input(case.input)
+        threshold = threshold_for(self._recipe, case.input, self._min_confidence)
+        performance = await perform(self._recipe, given, take, threshold)
+        if take.interruption:
+            raise take.interruption
+        row = Row(
+            id=case.id,
+            repeat=take.tape.case[1],
+            family=case.family,
+            input_hash=input_hash,
+            expected=case.expected,
+            contested=case.contested,
+            adversarial=case.adversarial,
+            metadata=case.metadata,
+            correct=False,
+            ready=False,
+            duration_ms=round(performance.duration_ms, 2),
+            calls=[exchange.usage for exchange in take.tape.exchanges],
+        )
+        if performance.error:
+            row.error, row.code = _failure(performance.error, self._recipe)
+            row.error = take.tape.redactor.text(row.error)[:MAX_ERROR_LENGTH]
+            outcome = Outcome.FAILED
+        else:
+            mark = self._recipe.scorer.mark(performance.result, case.expected)
+            row.correct, row.ready, row.actual, row.wrong = not mark.wrong, mark.ready, mark.actual, mark.wrong
+            row.result, row.confidence = performance.result, mark.confidence
+            outcome = _outcome(mark)
+        if self._sweep:
+            row.outcomes = await self._outcomes(given, case.expected, take.tape, threshold, outcome)
+        return row
+
+    async def _outcomes(
+        self, given: bytes, expected: dict[str, Any], tape: Tape, first: Threshold, first_outcome: Outcome
+    ) -> tuple[tuple[float, int], ...]:
+        """Re-run the real recipe once for each stretch of thresholds over which `ctx.confident` answers alike."""
+        changes: list[tuple[float, int]] = []
+        index = 0
+        while index < len(THRESHOLDS):
+            value = THRESHOLDS[index]
+            if first.highest_failed < value <= first.lowest_passed:
+                threshold, outcome = first, first_outcome
+            else:
+                threshold, take = Threshold(value), Take(self.wire, tape)
+                performance = await perform(self._recipe, given, take, threshold)
+                if take.interruption:
+                    outcome = Outcome.UNKNOWN
+                elif performance.error:
+                    outcome = Outcome.FAILED
+                else:
+                    outcome = _outcome(self._recipe.scorer.mark(performance.result, expected))
+            if not changes or changes[-1][1] != outcome:
+                changes.append((value, outcome))
+            index = bisect_right(THRESHOLDS, threshold.lowest_passed)
+        return tuple(changes)
+
+
+def _outcome(mark: Mark) -> Outcome:
+    if mark.ready:
+        return Outcome.READY_WRONG if mark.wrong else Outcome.READY_CORRECT
+    return Outcome.REVIEW_WRONG if mark.wrong else Outcome.REVIEW_CORRECT
+
+
+def _failure(error: BaseException, recipe: Recipe[Any, Any]) -> tuple[str, str]:
+    while isinstance(error, BaseExceptionGroup):
+        error = error.exceptions[0]
+    if isinstance(error, ModelError):
+        return str(error), error.code
+    file = recipe.function.__code__.co_filename
+    lines = [line for frame, line in traceback.walk_tb(error.__traceback__) if frame.f_code.co_filename == file]
+    return describe(error) + (f" ({Path(file).name}, line {lines[-1]})" if lines else ""), "recipe-error"

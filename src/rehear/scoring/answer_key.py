@@ -1,0 +1,133 @@
+"""Scoring against an answer key: result paths mapped to the values that they should hold."""
+
+import re
+from collections.abc import Iterator
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+from rehear.errors import did_you_mean
+from rehear.jsonio import preview, same
+from rehear.scoring.scorer import Mark
+from rehear.scoring.shape import RESERVED, Schema, Shape
+
+_INDEX = re.compile(r"0|[1-9][0-9]{0,8}")
+_ABSENT = object()
+
+
+class _Path(NamedTuple):
+    steps: tuple[tuple[str, int | None], ...]
+    """Each segment, with the list position that it spells, if any."""
+    shape: Shape
+    problem: str | None
+
+
+class AnswerKey:
+    def __init__(self, schema: Schema) -> None:
+        self._schema = schema
+        self.shape = Shape([schema], {})
+        if not self.shape.declared and self.shape.can_be("object"):
+            # An untyped result declares nothing, yet its own "status": "review" must not pass for ready.
+            reserved: Schema = {name: {} for name in sorted(RESERVED)}
+            self.shape = Shape([{"type": "object", "properties": reserved, "additionalProperties": True}], {})
+        self._path = lru_cache(maxsize=10_000)(self._read_path)
+
+    def spec(self) -> dict[str, Any]:
+        return {"kind": "answer-key", "schema": self._schema}
+
+    def problems(self, expected: dict[str, Any]) -> list[str]:
+        if not expected:
+            return ["expected is empty; it must give at least one result path and its value"]
+        problems = []
+        for name, value in expected.items():
+            _, shape, problem = self._path(name)
+            if problem is None and not shape.holds(value):
+                labels = [literal for literal in shape.literals() if isinstance(literal, str)]
+                hint = did_you_mean(value, labels) if isinstance(value, str) else ""
+                problem = f"cannot be {preview(value)}{hint}; the result has {shape.describe()} there"
+            if problem:
+                problems.append(f"expected path {name!r} {problem}")
+        if not problems and all(_is_nothing(self._path(name).shape.strip(value)) for name, value in expected.items()):
+            problems.append("expected holds nothing once metadata is removed")
+        return problems
+
+    def mark(self, result: Any, expected: dict[str, Any]) -> Mark:
+        actual, wrong = {}, []
+        for name, wanted in expected.items():
+            steps, shape, _ = self._path(name)
+            value = result
+            for key, index in steps:
+                value = _step(value, key, index)
+            if value is _ABSENT:
+                wrong.append(name)
+                continue
+            actual[name] = value = shape.strip(value)
+            if not same(value, shape.strip(wanted)):
+                wrong.append(name)
+        return Mark(self._is_ready(result), actual, wrong, self._confidence(result, expected))
+
+    def _is_ready(self, result: Any) -> bool:
+        if not isinstance(result, dict):
+            return False
+        if "status" in result and "status" in self.shape.metadata:
+            return bool(result["status"] == "ready")
+        return "review" not in _metadata_values("status", result, self.shape)
+
+    def _confidence(self, result: Any, expected: dict[str, Any]) -> float | None:
+        """The result's own; else the lowest of those closest to the expected paths; else the lowest anywhere."""
+        if (own := _own_confidence(result)) is not None:
+            return own
+        closest = []
+        for name in expected:
+            value, nearest = result, None
+            for key, index in self._path(name).steps:
+                value = _step(value, key, index)
+                nearest = nearest if (here := _own_confidence(value)) is None else here
+            closest += [] if nearest is None else [nearest]
+        anywhere = (float(value) for value in _metadata_values("confidence", result, self.shape) if _is_number(value))
+        return min(closest or anywhere, default=None)
+
+    def _read_path(self, name: str) -> _Path:
+        steps = tuple((key, int(key) if _INDEX.fullmatch(key) else None) for key in name.split("."))
+        shape = self.shape
+        for key, index in steps:
+            if key in shape.metadata:
+                return _Path(steps, shape, f"is metadata ({key}); label the decision instead")
+            child = (shape.item(index) if index is not None else None) or shape.field(key)
+            if child is None:
+                known = [field for field in shape.declared if field not in shape.metadata]
+                return _Path(steps, shape, f"is not in the recipe's result{did_you_mean(key, known)}")
+            parent, shape = shape, child
+        for ungated in (f"suggested{key[:1].upper()}{key[1:]}", f"suggested_{key}"):
+            if ungated in parent.declared:
+                return _Path(steps, shape, f"depends on the threshold; label {ungated!r} instead")
+        return _Path(steps, shape, None)
+
+
+def _step(value: Any, key: str, index: int | None) -> Any:
+    if isinstance(value, dict):
+        return value.get(key, _ABSENT)
+    if isinstance(value, list) and index is not None and index < len(value):
+        return value[index]
+    return _ABSENT
+
+
+def _metadata_values(name: str, value: Any, shape: Shape) -> Iterator[Any]:
+    if isinstance(value, dict) and name in value and name in shape.metadata:
+        yield value[name]
+    for _, part, child in shape.children(value):
+        if child is not None and (child.declared or not child.is_payload):
+            yield from _metadata_values(name, part, child)
+
+
+def _own_confidence(value: Any) -> float | None:
+    confidence = value.get("confidence") if isinstance(value, dict) else None
+    return confidence if _is_number(confidence) else None
+
+
+def _is_number(value: Any) -> bool:
+    return type(value) in (int, float)
+
+
+def _is_nothing(value: Any) -> bool:
+    """An empty object says nothing, but an empty list is a real answer."""
+    return isinstance(value, dict) and all(map(_is_nothing, value.values()))
