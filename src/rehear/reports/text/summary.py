@@ -1,6 +1,7 @@
 """What someone needs after a run: the outcome, the threshold, the cost and any caution."""
 
 from rehear.errors import plural
+from rehear.reports.numbers import rate
 from rehear.reports.report import Report, ThresholdRow
 from rehear.reports.text.layout import paragraph, table
 from rehear.reports.wording import (
@@ -55,7 +56,7 @@ def headline(report: Report) -> str:
     majority = f"; always the commonest answer: {percent(report.majority_baseline.accuracy)}"
     rows = [
         line("Correct", report.correct, report.cases, report.accuracy, interval(report.accuracy_interval95) + majority),
-        line("Ready", report.ready, report.cases, report.ready / report.cases, "go through without review"),
+        line("Ready", report.ready, report.cases, rate(report.ready, report.cases), "go through without review"),
         line(
             "  and right",
             report.ready_correct,
@@ -64,7 +65,7 @@ def headline(report: Report) -> str:
             interval(report.ready_accuracy_interval95),
         ),
         line("Review", report.review, report.completed, report.review_rate),
-        line("Failed", report.failed, report.cases, report.failed / report.cases),
+        line("Failed", report.failed, report.cases, rate(report.failed, report.cases)),
     ]
     return table("<><>><", rows)
 

@@ -1,0 +1,81 @@
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+from support.server import KEY, Server
+
+settings.register_profile(
+    "quick",
+    derandomize=True,
+    database=None,
+    deadline=None,
+    max_examples=40,
+    suppress_health_check=[HealthCheck.function_scoped_fixture, HealthCheck.too_slow],
+)
+settings.load_profile("quick")
+
+REPOSITORY = Path(__file__).parent.parent
+REHEAR = str(Path(sys.executable).with_name("rehear"))
+
+
+@pytest.fixture(autouse=True)
+def project(tmp_path, monkeypatch):
+    """Each test works in an empty project of its own, with no key that could reach a real provider."""
+    (tmp_path / ".git").mkdir()
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    for name in list(os.environ):
+        if name.endswith(("_API_KEY", "_BASE_URL")) or name.lower().endswith("_proxy"):
+            monkeypatch.delenv(name)
+    monkeypatch.setenv("PYTHONWARNDEFAULTENCODING", "1")
+    monkeypatch.setenv("PYTHONWARNINGS", "error::EncodingWarning:rehear")
+    return tmp_path
+
+
+@pytest.fixture(scope="session")
+def shared():
+    """Reference data that is not part of the repository."""
+    folder = REPOSITORY.parent / "shared"
+    if not folder.is_dir():
+        if os.environ.get("REHEAR_FULL_SUITE"):
+            pytest.fail(f"{folder} is missing")
+        pytest.skip("the reference data is not here")
+    return folder
+
+
+@pytest.fixture
+def server(monkeypatch):
+    """A stand-in for every provider, to which the vendors' variables point."""
+    with Server() as running:
+        for vendor, suffix in (("TYPESAFE", ""), ("OPENAI", "/v1"), ("ANTHROPIC", "")):
+            monkeypatch.setenv(f"{vendor}_BASE_URL", running.url + suffix)
+            monkeypatch.setenv(f"{vendor}_API_KEY", KEY)
+        yield running
+
+
+class Cli:
+    """The installed command, run as a real process."""
+
+    def __call__(self, *arguments, status=0, **options):
+        done = subprocess.run(
+            [REHEAR, *map(str, arguments)], capture_output=True, encoding="utf-8", timeout=300, **options
+        )
+        assert "Traceback" not in done.stderr, done.stderr
+        assert done.returncode == status, done.stdout + done.stderr
+        return done
+
+    def json(self, *arguments, **options):
+        return json.loads(self(*arguments, "--json", **options).stdout)
+
+    def start(self, *arguments, **options):
+        command = [REHEAR, *map(str, arguments)]
+        return subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, encoding="utf-8", **options)
+
+
+@pytest.fixture
+def rehear_cli():
+    return Cli()
