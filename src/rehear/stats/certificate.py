@@ -80,7 +80,7 @@ def certify_outcomes(outcomes: ThresholdOutcomes, *, target: float = 0.95) -> Ce
     # Where no representative is ready yet, one in a family's worth of the ready cases will be.
     expected_representatives = np.maximum(ready_representatives, ready * outcomes.families / max(outcomes.cases, 1))
     evidence = np.minimum(effective, expected_representatives)
-    more = more_cases_needed(accuracy[known], evidence[known], outcomes.cases, outcomes.families, target)
+    more = more_cases_needed(accuracy[known], evidence[known], outcomes.cases, target)
     reason: Literal["too-few-cases", "not-accurate-enough"] = "not-accurate-enough" if more is None else "too-few-cases"
     return Certificate(None, target, 0, 0, outcomes.families, observed_min_confidence, reason, more)
 

@@ -11,13 +11,13 @@ from rehear.stats.boundary import RISK, binomial_p_value
 _DOUBT = 2.0
 """Each threshold is judged as if it had this many more cases of the model's overall accuracy."""
 _LUCK = 0.05
-"""A model clearly below the target overall must beat its own accuracy at a threshold by more than this much luck."""
+"""If a model is clearly under the target overall, a threshold must be better than the whole at this test level."""
 _TYPICAL_LEVEL = 0.01
 """About the level at which the boundary tests a sample of some hundreds or thousands of cases."""
 _POWER = 0.7
 
 
-def more_cases_needed(accuracy: Floats, evidence: Floats, cases: int, families: int, target: float) -> int | None:
+def more_cases_needed(accuracy: Floats, evidence: Floats, cases: int, target: float) -> int | None:
     """A sample size by the arcsine approximation to the binomial test, or None if no threshold looks good enough.
 
     `accuracy` is the ready accuracy at each threshold, and `evidence` the number of independent cases behind it.
