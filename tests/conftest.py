@@ -36,15 +36,24 @@ def project(tmp_path, monkeypatch):
     return tmp_path
 
 
+def required(found, what):
+    """Skip a test whose tool or data is absent, except in CI, where nothing may be skipped."""
+    if not found:
+        (pytest.fail if os.environ.get("REHEAR_FULL_SUITE") else pytest.skip)(f"needs {what}")
+    return found
+
+
 @pytest.fixture(scope="session")
 def shared():
     """Reference data that is not part of the repository."""
     folder = REPOSITORY.parent / "shared"
-    if not folder.is_dir():
-        if os.environ.get("REHEAR_FULL_SUITE"):
-            pytest.fail(f"{folder} is missing")
-        pytest.skip("the reference data is not here")
-    return folder
+    return required(folder.is_dir() and folder, f"the reference data in {folder}")
+
+
+@pytest.fixture(scope="session")
+def llama_server():
+    """The URL of a real llama-server on loopback. `.ci/run` starts one."""
+    return required(os.environ.get("REHEAR_TEST_LLAMA_URL"), "a llama-server at REHEAR_TEST_LLAMA_URL")
 
 
 @pytest.fixture

@@ -1,5 +1,6 @@
 """Where credentials come from, and how they are kept out of files and messages."""
 
+import base64
 import hashlib
 import os
 import re
@@ -68,6 +69,7 @@ class Redactor:
         if userinfo := parts.password or parts.username:
             self.add_key(userinfo)
             self.add_key(unquote(userinfo))
+            self.add_key(base64.b64encode(unquote(f"{parts.username}:{parts.password or ''}").encode()).decode())
         for name, value in parse_qsl(parts.query):
             if re.search(f"{_SECRET_WORDS}|SIG|AUTH|CODE", name, re.IGNORECASE):
                 self.add_key(value)
@@ -76,7 +78,7 @@ class Redactor:
     def _add(self, secret: str, *, from_data: bool) -> None:
         # Longest first, so that a secret which contains another is removed whole.
         if len(secret) >= 6:
-            self._in_text = sorted({*self._in_text, secret}, key=len, reverse=True)
+            self._in_text = sorted({*self._in_text, secret, secret.replace("/", "\\/")}, key=len, reverse=True)
         if from_data and not secret.isdigit():  # Digits alone could be part of a JSON number.
             self._in_data = sorted({*self._in_data, dumps(secret)[1:-1]}, key=len, reverse=True)
 

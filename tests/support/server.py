@@ -68,7 +68,7 @@ def token(text, probability=1.0, others=None):
 
 def answer_anything(request):
     body = request.body
-    if request.path.endswith("/systemone"):
+    if "/systemone" in request.path:
         return system_one(body)
     schema = (
         body.get("response_format", {}).get("json_schema") or body.get("output_config", {}).get("format") or {}
@@ -76,7 +76,11 @@ def answer_anything(request):
     if schema is None or "answer" not in schema.get("properties", {}):
         text, tokens = "Hello.", None
     else:
-        state = body["messages"][-1]["content"].rpartition("State: ")[2]
+        state = (
+            next(item for item in body["messages"] if item["role"] == "user")["content"]
+            .rpartition("State: ")[2]
+            .partition("\n")[0]
+        )
         label, confidence = scripted(state, schema["properties"]["answer"]["enum"])
         text = json.dumps(
             {"answer": label} | ({"confidence": confidence} if "confidence" in schema["properties"] else {})

@@ -52,6 +52,9 @@ class Log:
         self._file: IO[bytes] | None = None
         self._fault: OSError | None = None
 
+    def exists(self) -> bool:
+        return self.sealed.exists() or self.plain.exists()
+
     def append(self, line: bytes) -> None:
         """Hand the line to the operating system at once, so that it outlives a kill."""
         if self._fault:  # A line written after a torn one would be joined to it.
@@ -67,8 +70,6 @@ class Log:
 
     def lines(self) -> Iterator[bytes]:
         """Every whole line. A crash may have left a torn one at the end."""
-        if not (self.sealed.exists() or self.plain.exists()):
-            return
         with zstd.open(self.sealed) if self.sealed.exists() else self.plain.open("rb") as file:
             while (line := file.readline(MAX_LINE_BYTES)).endswith(b"\n"):
                 yield line

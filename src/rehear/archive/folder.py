@@ -20,8 +20,10 @@ MANIFEST = "manifest.json"
 class Folder:
     """A run's files, whether or not the run is complete."""
 
-    def __init__(self, path: str | os.PathLike[str]) -> None:
+    def __init__(self, path: str | os.PathLike[str], holder: object = None) -> None:
         self.path = Path(path)
+        self.holder = holder
+        """For a temporary folder, the object that deletes it once nothing reads from it any more."""
         self.checkpoint_log = Log(self.path / "cases" / "checkpoints.jsonl")
         self.journal = Log(self.path / "cases" / "unfinished.jsonl")
         self.row_log = Log(self.path / "rows.jsonl")

@@ -82,6 +82,7 @@ class Recording(Record):
     """The conditions under which the exchanges were recorded, kept through any chain of replays."""
 
     run_id: str
+    created_at: str
     recipe_fingerprint: str
     min_confidence: float | None
 

@@ -152,7 +152,7 @@ class Writer(Folder):
 
 def _sound(log: Log, kind: type[T]) -> Iterator[tuple[T, int]]:
     """Each record and its size, up to the first line that a crash has spoilt."""
-    for line in log.lines():
+    for line in log.lines() if log.exists() else ():
         try:
             yield loads(line, kind), len(line)
         except msgspec.DecodeError:

@@ -25,7 +25,13 @@ class AnthropicMessages(ChatWire):
     path = "/v1/messages"
 
     def headers(self, key: str | None) -> dict[str, str]:
-        return {"anthropic-version": "2023-06-01"} | ({"x-api-key": key} if key else {})
+        # Anthropic's SDK now sends the key as a bearer token; compatible servers may know only the older header.
+        return {"anthropic-version": "2026-10-21", **super().headers(key), **({"x-api-key": key} if key else {})}
+
+    @property
+    def begins_answers(self) -> bool:
+        # The models and servers that lack structured outputs are the ones that accept a prefilled reply.
+        return self.model.options.get("output_config", {}) is None
 
     def request(
         self, messages: Sequence[Message], schema: Mapping[str, Any] | None, token_limit: int, *, logprobs: bool = False
@@ -39,7 +45,8 @@ class AnthropicMessages(ChatWire):
             request["system"] = "\n\n".join(system)
         request = self.with_options(request)
         # `output_config` also holds the user's own settings, such as effort.
-        if schema is not None and (settings := self.model.options.get("output_config", {})) is not None:
+        if schema is not None and not self.begins_answers:
+            settings = self.model.options.get("output_config", {})
             request["output_config"] = {"format": {"type": "json_schema", "schema": schema}} | settings
         return request
 

@@ -7,6 +7,9 @@ import tempfile
 from collections.abc import Sequence
 from typing import IO, NamedTuple
 
+import msgspec
+
+from rehear.jsonio import loads
 from rehear.models.faults import Fault, Remedy
 from rehear.models.transport import Delivery, Transport
 
@@ -65,14 +68,15 @@ class CommandTransport(Transport):
         except asyncio.CancelledError:
             await worker.stop()
             raise
-        if line.lstrip()[:1] in (b"{", b"[", b'"'):
+        with contextlib.suppress(msgspec.DecodeError):
+            loads(line)
             self._idle.append(worker)
             return Delivery(line)
         # After a stray line, the program's next one would answer this request instead of the next.
         last_words = await worker.stop()
         if line:
             text = line.decode("utf-8", "replace").strip()
-            raise Fault(f"The command wrote a line that is not a JSON object: {text}", Remedy.FAIL, code="malformed")
+            raise Fault(f"The command wrote a line that is not JSON: {text}", Remedy.FAIL, code="malformed")
         if not fresh:  # A program may end after each answer.
             return await self.send(request)
         raise Fault(f"The command ended without an answer. {last_words}".strip(), Remedy.FAIL, code="call-failed")

@@ -9,7 +9,7 @@ from typing import Any
 
 import msgspec
 
-from rehear.jsonio import loads
+from rehear.jsonio import dumps, loads
 
 MAX_WAIT_SECONDS = 60
 """A server that asks for a longer wait stops the run, which can then be resumed."""
@@ -63,12 +63,16 @@ class Fault(Exception):
 
 def status_fault(status: int, headers: Mapping[str, str], body: bytes) -> Fault:
     """Classify an HTTP error as the vendors' SDKs do, and tell apart the faults that no retry can cure."""
-    text = body.decode("utf-8", "replace")
+    try:
+        parsed = loads(body)
+        text = dumps(parsed).decode()  # Written anew, so that each secret in it has one spelling.
+    except msgspec.DecodeError:
+        parsed, text = None, body.decode("utf-8", "replace").strip()
     wait = _retry_after(headers)
     remedy, advice = _remedy(status, text, wait)
     if headers.get("x-should-retry") == "false" and remedy is not Remedy.STOP:
         remedy = Remedy.FAIL
-    message = f"HTTP {status}{advice}: {_server_message(text) or '(no body)'}"
+    message = f"HTTP {status}{advice}: {_message_in(parsed) or text or '(no body)'}"
     return Fault(message, remedy, billable=status >= 500 or status == 408, wait=wait, body=text)
 
 
@@ -120,13 +124,6 @@ def _retry_after(headers: Mapping[str, str]) -> float | None:
         if math.isfinite(seconds) and seconds >= 0:
             return seconds
     return None
-
-
-def _server_message(text: str) -> str:
-    try:
-        return _message_in(loads(text.encode())) or text.strip()
-    except msgspec.DecodeError:
-        return text.strip()
 
 
 def _message_in(body: Any) -> str | None:

@@ -3,7 +3,7 @@
 from datetime import timedelta
 
 from pyreqwest.client import ClientBuilder
-from pyreqwest.exceptions import BuilderError, ConnectError, ConnectTimeoutError, RequestError, RequestTimeoutError
+from pyreqwest.exceptions import BuilderError, RequestError, RequestTimeoutError
 from pyreqwest.http import Url
 
 from rehear.credentials import public_url
@@ -34,13 +34,8 @@ class HttpTransport(Transport):
         try:
             response = await self._client.post(self._url).body_bytes(request).build().send()
             body = bytes(await response.bytes())
-        except (ConnectError, ConnectTimeoutError) as error:
-            message = f"Cannot connect to {self.endpoint}: {_cause(error)}"
-            raise Fault(message, Remedy.RETRY, code="connection", billable=False) from None
-        except RequestTimeoutError:
-            raise Fault(f"No response within {self._timeout:g} s.", Remedy.RETRY, code="timeout") from None
         except RequestError as error:
-            raise Fault(f"The connection failed: {_cause(error)}", Remedy.RETRY, code="connection") from None
+            raise self._fault(error) from None
         if response.status >= 300:
             raise status_fault(response.status, response.headers, body)
         return Delivery(body)
@@ -48,8 +43,13 @@ class HttpTransport(Transport):
     async def close(self) -> None:
         await self._client.close()
 
-
-def _cause(error: RequestError) -> str:
-    """The innermost cause, which is the most telling and, unlike the outer ones, does not quote the URL."""
-    causes = error.details["causes"]
-    return causes[-1]["message"] if causes else error.message
+    def _fault(self, error: RequestError) -> Fault:
+        # pyreqwest calls any fault before the response a ConnectError, even once the request is sent and may be
+        # billed; only hyper's own cause tells them apart. The innermost cause, unlike the outer, quotes no URL.
+        causes = [error.message, *(cause["message"] for cause in error.details["causes"] or ())]
+        if "client error (Connect)" in causes:
+            message = f"Cannot connect to {self.endpoint}: {causes[-1]}."
+            return Fault(message, Remedy.RETRY, code="connection", billable=False)
+        if isinstance(error, RequestTimeoutError):
+            return Fault(f"No response within {self._timeout:g} s.", Remedy.RETRY, code="timeout")
+        return Fault(f"The connection failed: {causes[-1]}.", Remedy.RETRY, code="connection")

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterator
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 from rehear.archive.folder import Folder
@@ -15,21 +16,16 @@ class Run:
     """A sealed archive. It can stand wherever the path of one can."""
 
     def __init__(self, path: str | os.PathLike[str], *, recipe: Any = None, holder: Any = None) -> None:
-        self.folder = Folder(os.path.abspath(path))  # noqa: PTH100 - links are left as the user gave them
+        self.folder = Folder(Path(path).absolute(), holder)
         self.path = self.folder.path
         self.recipe = recipe
         """The recipe itself, if this process made the run."""
-        self._holder = holder  # A temporary folder lasts as long as its run does.
 
     def __fspath__(self) -> str:
         return os.fspath(self.path)
 
     def __repr__(self) -> str:
         return f"<rehear run of {self.info.recipe}: {self.report.correct}/{self.report.cases} correct, in {self.path}>"
-
-    @property
-    def is_temporary(self) -> bool:
-        return self._holder is not None
 
     @property
     def run_id(self) -> str:

@@ -99,6 +99,6 @@ class Plan(Setup):
             default_min_confidence=self.recipe.min_confidence,
             target_accuracy=self.settings.target_accuracy,
             prices=self.prices,
-            recording=Recording(run_id, self.recipe.fingerprint, self.policy.min_confidence),
+            recording=Recording(run_id, started, self.recipe.fingerprint, self.policy.min_confidence),
             scorer=self.recipe.scorer.spec(),
         )

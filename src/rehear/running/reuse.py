@@ -28,7 +28,7 @@ class Reuse:
         info = folder.info()
         if info.source_mode == "fixture" and mode == "live":
             raise RehearError(f"{folder.path} holds fixture responses, which a live run cannot reuse.")
-        origin = Origin(info.recording.run_id, info.evaluated_at)
+        origin = Origin(info.recording.run_id, info.recording.created_at)
         for (case_id, repeat), exchange in _exchanges(folder):
             if exchange.error is not None or exchange.rejected:
                 continue
@@ -51,9 +51,9 @@ class Reuse:
 
 
 def _exchanges(folder: Folder) -> Iterator[tuple[CaseKey, Exchange]]:
-    for checkpoint in folder.checkpoints():
+    for checkpoint in folder.checkpoints() if folder.checkpoint_log.exists() else ():
         yield from (((checkpoint.case.id, checkpoint.repeat), exchange) for exchange in checkpoint.exchanges)
-    for entry in folder.records(folder.journal, Unfinished):
+    for entry in folder.records(folder.journal, Unfinished) if folder.journal.exists() else ():
         yield (entry.id, entry.repeat), entry.exchange
 
 

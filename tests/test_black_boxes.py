@@ -1,0 +1,179 @@
+import asyncio
+import functools
+import sys
+import threading
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pytest
+from support.cases import write, write_cases
+from support.runs import only_row
+from support.server import Reply, Server
+
+import rehear
+
+
+def cases(count=1, **fields):
+    return [
+        {"id": f"case-{n}", "input": {"text": f"refund {n}"}, "expected": {"label": "billing"}, "rationale": "r"}
+        | fields
+        for n in range(count)
+    ]
+
+
+@dataclass
+class Ticket:
+    text: str
+
+
+def by_field(text):
+    return "billing", 0.9 * text.startswith("refund")
+
+
+def by_position(message: str):
+    return {"label": "billing", "confidence": 0.9 * message.startswith("refund")}
+
+
+def whole_input(given):
+    return np.str_("billing"), np.float32(0.9) * given["text"].startswith("refund")
+
+
+async def typed(ticket: Ticket):
+    await asyncio.sleep(0)
+    return "billing", 0.9 * ticket.text.startswith("refund")
+
+
+def with_setting(text, *, confidence):
+    return "billing", confidence
+
+
+class Classifier:
+    def __call__(self, text):
+        return by_field(text)
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        by_field,
+        by_position,
+        whole_input,
+        typed,
+        functools.partial(with_setting, confidence=0.9),
+        Classifier(),
+        Classifier().__call__,
+    ],
+)
+def test_a_function_is_called_as_it_was_written_and_gated(function):
+    run = rehear.evaluate(function, cases())
+    assert (run.report.correct, run.report.ready, run.report.cost) == (1, 1, None)
+    assert rehear.replay(run, min_confidence=0.95).report.ready == 0
+
+
+@pytest.mark.parametrize(
+    ("output", "ready", "code"),
+    [
+        ("billing", False, None),
+        ({"label": "billing", "confidence": 1, "status": "review"}, False, None),
+        ({"label": "billing", "confidence": 90}, False, "malformed"),
+        ({"label": "billing", "confidence": True}, False, "malformed"),
+        ({"error": "Model not loaded"}, False, "provider-error"),
+        (object(), False, "call-failed"),
+    ],
+)
+def test_nothing_is_ready_without_a_sound_confidence(output, ready, code):
+    row = only_row(rehear.evaluate(lambda text: output, cases()))
+    assert (row.ready, row.code, row.correct) == (ready, code, code is None)
+
+
+def test_a_function_that_hangs_times_out():
+    assert only_row(rehear.evaluate(lambda text: threading.Event().wait(30), cases(), timeout=0.05)).code == "timeout"
+
+
+def test_two_versions_are_compared_and_replay_without_their_code(rehear_cli):
+    write_cases(cases(3) + cases(5, split="held-out")[3:])
+    for version, label in enumerate(("billing", "legal")):
+        write("app.py", f"def classify(text):\n    return {label!r}, 0.9\n")
+        rehear_cli("evaluate", "app.py:classify", "--cases", "cases.jsonl", "--out", f"v{version}")
+    held_out = ("evaluate", "app.py:classify", "--cases", "cases.jsonl", "--split", "held-out", "--out", "final")
+
+    assert "another model" in rehear_cli(*held_out, "--policy", "v0", status=2).stderr
+    rehear_cli(*held_out, "--policy", "v1")
+    Path("app.py").unlink()
+    assert rehear_cli.json("replay", "v0")["report"]["correct"] == 3
+    assert len(rehear_cli.json("compare", "v0", "v1")["changed"]) == 3
+
+
+def test_a_misspelt_field_and_a_missing_confidence_are_pointed_out(rehear_cli):
+    write("app.py", "def classify(text):\n    return {'category': 'billing', 'score': 0.9}\n")
+    printed = rehear_cli("evaluate", "app.py:classify", "--cases", write_cases(cases()), "--out", "run").stdout
+    assert "No result has the expected path 'label'" in printed
+    assert "gave no confidence" in printed
+
+
+def test_an_http_endpoint_gets_the_input_and_is_retried(rehear_cli, monkeypatch):
+    monkeypatch.setenv("APP_ACCESS", "let-me-in-123")
+    replies = [{"label": "billing", "confidence": 0.9}, Reply({}, 503, {"retry-after-ms": 0})]
+    with Server(lambda request: replies.pop()) as endpoint:
+        flags = ("--cases", write_cases(cases()), "--out", "run", "--api-key-env", "APP_ACCESS")
+        report = rehear_cli.json("evaluate", f"{endpoint.url}/classify", *flags)["report"]
+    request = endpoint.requests[-1]
+    assert (request.path, request.body, request.headers["authorization"]) == (
+        "/classify",
+        {"text": "refund 0"},
+        "Bearer let-me-in-123",
+    )
+    assert (report["ready"], report["usage"]["attempts"]) == (1, 2)
+
+
+ANSWER = """print(json.dumps({"label": json.loads(line)["text"], "confidence": 0.9}))"""
+
+
+def run_program(body, count=12, **options):
+    write(
+        "app.py",
+        f"import json, os, sys, time\nos.mkdir(f'started-{{os.getpid()}}')\nfor line in sys.stdin:\n    {body}\n",
+    )
+    own_text = [item | {"expected": {"label": item["input"]["text"]}} for item in cases(count)]
+    return rehear.evaluate(f"cmd:{sys.executable} app.py", own_text, **options)
+
+
+def test_a_command_is_started_once_for_each_call_in_flight(project):
+    assert run_program(ANSWER, 50, concurrency=2).report.correct == 50
+    assert len(list(project.glob("started-*"))) == 2
+
+
+def test_a_command_may_end_after_each_answer():
+    assert run_program(f"{ANSWER}; break").report.correct == 12
+
+
+def test_a_shell_script_serves_too():
+    script = write("app.sh", "#!/bin/sh\nwhile read -r line; do echo '[\"billing\", 0.9]'; done\n")
+    script.chmod(0o700)
+    assert rehear.evaluate("cmd:./app.sh", cases(3)).report.ready == 3
+
+
+@pytest.mark.parametrize(
+    ("fault", "error"),
+    [
+        ("sys.exit('Out of memory')", "ended without an answer. Out of memory"),
+        ("print('Loading...')", "not JSON: Loading..."),
+        ("print('[INFO] Loading')", "not JSON: [INFO] Loading"),
+        ("time.sleep(60)", "must flush its output"),
+    ],
+)
+def test_a_commands_fault_fails_one_case_and_shifts_no_other_answer(fault, error):
+    run = run_program(f"if 'refund 3' in line: {fault}\n    {ANSWER}", concurrency=1, timeout=3)
+    (failure,) = run.report.failures
+    assert failure.id == "case-3"
+    assert error in failure.error
+
+
+@pytest.mark.parametrize(
+    ("recipe", "options", "message"),
+    [("cmd:no-such-program x", {}, "Cannot find the program"), (by_field, {"model": "openai:m"}, "its own model")],
+)
+def test_a_black_box_that_cannot_run_is_refused(recipe, options, message):
+    with pytest.raises(rehear.RehearError, match=message):
+        rehear.evaluate(recipe, cases(), **options)

@@ -1,0 +1,115 @@
+"""The embedded model, for real: on the demo's tickets and on Banking77."""
+
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from support.cases import case
+from support.runs import only_row
+
+import rehear
+from rehear.catalog.demo import demo_cases
+
+REPOSITORY = Path(__file__).parent.parent
+ROUTES = {"billing": "Charges, invoices and refunds", "shipping": "Parcels and deliveries"}
+
+
+def test_the_demo_tells_the_whole_story_and_runs_again(rehear_cli):
+    first, second = rehear_cli("demo").stdout, rehear_cli.json("demo")
+
+    development, final = (rehear.read_run(f"rehear-demo/1/{name}").report for name in ("development", "held-out"))
+    assert development.cases + final.cases >= 400
+    assert development.accuracy > 2 * development.majority_baseline.accuracy
+    assert f"{development.correct}  of  {development.cases}" in first
+    assert (second["folder"], second["heldOut"]["correct"]) == ("rehear-demo/2", final.correct)
+    for line in first.partition("== Try next")[2].splitlines()[1:4]:
+        subprocess.run(f"{sys.executable} -m {line.partition(':')[2]}", shell=True, check=True, capture_output=True)
+
+
+def test_the_demo_cases_are_varied_and_honestly_labelled():
+    cases = list(demo_cases())
+    assert len({item.input["request"] for item in cases}) == len(cases)
+    assert any(item.expected["suggestedRoute"] is None for item in cases)
+    assert {(item.provenance.method, "model-labelled" in item.provenance.source) for item in cases} == {
+        ("author-synthetic", True)
+    }
+
+
+def test_every_kind_of_question_and_any_text():
+    @rehear.recipe
+    async def questions(given: dict, ctx: rehear.Context) -> dict:
+        text = "My parcel is on fire, this is an emergency! \ud800" + " help" * 1000
+        team = await ctx.choose("Which team?", ["parcels", "invoices"], state={"nested": [text[:17], 1, None]})
+        urgency = await ctx.score("How urgent?", ["A calm remark", "An emergency"], state=text)
+        fire = await ctx.yes_no(
+            "Is there a fire?", state=text[:21], yes="Something is burning", no="A question on billing"
+        )
+        bare = await ctx.yes_no("Is there a fire?", state="")
+        return {
+            "suggestedRoute": team.choice,
+            "level": urgency.level,
+            "fire": fire.yes,
+            "bare": 0.5 <= bare.confidence <= 1,
+        }
+
+    assert only_row(rehear.evaluate(questions, [case(1)])).result == {
+        "suggestedRoute": "parcels",
+        "level": 1,
+        "fire": True,
+        "bare": True,
+    }
+
+
+def test_an_answer_does_not_depend_on_its_batch_mates():
+    cases = [item for item in demo_cases() if item.split == "development"][:40]
+    together = {row.id: row.confidence for row in rehear.evaluate("route", cases).rows()}
+    assert rehear.decide("route", cases[0].input).confidence == pytest.approx(together[cases[0].id], abs=1e-4)
+
+
+def test_a_folder_can_stand_in_for_the_download():
+    from huggingface_hub import try_to_load_from_cache
+
+    given = {"request": "I was charged twice", "routes": ROUTES}
+    from_hub = rehear.decide("route", given)
+    Path("copy").mkdir()
+    for name in ("onnx/model.onnx", "tokenizer.json"):
+        Path("copy", Path(name).name).symlink_to(try_to_load_from_cache("Xenova/all-MiniLM-L6-v2", name))
+    from_folder = rehear.decide("route", given, model="local:copy")
+    assert (from_folder.route, from_folder.confidence) == ("billing", from_hub.confidence)
+    assert from_folder.model.startswith("copy@")
+
+
+def test_banking77_from_evaluation_to_a_held_out_result(rehear_cli, shared):
+    with Path("banking.jsonl").open("wb") as file:
+        subprocess.run([sys.executable, shared / "tools/banking_cases.py"], stdout=file, check=True)
+    evaluate = ("evaluate", "route", "--cases", "banking.jsonl", "--max-cases", 2000, "--max-requests", 2000)
+
+    base = rehear_cli.json(*evaluate, "--out", "base")["report"]
+    chosen = rehear_cli.json("replay", "base", "--target-accuracy", 0.9, "--out", "chosen")["report"]
+    comparison = rehear_cli.json("compare", "base", "chosen")
+    final = rehear_cli.json(*evaluate, "--split", "held-out", "--policy", "chosen/policy.json", "--out", "final")[
+        "report"
+    ]
+
+    assert base["accuracy"] >= 0.60
+    assert len(comparison["changed"]) == abs(base["ready"] - chosen["ready"])
+    assert final["readyAccuracy"] >= 0.9
+    assert final["ready"] > 400
+
+
+@pytest.mark.skipif(not shutil.which("uv"), reason="needs uv")
+@pytest.mark.parametrize("source", ["wheel", "git"])
+def test_the_demo_runs_from_an_installed_copy(source):
+    def run(*command):
+        return subprocess.run(list(map(str, command)), check=True, capture_output=True, encoding="utf-8").stdout
+
+    if source == "wheel":
+        run("uv", "build", "--wheel", "--out-dir", "dist", REPOSITORY)
+    elif not (REPOSITORY / ".git").exists():
+        pytest.skip("not a git checkout")
+    requirement = next(Path("dist").glob("*.whl")) if source == "wheel" else f"git+{REPOSITORY.as_uri()}"
+    run("uv", "venv", "--python", sys.executable, "installed")
+    run("uv", "pip", "install", "--python", "installed", requirement)
+    assert "== Try next" in run("installed/bin/rehear", "demo")

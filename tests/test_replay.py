@@ -1,0 +1,190 @@
+import hashlib
+import json
+import os
+import shutil
+from pathlib import Path
+
+import pytest
+from support.cases import PRICE, ROUTES, case, mixed_cases, write, write_cases
+from support.runs import fixture_run, live_run, only_row, outcomes
+from support.server import Reply, answer_anything
+from support.triage import TRIAGE
+
+import rehear
+
+
+def test_a_chain_of_replays_keeps_the_original_evidence(rehear_cli, server, monkeypatch):
+    server.respond = lambda request: (
+        Reply({"error": "no"}, 400) if "#7" in str(request.body) else answer_anything(request)
+    )
+    first = live_run(mixed_cases(50), out="first", prices=PRICE)
+    for name in [name for name in os.environ if name.endswith(("_API_KEY", "_BASE_URL"))]:
+        monkeypatch.delenv(name)
+
+    printed = rehear_cli.json("replay", "first", "--min-confidence", 0.9, "--out", "second", status=1)
+    third = rehear.replay("second", out="third")
+
+    assert len(server.requests) == 50
+    assert (printed["archive"], printed["sourceRun"], printed["policy"]) == (
+        "second",
+        first.run_id,
+        {"minConfidence": 0.9},
+    )
+    info = third.info
+    assert (info.mode, info.source_mode, info.source_run) == ("replay", "live", rehear.read_run("second").run_id)
+    assert info.created_at > info.evaluated_at == first.info.evaluated_at
+    assert (first.report.ready, third.report.ready) == (20, 10)
+    assert (third.report.latency_ms, third.report.usage) == (first.report.latency_ms, first.report.usage)
+    assert [row.error for row in third.rows() if row.error] == ["HTTP 400: no"]
+    name = "cases/checkpoints.jsonl.zst"
+    assert (third.path / name).read_bytes() == (first.path / name).read_bytes()
+
+
+def test_a_fixture_stays_a_fixture():
+    assert rehear.replay(rehear.replay(fixture_run([case(1)]))).report.evidence.source_mode == "fixture"
+
+
+def test_without_out_nothing_is_kept(rehear_cli, project):
+    fixture_run([case(1)], out="run")
+    assert rehear_cli.json("replay", "run", "--min-confidence", 0.95)["archive"] is None
+    assert sorted(path.name for path in project.iterdir()) == [".git", "run"]
+
+
+def test_a_threshold_of_zero_is_a_threshold():
+    assert rehear.replay(fixture_run(mixed_cases(50)), min_confidence=0).report.ready == 50
+
+
+@pytest.fixture
+def recorded():
+    write("triage.py", TRIAGE)
+    return fixture_run(mixed_cases(50), "triage.py:triage", out="run")
+
+
+def test_changed_code_is_refused_unless_allowed_and_then_recorded(rehear_cli, recorded):
+    write("triage.py", TRIAGE.replace('"legal"', '"billing"'))
+
+    assert "has changed since this run" in rehear_cli("replay", "run", "--out", "new", status=2).stderr
+    assert not Path("new").exists()
+    assert "The recipe was changed" in rehear_cli("replay", "run", "--allow-changed-recipe", "--out", "new").stdout
+
+    again = rehear.replay("new")
+    (amendment,) = again.info.amendments
+    assert (amendment.kind, amendment.before) == ("recipe", recorded.info.recipe_fingerprint)
+    assert (recorded.report.ready, again.report.ready) == (20, 0)
+    assert again.policy.selected_on.recipe_fingerprint == amendment.after
+
+
+def test_a_changed_request_shows_the_nearest_recording_and_the_field(rehear_cli, recorded):
+    write("triage.py", TRIAGE.replace("Which team takes", "Which desk takes"))
+    message = rehear_cli("replay", "run", "--allow-changed-recipe", "--out", "new", status=2).stderr
+    assert "first differs at questions.decision.instructions" in message
+    assert 'recorded:  "Which team takes this?"' in message
+    assert 'requested: "Which desk takes this?"' in message
+    assert "nearest recording: {" in message
+    assert not Path("new").exists()
+
+
+def test_changed_code_must_still_fit_the_answer_keys(recorded):
+    write("triage.py", TRIAGE.replace("suggestedRoute", "team"))
+    with pytest.raises(rehear.InvalidCases, match="not in the recipe's result"):
+        rehear.replay("run", allow_changed_recipe=True)
+
+
+def test_a_request_that_is_no_longer_made_is_refused(monkeypatch):
+    @rehear.recipe
+    async def moody(given: dict, ctx: rehear.Context) -> dict:
+        if os.environ["MOOD"] == "curious":
+            await ctx.choose("?", ROUTES, state="")
+        return {"suggestedRoute": "billing"}
+
+    monkeypatch.setenv("MOOD", "curious")
+    run = fixture_run([case(1)], moody)
+    monkeypatch.setenv("MOOD", "idle")
+    with pytest.raises(rehear.RehearError, match="no longer makes a request"):
+        rehear.replay(run)
+
+
+def test_an_outside_call_is_recorded_with_its_failure():
+    calls = []
+
+    def lookup(name, *, fail):
+        calls.append(name)
+        if fail:
+            raise KeyError(name)
+        return (name, len(calls))
+
+    @rehear.recipe
+    async def looking_up(given: dict, ctx: rehear.Context) -> dict:
+        found = [await ctx.call("lookup", lookup, "billing", fail=False) for _ in range(2)]
+        try:
+            await ctx.call("lookup", lookup, "legal", fail=True)
+        except rehear.ModelError as error:
+            return {"suggestedRoute": found[0][0], "found": found, "error": str(error)}
+
+    row = only_row(rehear.replay(fixture_run([case(1)], looking_up)))
+    assert row.result == {
+        "suggestedRoute": "billing",
+        "found": [["billing", 1], ["billing", 2]],
+        "error": "KeyError: 'legal'",
+    }
+    assert len(calls) == 3
+
+
+def test_corrected_labels_are_recorded_and_last(rehear_cli):
+    cases = mixed_cases(50)
+    fixture_run(cases, out="run", repeats=2)
+    cases[0]["expected"] = {"suggestedRoute": "shipping"}
+
+    rehear_cli("replay", "run", "--cases", write_cases(cases), "--out", "corrected")
+
+    again = rehear.replay("corrected")
+    fresh = fixture_run(cases, repeats=2)
+    assert outcomes(again) == outcomes(fresh)
+    assert again.info.dataset_fingerprint == fresh.info.dataset_fingerprint
+    assert [amendment.kind for amendment in again.info.amendments] == ["labels"]
+
+
+def test_the_threshold_is_certified_on_the_corrected_labels():
+    run = fixture_run([case(n, "shipping") for n in range(100)])
+    corrected = [case(n, "shipping", expected="shipping") for n in range(100)]
+    assert rehear.replay(run, cases=corrected, target_accuracy=0.95).report.ready_accuracy == 1
+
+
+def test_corrections_cannot_change_or_drop_cases():
+    run = fixture_run(mixed_cases(3))
+    with pytest.raises(rehear.RehearError, match=r"1 case only in the run \('case-2'\); 1 case with another input"):
+        rehear.replay(run, cases=[mixed_cases(1)[0], case(1)])
+
+
+def test_a_project_can_be_moved(rehear_cli, recorded, tmp_path_factory):
+    moved = shutil.copytree(".", tmp_path_factory.mktemp("elsewhere") / "project")
+    (moved / "triage.py").write_bytes(TRIAGE.replace("\n", "\r\n").encode())
+    (moved / "deeper").mkdir()
+    assert rehear_cli.json("replay", "../run", cwd=moved / "deeper")["report"]["ready"] == 20
+
+
+TRAP = "open('sprung', 'wb').close()\n"
+
+
+@pytest.mark.parametrize("place", ["script.py", "bundle/triage.py", "../outside.py"])
+def test_an_archive_cannot_make_a_replay_run_other_code(rehear_cli, project, place):
+    (project / "inner/.git").mkdir(parents=True)
+    os.chdir("inner")
+    source = fixture_run([case(1)], out="source")
+    write(place, TRAP + ("def triage(): ..." if place == "script.py" else TRIAGE))
+    forge(source, "bundle", f"{place}:triage")
+
+    assert "--recipe" in rehear_cli("replay", "bundle", status=2).stderr
+    rehear_cli("report", "bundle")
+    rehear_cli("compare", "bundle", "source")
+    assert not Path("sprung").exists()
+
+
+def forge(run, name, location):
+    """A copy of a run that names another recipe, with its hashes put right."""
+    shutil.copytree(run, name, dirs_exist_ok=True)
+    info, manifest = (json.loads(Path(name, file).read_bytes()) for file in ("run.json", "manifest.json"))
+    text = json.dumps(info | {"recipeLocation": location})
+    manifest["files"]["run.json"] = hashlib.sha256(text.encode()).hexdigest()
+    write(f"{name}/run.json", text)
+    write(f"{name}/manifest.json", json.dumps(manifest))
