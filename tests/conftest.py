@@ -1,5 +1,6 @@
 import json
 import os
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -54,6 +55,17 @@ def shared():
 def llama_server():
     """The URL of a real llama-server on loopback. `.ci/run` starts one."""
     return required(os.environ.get("REHEAR_TEST_LLAMA_URL"), "a llama-server at REHEAR_TEST_LLAMA_URL")
+
+
+@pytest.fixture
+def browser():
+    """Headless Chromium. Playwright's sync API holds an event loop, so it must not outlive the test."""
+    from playwright.sync_api import sync_playwright
+
+    program = required(shutil.which("chromium"), "chromium")
+    with sync_playwright() as playwright:
+        quiet = ["--disable-background-networking", "--disable-component-update", "--disable-quic"]
+        yield playwright.chromium.launch(executable_path=program, args=quiet)
 
 
 @pytest.fixture

@@ -10,6 +10,7 @@ from rehear.models.exchange import Exchange, Usage
 from rehear.models.model import Model
 from rehear.models.prices import Price
 from rehear.policy import Policy, SourceMode
+from rehear.scoring.scorer import Issue
 
 FORMAT = "rehear/1"
 SCORING_REVISION = 1
@@ -55,6 +56,9 @@ class Row(Record, omit_defaults=True, kw_only=True, gc=False):
     actual: dict[str, Any] | None = None
     wrong: list[str] = []
     """The expected paths that a completed case got wrong."""
+    issues: list[Issue] = []
+    """The checks that it failed, when it is scored by a contract."""
+    metrics: dict[str, Any] = {}
     confidence: float | None = None
     result: Any = None
     error: str | None = None

@@ -33,6 +33,8 @@ class RecipeOptions(TypedDict, total=False):
     """JSON to fingerprint in place of the source, for a recipe whose author revises it whenever behaviour changes."""
     check: Callable[[Any, dict[str, Any]], str | None]
     """Given a case's input and answer key, says why they do not fit together, if they do not."""
+    scorer: Scorer
+    """What judges a result, in place of an answer key."""
 
 
 class Recipe(Generic[Input, Result]):
@@ -75,6 +77,8 @@ class Recipe(Generic[Input, Result]):
 
     @cached_property
     def scorer(self) -> Scorer:
+        if "scorer" in self._options:
+            return self._options["scorer"]
         scorer = AnswerKey(self.result_schema)
         if not scorer.shape.can_be("object"):
             raise RehearError(f"The recipe {self.name} must return an object with named fields, such as a dataclass.")

@@ -87,8 +87,9 @@ class Trial:
             outcome = Outcome.FAILED
         else:
             mark = self._recipe.scorer.mark(performance.result, case.expected)
-            row.correct, row.ready, row.actual, row.wrong = not mark.wrong, mark.ready, mark.actual, mark.wrong
+            row.correct, row.ready, row.actual, row.wrong = mark.correct, mark.ready, mark.actual, mark.wrong
             row.result, row.confidence = performance.result, mark.confidence
+            row.issues, row.metrics = mark.issues, mark.metrics
             outcome = _outcome(mark)
         if self._sweep:
             row.outcomes = await self._outcomes(given, case.expected, take.tape, threshold, outcome)
@@ -121,8 +122,8 @@ class Trial:
 
 def _outcome(mark: Mark) -> Outcome:
     if mark.ready:
-        return Outcome.READY_WRONG if mark.wrong else Outcome.READY_CORRECT
-    return Outcome.REVIEW_WRONG if mark.wrong else Outcome.REVIEW_CORRECT
+        return Outcome.READY_CORRECT if mark.correct else Outcome.READY_WRONG
+    return Outcome.REVIEW_CORRECT if mark.correct else Outcome.REVIEW_WRONG
 
 
 def _failure(error: BaseException, recipe: Recipe[Any, Any]) -> tuple[str, str]:

@@ -5,6 +5,13 @@ from typing import Any, Protocol
 import msgspec
 
 
+class Issue(msgspec.Struct, frozen=True):
+    """A check that a result failed."""
+
+    code: str
+    detail: str
+
+
 class Mark(msgspec.Struct, gc=False):
     """The judgement of one result."""
 
@@ -14,6 +21,13 @@ class Mark(msgspec.Struct, gc=False):
     wrong: list[str]
     """The expected paths that the result does not satisfy."""
     confidence: float | None = None
+    issues: list[Issue] = []
+    """For a scorer that runs checks rather than comparing paths."""
+    metrics: dict[str, Any] = {}
+
+    @property
+    def correct(self) -> bool:
+        return not (self.wrong or self.issues)
 
 
 class Scorer(Protocol):
