@@ -8,6 +8,7 @@ from typing import Any, cast
 
 import msgspec
 
+from rehear.archive.folder import Folder
 from rehear.archive.records import BudgetUse, Checkpoint, Manifest, RunInfo, Spending
 from rehear.archive.writer import Progress, Writer, refuse_existing
 from rehear.cases.case import Case
@@ -38,8 +39,8 @@ def evaluate(settings: Settings) -> Run:
         refuse_existing(Path(settings.out), resumable=True)
     with Plan(settings) as plan, ExitStack() as resources:
         live = Live(plan.connect(), max_requests=settings.max_requests)
-        if folders := plan.reused_folders():
-            live.reuse = resources.enter_context(closing(Reuse(folders, plan.mode)))
+        if (folders := plan.reused_folders()) or settings.share:
+            live.reuse = resources.enter_context(closing(Reuse(folders, plan.mode, map(Folder, settings.share))))
         info = plan.describe(live.connections.own.transport.endpoint)
         out, holder = _destination(plan, info)
         with Writer(out, plan.redactor, resume=settings.resume) as writer:

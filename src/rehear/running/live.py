@@ -40,7 +40,8 @@ class Live:
         endpoint = connection.transport.endpoint
         exchange.endpoint = endpoint if exchange.target else None
         if self.reuse and (earlier := self.reuse.find(case, endpoint, request, exchange.occurrence)):
-            exchange.response = msgspec.Raw(dumps(earlier.response))
+            exchange.response = msgspec.Raw(dumps(earlier.response)) if earlier.error is None else None
+            exchange.error, exchange.code = earlier.error, earlier.code
             exchange.usage, exchange.duration_ms = earlier.usage, earlier.duration_ms
         else:
             await self.call(connection, callee, request, exchange)

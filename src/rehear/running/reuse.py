@@ -16,13 +16,15 @@ from rehear.policy import SourceMode
 class Reuse:
     """An index of usable responses by endpoint, request, repeat and occurrence. The responses wait on disk."""
 
-    def __init__(self, folders: Iterable[Folder], mode: SourceMode) -> None:
+    def __init__(self, folders: Iterable[Folder], mode: SourceMode, shared: Iterable[Folder] = ()) -> None:
         self._spool = tempfile.TemporaryFile()  # noqa: SIM115 - closed by `close`
         self._offsets: dict[Any, int] = {}
+        for folder in shared:
+            self._index(folder, mode, with_failures=True)
         for folder in folders:
-            self._index(folder, mode)
+            self._index(folder, mode, with_failures=False)
 
-    def _index(self, folder: Folder, mode: SourceMode) -> None:
+    def _index(self, folder: Folder, mode: SourceMode, *, with_failures: bool) -> None:
         if folder.manifest().status == "complete":
             folder.verify()
         info = folder.info()
@@ -30,7 +32,7 @@ class Reuse:
             raise RehearError(f"{folder.path} holds fixture responses, which a live run cannot reuse.")
         origin = Origin(info.recording.run_id, info.recording.created_at)
         for (case_id, repeat), exchange in _exchanges(folder):
-            if exchange.error is not None or exchange.rejected:
+            if exchange.usage.abandoned or ((exchange.error is not None or exchange.rejected) and not with_failures):
                 continue
             key: Any = _key(exchange.endpoint or info.endpoint, dumps(exchange.request), repeat, exchange.occurrence)
             if key in self._offsets:  # Cases that share a request each keep their own response.

@@ -80,6 +80,8 @@ class Settings(CallSettings):
     repeats: int = 1
     resume: bool = False
     reuse: RunSource | Sequence[RunSource] = ()
+    share: Sequence[RunSource] = ()
+    """Like `reuse`, except that a request which failed there fails here too, so that the runs can be compared."""
     looks: PathLike | None = None
     """The ledger of held-out looks; `rehear-looks.jsonl` in the project's root by default."""
     progress: OnProgress | None = None
