@@ -66,6 +66,8 @@ class Row(Record, omit_defaults=True, kw_only=True, gc=False):
     """The kind of failure, such as `timeout`, `truncated` or `recipe-error`."""
     duration_ms: float
     calls: list[Usage] = []
+    unused: list[int] = []
+    """In a replay, the positions in `calls` of those that the recipe no longer made, such as a fallback."""
     outcomes: tuple[tuple[float, int], ...] = ()
     """Each threshold at which the `stats.Outcome` changes, with the outcome from there up. Development runs only."""
     seen: bool = False

@@ -112,7 +112,9 @@ class Replayer:
                 writer.add_checkpoint(checkpoint)
             take = Take(trial.wire, Tape((case.id, checkpoint.repeat), self._redactor, checkpoint.exchanges))
             row = await trial.judge(case, earlier.input_hash, take)
-            if as_recorded and take.tape.unused(take.used):
+            if unused := set(map(id, take.tape.unused(take.used))):
+                row.unused = [at for at, exchange in enumerate(checkpoint.exchanges) if id(exchange) in unused]
+            if as_recorded and unused:
                 raise RehearError(
                     f"Case {case.id!r} no longer makes a request that it made when it was recorded. "
                     "The recipe depends on something that does not go through its context."
