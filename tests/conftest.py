@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
+from support.needs import required
 from support.server import KEY, Server
 
 settings.register_profile(
@@ -35,13 +36,6 @@ def project(tmp_path, monkeypatch):
     monkeypatch.setenv("PYTHONWARNDEFAULTENCODING", "1")
     monkeypatch.setenv("PYTHONWARNINGS", "error::EncodingWarning:rehear")
     return tmp_path
-
-
-def required(found, what):
-    """Skip a test whose tool or data is absent, except in CI, where nothing may be skipped."""
-    if not found:
-        (pytest.fail if os.environ.get("REHEAR_FULL_SUITE") else pytest.skip)(f"needs {what}")
-    return found
 
 
 @pytest.fixture(scope="session")

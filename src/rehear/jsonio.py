@@ -20,6 +20,7 @@ from rehear.errors import RehearError
 T = TypeVar("T")
 
 _SURROGATE_ESCAPE = re.compile(rb"\\u[dD][89a-fA-F]")
+_BEYOND_ASCII = re.compile(r"[^\x00-\x7e]+")
 # Valid inside a JSON string, but many tools split lines at them.
 _LINE_BREAKS = [(mark.encode(), b"\\u%04x" % ord(mark)) for mark in "\u0085\u2028\u2029"]
 
@@ -108,9 +109,13 @@ def _dumps_escaped(value: Any, *, sort_keys: bool) -> bytes:
 
 def pretty(value: Any, *, ascii_only: bool = False) -> bytes:
     """Indented JSON with a final newline, for files and terminals."""
-    text = json.dumps(loads(dumps(value)), indent=2, ensure_ascii=ascii_only)
-    # For a lone surrogate, Python's escape is also JSON's.
-    return text.encode("utf-8", "backslashreplace") + b"\n"
+    data = dumps(value)
+    if _SURROGATE_ESCAPE.search(data):
+        return json.dumps(json.loads(data), indent=2).encode() + b"\n"
+    data = msgspec.json.format(data, indent=2) + b"\n"
+    if ascii_only and not (data.isascii() and b"\x7f" not in data):
+        return _BEYOND_ASCII.sub(lambda run: json.dumps(run[0])[1:-1], data.decode()).encode()
+    return data
 
 
 def digest(value: Any) -> str:

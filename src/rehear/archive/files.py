@@ -1,6 +1,7 @@
 """Private files that survive a crash: whole documents, and logs of lines that are compressed when sealed."""
 
 import hashlib
+import io
 import os
 import shutil
 import sys
@@ -16,6 +17,8 @@ else:
 
 MAX_LINE_BYTES = 512 * 2**20
 """Far above any real case, and far below what a small compressed file can be made to unpack to."""
+
+_BUFFER_BYTES = 2**18
 
 READ_ERRORS = (OSError, EOFError, zstd.ZstdError)
 
@@ -70,7 +73,8 @@ class Log:
 
     def lines(self) -> Iterator[bytes]:
         """Every whole line. A crash may have left a torn one at the end."""
-        with zstd.open(self.sealed) if self.sealed.exists() else self.plain.open("rb") as file:
+        raw = zstd.ZstdFile(self.sealed) if self.sealed.exists() else io.FileIO(self.plain)
+        with io.BufferedReader(raw, _BUFFER_BYTES) as file:
             while (line := file.readline(MAX_LINE_BYTES)).endswith(b"\n"):
                 yield line
             if len(line) == MAX_LINE_BYTES:
@@ -89,7 +93,7 @@ class Log:
         self.close()
         if not self.sealed.exists():
             with self.plain.open("rb") as plain, replacing(self.sealed) as file, zstd.open(file, "wb") as packed:
-                shutil.copyfileobj(plain, packed, 2**20)
+                shutil.copyfileobj(plain, packed, _BUFFER_BYTES)
         self.plain.unlink(missing_ok=True)
 
     def copy_from(self, other: "Log") -> None:

@@ -1,5 +1,6 @@
 """The command line: parse, call, print."""
 
+import gc
 import os
 import sys
 from collections.abc import Callable
@@ -43,6 +44,7 @@ for position, (name, command) in enumerate(_COMMANDS.items()):
 
 def main() -> NoReturn:
     configure_streams()
+    gc.set_threshold(50_000)  # A run makes many short-lived objects and few cycles.
     try:
         status = app() or 0
         sys.stdout.flush()
@@ -60,4 +62,5 @@ def main() -> NoReturn:
     except OSError as error:
         complain(f"{error.strerror}{f': {error.filename}' if error.filename else ''}.")
         status = 2
+    gc.freeze()  # Or Python would walk every object once more on its way out.
     sys.exit(status)

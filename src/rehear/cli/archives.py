@@ -1,12 +1,13 @@
 """The commands that work offline on archives."""
 
+from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated, Literal
 
 from cyclopts import Parameter
 
 import rehear
-from rehear.cli.flags import JsonFlag, RunArgument
+from rehear.cli.flags import JsonFlag, PlacementFlags, RunArgument
 from rehear.cli.output import progress_bar, running_user_code, say, say_json
 
 
@@ -20,6 +21,7 @@ def replay(
     recipe: str | None = None,
     allow_changed_recipe: bool = False,
     cases: Path | None = None,
+    placement: PlacementFlags | None = None,
     as_json: JsonFlag = False,
 ) -> int:
     """Decide again from a run's recorded responses, offline and for free.
@@ -44,6 +46,7 @@ def replay(
             allow_changed_recipe=allow_changed_recipe,
             cases=cases,
             progress=progress,
+            **asdict(placement or PlacementFlags()),
         )
     if as_json:
         info = replayed.info

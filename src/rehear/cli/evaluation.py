@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 from cyclopts import Parameter
 
 import rehear
-from rehear.cli.flags import CallFlags, CasesFlag, JsonFlag, RecipeArgument
+from rehear.cli.flags import CallFlags, CasesFlag, JsonFlag, PlacementFlags, RecipeArgument
 from rehear.cli.output import command, complain, progress_bar, running_user_code, say, say_json
 from rehear.errors import InvalidCases, Stopped, plural
 
@@ -73,6 +73,7 @@ def evaluate(
     out: Annotated[Path | None, Parameter(help="A new folder for the evidence. Required, except in a dry run.")] = None,
     call: CallFlags | None = None,
     run: RunFlags | None = None,
+    placement: PlacementFlags | None = None,
     dry_run: Annotated[bool, Parameter(help="Estimate calls and cost; send and write nothing.")] = False,
     as_json: JsonFlag = False,
 ) -> int:
@@ -82,6 +83,7 @@ def evaluate(
     if out is None and not dry_run:
         raise rehear.RehearError("evaluate needs --out, a new folder for the evidence.")
     arguments: dict[str, Any] = (call or CallFlags()).arguments() | asdict(run or RunFlags()) | {"out": out}
+    arguments |= asdict(placement or PlacementFlags())
     if dry_run:
         with running_user_code():
             estimate = rehear.estimate(recipe, cases, **arguments)

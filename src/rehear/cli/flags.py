@@ -54,6 +54,17 @@ class CallFlags:
         }
 
 
+@Parameter(name="*", group="Where recipes run")
+@dataclass(kw_only=True)
+class PlacementFlags:
+    executor: Literal["local", "ray"] = "local"
+    """ray spreads recipes, plain functions and the embedded model over processes or machines."""
+    ray_address: str | None = None
+    """A cluster to join. Without it, a private instance is started."""
+    workers: int | None = None
+    """How many Ray workers; one for each CPU by default."""
+
+
 def _option(text: str) -> tuple[str, Any]:
     name, equals, value = text.partition("=")
     if not (name and equals):

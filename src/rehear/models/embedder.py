@@ -40,8 +40,7 @@ class Embedder:
         except Exception as error:  # Neither library has a narrower base class.
             raise RehearError(f"Cannot load the local model from {weights.parent}: {describe(error)}") from None
         self._inputs = {tensor.name for tensor in self._session.get_inputs()}
-        cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-        self._cores = ThreadPoolExecutor(cores)
+        self._cores = ThreadPoolExecutor(_core_count())
 
     def embed(self, texts: Sequence[str]) -> tuple[Vectors, list[int]]:
         """A unit vector and a token count for each text."""
@@ -68,6 +67,12 @@ class Embedder:
         hidden = self._session.run(None, {name: tensors[name] for name in self._inputs})[0]
         pooled = np.einsum("btd,bt->bd", hidden, mask.astype(np.float32))
         return np.asarray(pooled / np.linalg.norm(pooled, axis=1, keepdims=True), np.float32)
+
+
+def _core_count() -> int | None:
+    if (limit := os.environ.get("OMP_NUM_THREADS", "")).isdecimal():  # Ray sets it to a worker's share.
+        return max(1, int(limit))
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
 
 
 def _from_folder(folder: Path) -> tuple[str, Path, Path]:

@@ -46,7 +46,7 @@ class Fault(Exception):
     def __init__(
         self,
         message: str,
-        remedy: Remedy,
+        remedy: Remedy = Remedy.FAIL,
         *,
         code: str = "provider-error",
         billable: bool = True,

@@ -46,6 +46,8 @@ class BlackBox(NamedTuple):
     name: str
     """Its name as a model. It changes with the application's code, where that can be seen."""
     open: Callable[[Wire, Mapping[str, str], Redactor, float], Transport]
+    function: Callable[..., Any] | None = None
+    """The application itself, when it is one that can be moved to a worker."""
 
 
 def from_function(function: Callable[..., Any]) -> BlackBox:
@@ -53,7 +55,9 @@ def from_function(function: Callable[..., Any]) -> BlackBox:
     code = code if inspect.isroutine(inspect.unwrap(code)) else type(code).__call__
     bound = [repr(value) for value in (*getattr(function, "args", ()), *getattr(function, "keywords", {}).items())]
     name = f"black-box:{code.__qualname__.rpartition('>.')[2]}@{fingerprint(code, (), bound)[:12]}"
-    return BlackBox(name, lambda wire, variables, redactor, timeout: FunctionTransport(_adapt(function), name, timeout))
+    return BlackBox(
+        name, lambda wire, variables, redactor, timeout: FunctionTransport(_adapt(function), name, timeout), function
+    )
 
 
 def from_url(url: str) -> BlackBox:

@@ -141,7 +141,10 @@ class Context:
     @property
     def model(self) -> str | None:
         """The model that the first response named."""
-        return next((usage.model for usage in self._session.usage() if usage.model), None)
+        for usage in self._session.usage():
+            if usage.model:
+                return usage.model
+        return None
 
     @property
     def usage(self) -> Tokens:

@@ -9,6 +9,7 @@ from rehear.models.endpoints import open_transport
 from rehear.models.transport import FunctionTransport, Transport, call_anywhere
 from rehear.models.wire import Wire
 from rehear.recipes.loading import Subject
+from rehear.running.executor import Executor
 from rehear.running.settings import CallSettings
 from rehear.running.tape import Callee
 
@@ -26,6 +27,12 @@ class Connections:
         self._redactor = redactor
         self._others: dict[tuple[str | None, ...], Connection] = {}
         self.own = self._connect(self._open(wire))
+
+    def host_on(self, executor: Executor) -> None:
+        """Move the run's own model to where recipes run, if it is one that computes."""
+        computes = self._subject.black_box.function if self._subject.black_box else self._wire.model.vendor == "local"
+        if computes and self._settings.client is None:
+            self.own = self._connect(executor.host(self.own.transport))
 
     def to(self, callee: Callee) -> Connection:
         if callee is self._wire:

@@ -17,7 +17,7 @@ from rehear.running.live import Live
 from rehear.running.plan import Plan
 from rehear.running.reuse import Reuse
 from rehear.running.settings import Settings, taking
-from rehear.running.tape import Callee, Take, Tape
+from rehear.running.tape import Callee, Tape
 
 _BYTES_PER_TOKEN = 4
 
@@ -69,10 +69,10 @@ def estimate(settings: Settings) -> Estimate:
 
         async def count(job: tuple[Selected, int]) -> None:
             (case, _, input_hash), repeat = job
-            take = Take(plan.wire, Tape((case.id, repeat), plan.redactor), source)
+            tape = Tape((case.id, repeat), plan.redactor)
             with suppress(Stopped):
-                await plan.trial.judge(case, input_hash, take)
-            source.total.reused_requests += sum(exchange.usage.origin is not None for exchange in take.used)
+                await plan.trial.judge(case, input_hash, tape, source)
+            source.total.reused_requests += sum(exchange.usage.origin is not None for exchange in tape.exchanges)
 
         async def count_all() -> None:
             await work_through(plan.jobs(), count, 1, Halt())

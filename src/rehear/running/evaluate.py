@@ -19,12 +19,14 @@ from rehear.reports.run import Run
 from rehear.running import looks, resuming
 from rehear.running.budget import Budget, price_for_budget
 from rehear.running.engine import INTERRUPTED, run_blocking, work_through
+from rehear.running.executor import Executor
 from rehear.running.live import Live
+from rehear.running.placement import executor_for
 from rehear.running.plan import Plan
 from rehear.running.reuse import Reuse
 from rehear.running.sealing import seal, temporary_folder
 from rehear.running.settings import Settings, taking
-from rehear.running.tape import Take, Tape
+from rehear.running.tape import Tape
 
 
 @taking(Settings)
@@ -42,13 +44,15 @@ def evaluate(settings: Settings) -> Run:
         if (folders := plan.reused_folders()) or settings.share:
             live.reuse = resources.enter_context(closing(Reuse(folders, plan.mode, map(Folder, settings.share))))
         info = plan.describe(live.connections.own.transport.endpoint)
+        executor = resources.enter_context(executor_for(settings, plan.trial, plan.subject, settings.timeout))
+        live.connections.host_on(executor)
         out, holder = _destination(plan, info)
         with Writer(out, plan.redactor, resume=settings.resume) as writer:
             earlier = writer.earlier()
             if earlier and earlier.status == "complete":
                 resuming.continued(writer.info(), info, out)
             else:
-                _Evaluation(plan, live, writer, info, earlier).run()
+                _Evaluation(plan, executor, live, writer, info, earlier).run()
     return Run(out, recipe=plan.recipe, holder=holder)
 
 
@@ -61,8 +65,11 @@ def _destination(plan: Plan, info: RunInfo) -> tuple[Path, Any]:
 
 
 class _Evaluation:
-    def __init__(self, plan: Plan, live: Live, writer: Writer, info: RunInfo, earlier: Manifest | None) -> None:
+    def __init__(
+        self, plan: Plan, executor: Executor, live: Live, writer: Writer, info: RunInfo, earlier: Manifest | None
+    ) -> None:
         self._plan = plan
+        self._executor = executor
         self._live = live
         self._writer = writer
         self._progress = writer.recover() if earlier else Progress(set(), {})
@@ -122,9 +129,10 @@ class _Evaluation:
     async def _work(self) -> None:
         connections, done = self._live.connections, self._progress.done
         jobs = (job for job in self._plan.jobs() if not self._stopped_by and (job[0].case.id, job[1]) not in done)
-        workers = max(self._plan.settings.concurrency, connections.own.transport.batch_width)
+        workers = max(self._plan.settings.concurrency, connections.own.transport.batch_width, self._executor.width)
         try:
-            await work_through(jobs, self._evaluate_case, min(workers, self._total), self._live.halt)
+            async with self._executor:
+                await work_through(jobs, self._evaluate_case, min(workers, self._total), self._live.halt)
         finally:
             await connections.close()
 
@@ -132,13 +140,9 @@ class _Evaluation:
         (case, encoded, input_hash), repeat = job
         key = (case.id, repeat)
         tape = Tape(key, self._plan.redactor, self._progress.unfinished.pop(key, ()))
-        take = Take(self._plan.wire, tape, self._live)
         try:
-            row = await self._plan.trial.judge(case, input_hash, take)
-        except BaseException as error:
-            take.save()
-            if not isinstance(error, Stopped):
-                raise
+            row = await self._executor.judge(case, input_hash, tape, self._live)
+        except Stopped as error:
             self._stopped_by = self._stopped_by or str(error)
             return
         if self._looks:

@@ -17,7 +17,7 @@ from rehear.running.budget import price_for_budget
 from rehear.running.held_out import require_frozen, require_unseen
 from rehear.running.settings import Settings
 from rehear.running.setup import Setup
-from rehear.running.trial import Trial
+from rehear.running.trial import Rules, Trial
 from rehear.version import VERSION
 
 
@@ -34,7 +34,7 @@ class Plan(Setup):
             self.require_frozen_match(require_frozen(self.policy), self.mode)
         else:  # A development run chooses its own policy, whichever one it started from.
             self.policy = Policy(self.policy.min_confidence)
-        self.trial = Trial(self.recipe, self.wire, self.policy.min_confidence, sweep=not held_out)
+        self.trial = Trial(self.recipe, self.wire, Rules(self.policy.min_confidence, sweep=not held_out))
         self.selection = Selection(settings.cases, self.recipe, settings.split, self.redactor)
 
     def __enter__(self) -> Self:

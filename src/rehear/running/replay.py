@@ -13,12 +13,13 @@ from rehear.recipes.recipe import Recipe
 from rehear.reports.build import build_report
 from rehear.reports.run import Run, RunSource, read_run
 from rehear.reports.wording import certificate_sentence
+from rehear.running.placement import Placement
 from rehear.running.replayer import Replayer
 from rehear.running.settings import OnProgress, PathLike, check_target, taking
 
 
 @dataclass(frozen=True)
-class ReplaySettings:
+class ReplaySettings(Placement):
     run: RunSource
     _: KW_ONLY
     min_confidence: float | None = None
@@ -36,6 +37,7 @@ class ReplaySettings:
     progress: OnProgress | None = None
 
     def __post_init__(self) -> None:
+        self.check_placement()
         if self.target_accuracy is not None:
             if self.min_confidence is not None:
                 raise RehearError("Give --min-confidence or --target-accuracy, not both.")
@@ -58,7 +60,7 @@ def replay(settings: ReplaySettings) -> Run:
     recipe = _recipe(source, settings)
     if choosing and recipe.min_confidence is None:
         raise RehearError(f"The recipe {recipe.name} has no threshold to choose.")
-    replayer = Replayer(source, recipe, settings.cases, settings.progress)
+    replayer = Replayer(source, recipe, settings.cases, settings, settings.progress)
     policy = source.info.policy
     if settings.target_accuracy is not None:
         replayer.info.target_accuracy = settings.target_accuracy

@@ -18,25 +18,33 @@ from rehear.jsonio import dumps, loads
 from rehear.models.connection import Halt
 from rehear.models.protocols import wire_for
 from rehear.policy import Policy
-from rehear.recipes.loading import locate
+from rehear.recipes.loading import Subject, locate
 from rehear.recipes.recipe import Recipe
 from rehear.reports.run import Run
 from rehear.running.engine import run_blocking, work_through
+from rehear.running.executor import Executor
+from rehear.running.placement import Placement, executor_for
 from rehear.running.sealing import seal, temporary_folder
 from rehear.running.settings import OnProgress, PathLike
-from rehear.running.tape import Take, Tape
-from rehear.running.trial import Trial
+from rehear.running.tape import Tape
+from rehear.running.trial import Rules, Trial
 
 
 class Replayer:
     """A source run, with the recipe and the labels under which it is to be judged again."""
 
     def __init__(
-        self, source: Run, recipe: Recipe[Any, Any], cases: CaseSource | None, progress: OnProgress | None
+        self,
+        source: Run,
+        recipe: Recipe[Any, Any],
+        cases: CaseSource | None,
+        placement: Placement,
+        progress: OnProgress | None,
     ) -> None:
         self._source = source
         self._recipe = recipe
         self._redactor = Redactor(environment())
+        self._placement = placement
         self._progress = progress
         self._labels: dict[str, bytes] = {}
         self.info = msgspec.structs.replace(
@@ -81,10 +89,15 @@ class Replayer:
     def run(self, policy: Policy, out: PathLike | None) -> Run:
         info = msgspec.structs.replace(self.info, run_id=str(uuid.uuid4()), created_at=now(), policy=policy)
         path, holder = temporary_folder() if out is None else (Path(out), None)
-        with Writer(path, self._redactor) as writer:
+        rules = Rules(policy.min_confidence, sweep=info.split == "development")
+        trial = Trial(self._recipe, wire_for(info.model_settings), rules)
+        with (
+            executor_for(self._placement, trial, Subject(self._recipe)) as executor,
+            Writer(path, self._redactor) as writer,
+        ):
             try:
                 writer.begin(info)
-                run_blocking(self._replay_all(info, writer))
+                run_blocking(self._replay_all(info, executor, writer))
                 if not self._labels:
                     writer.checkpoint_log.copy_from(self._source.folder.checkpoint_log)
                 seal(writer, info)
@@ -93,37 +106,35 @@ class Replayer:
                 raise
         return Run(path, recipe=self._recipe, holder=holder)
 
-    async def _replay_all(self, info: RunInfo, writer: Writer) -> None:
-        trial = Trial(
-            self._recipe, wire_for(info.model_settings), info.policy.min_confidence, sweep=info.split == "development"
-        )
+    async def _replay_all(self, info: RunInfo, executor: Executor, writer: Writer) -> None:
         recording = info.recording
         # Under other conditions a recording may rightly go unused, as when a fallback is no longer needed.
-        as_recorded = (recording.recipe_fingerprint, recording.min_confidence) == (
-            info.recipe_fingerprint,
-            info.policy.min_confidence,
-        )
+        same_code = recording.recipe_fingerprint == info.recipe_fingerprint
+        as_recorded = same_code and recording.min_confidence == info.policy.min_confidence
+        early: dict[int, Row] = {}
+        written = 0
 
         async def replay_case(job: tuple[int, tuple[Checkpoint, Row]]) -> None:
-            done, (checkpoint, earlier) = job
+            nonlocal written
+            position, (checkpoint, earlier) = job
             case = checkpoint.case
             if self._labels:
                 case = checkpoint.case = msgspec.structs.replace(loads(self._labels[case.id], Case), input=case.input)
                 writer.add_checkpoint(checkpoint)
-            take = Take(trial.wire, Tape((case.id, checkpoint.repeat), self._redactor, checkpoint.exchanges))
-            row = await trial.judge(case, earlier.input_hash, take)
-            if unused := set(map(id, take.tape.unused(take.used))):
-                row.unused = [at for at, exchange in enumerate(checkpoint.exchanges) if id(exchange) in unused]
-            if as_recorded and unused:
+            tape = Tape((case.id, checkpoint.repeat), self._redactor, checkpoint.exchanges)
+            row = early[position] = await executor.judge(case, earlier.input_hash, tape, None)
+            if as_recorded and row.unused:
                 raise RehearError(
                     f"Case {case.id!r} no longer makes a request that it made when it was recorded. "
                     "The recipe depends on something that does not go through its context."
                 )
             row.duration_ms, row.seen = checkpoint.duration_ms, earlier.seen
-            writer.add_row(row)
+            while written in early:  # Rows stay in the order of the checkpoints.
+                writer.add_row(early.pop(written))
+                written += 1
             if self._progress:
-                self._progress(done, info.cases * info.repeats)
+                self._progress(written, info.cases * info.repeats)
 
-        # One worker keeps the rows in the order of the checkpoints.
-        jobs = enumerate(zip(self._source.checkpoints(), self._source.rows(), strict=True), 1)
-        await work_through(jobs, replay_case, 1, Halt())
+        jobs = enumerate(zip(self._source.checkpoints(), self._source.rows(), strict=True))
+        async with executor:
+            await work_through(jobs, replay_case, executor.width, Halt())

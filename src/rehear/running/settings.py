@@ -16,6 +16,7 @@ from rehear.models.prices import PriceSource
 from rehear.policy import Policy, SourceMode
 from rehear.recipes.loading import RecipeSource
 from rehear.reports.run import RunSource
+from rehear.running.placement import Placement
 
 P = ParamSpec("P")
 S = TypeVar("S")
@@ -59,7 +60,7 @@ class CallSettings:
 
 
 @dataclass(frozen=True)
-class Settings(CallSettings):
+class Settings(CallSettings, Placement):
     cases: CaseSource
     """A case file, or `Case` objects or dicts."""
     _: KW_ONLY
@@ -88,6 +89,7 @@ class Settings(CallSettings):
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        self.check_placement()
         if self.split not in get_args(Split):
             raise RehearError(f"--split is development or held-out, not {self.split!r}.")
         if self.mode not in (None, *get_args(SourceMode)):

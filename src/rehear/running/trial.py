@@ -4,7 +4,7 @@ import asyncio
 import traceback
 from bisect import bisect_right
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 
@@ -16,7 +16,7 @@ from rehear.models.connection import MAX_ERROR_LENGTH
 from rehear.models.wire import Wire
 from rehear.recipes.context import Context, Threshold
 from rehear.recipes.recipe import Recipe
-from rehear.running.tape import Take, Tape
+from rehear.running.tape import Source, Take, Tape
 from rehear.scoring.scorer import Mark
 from rehear.stats.grid import THRESHOLDS, Outcome
 
@@ -52,24 +52,36 @@ def threshold_for(recipe: Recipe[Any, Any], given: dict[str, Any], policy_thresh
     return Threshold(given.get(THRESHOLD_KEY, recipe.min_confidence) if policy_threshold is None else policy_threshold)
 
 
+class Rules(NamedTuple):
+    min_confidence: float | None
+    sweep: bool
+    """Whether to find each case's outcome at every other threshold too."""
+
+
 class Trial:
     """Judges cases under one policy."""
 
-    def __init__(self, recipe: Recipe[Any, Any], wire: Wire, min_confidence: float | None, *, sweep: bool) -> None:
+    def __init__(self, recipe: Recipe[Any, Any], wire: Wire, rules: Rules) -> None:
         self.wire = wire
+        self.rules = rules
         self._recipe = recipe
-        self._min_confidence = min_confidence
-        self._sweep = sweep and recipe.min_confidence is not None
+        self._sweep = rules.sweep and recipe.min_confidence is not None
 
-    async def judge(self, case: Case, input_hash: str, take: Take) -> Row:
+    async def judge(self, case: Case, input_hash: str, tape: Tape, source: Source | None) -> Row:
+        """Raises `Stopped` if the source gives up, and `Unrecorded` if there is none and the tape has no answer."""
         given = recipe_input(case.input)
-        threshold = threshold_for(self._recipe, case.input, self._min_confidence)
-        performance = await perform(self._recipe, given, take, threshold)
-        if take.interruption:
-            raise take.interruption
+        threshold = threshold_for(self._recipe, case.input, self.rules.min_confidence)
+        take = Take(self.wire, tape, source)
+        try:
+            performance = await perform(self._recipe, given, take, threshold)
+            if take.interruption:
+                raise take.interruption
+        except BaseException:
+            take.save()
+            raise
         row = Row(
             id=case.id,
-            repeat=take.tape.case[1],
+            repeat=tape.case[1],
             family=case.family,
             input_hash=input_hash,
             expected=case.expected,
@@ -79,11 +91,14 @@ class Trial:
             correct=False,
             ready=False,
             duration_ms=round(performance.duration_ms, 2),
-            calls=[exchange.usage for exchange in take.tape.exchanges],
+            calls=[exchange.usage for exchange in tape.exchanges],
         )
+        if len(take.used) < len(tape.exchanges):
+            unused = set(map(id, tape.unused(take.used)))
+            row.unused = [position for position, exchange in enumerate(tape.exchanges) if id(exchange) in unused]
         if performance.error:
             row.error, row.code = _failure(performance.error, self._recipe)
-            row.error = take.tape.redactor.text(row.error)[:MAX_ERROR_LENGTH]
+            row.error = tape.redactor.text(row.error)[:MAX_ERROR_LENGTH]
             outcome = Outcome.FAILED
         else:
             mark = self._recipe.scorer.mark(performance.result, case.expected)
@@ -92,7 +107,7 @@ class Trial:
             row.issues, row.metrics = mark.issues, mark.metrics
             outcome = _outcome(mark)
         if self._sweep:
-            row.outcomes = await self._outcomes(given, case.expected, take.tape, threshold, outcome)
+            row.outcomes = await self._outcomes(given, case.expected, tape, threshold, outcome)
         return row
 
     async def _outcomes(

@@ -60,8 +60,10 @@ class AnswerKey:
             if value is _ABSENT:
                 wrong.append(name)
                 continue
-            actual[name] = value = shape.strip(value)
-            if not same(value, shape.strip(wanted)):
+            if isinstance(value, dict | list):
+                value, wanted = shape.strip(value), shape.strip(wanted)
+            actual[name] = value
+            if not same(value, wanted):
                 wrong.append(name)
         return Mark(self._is_ready(result), actual, wrong, self._confidence(result, expected))
 

@@ -1,0 +1,61 @@
+"""Timing whole processes."""
+
+import os
+import shutil
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+from typing import NamedTuple
+
+REHEAR = Path(sys.executable).with_name("rehear")
+UNLIMITED = ("--max-cases", 10**7, "--max-requests", 10**8)
+
+
+class Timing(NamedTuple):
+    seconds: float
+    mebibytes: float
+
+
+def timed(*command, runs=3, fresh=(), statuses=(0,)):
+    """The median wall time and the highest peak memory. Each path in `fresh` is removed before each run."""
+    timings = []
+    for _ in range(runs):
+        for path in map(Path, fresh):
+            shutil.rmtree(path) if path.is_dir() else path.unlink(missing_ok=True)
+        timings.append(_once(list(map(str, command)), statuses))
+    return Timing(statistics.median(t.seconds for t in timings), max(t.mebibytes for t in timings))
+
+
+def _once(command, statuses):
+    with tempfile.TemporaryFile() as errors:
+        started = time.perf_counter()
+        process = subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=errors)
+        _, status, usage = os.wait4(process.pid, 0)
+        seconds = time.perf_counter() - started
+        process.returncode = os.waitstatus_to_exitcode(status)
+        if process.returncode not in statuses:
+            errors.seek(0)
+            sys.exit(f"{' '.join(command)} exited with {process.returncode}:\n{errors.read().decode()[-2000:]}")
+    return Timing(seconds, usage.ru_maxrss / 1024)
+
+
+def evaluate(cases, out, *flags, recipe="route", model="jev-1.13.0", concurrency=32, **options):
+    flags = (*(("--model", model) if model else ()), "--concurrency", concurrency, *UNLIMITED, *flags)
+    return timed(REHEAR, "evaluate", recipe, "--cases", cases, "--out", out, *flags, fresh=[out], **options)
+
+
+def size(path):
+    return sum(file.stat().st_size for file in [Path(path), *Path(path).rglob("*")] if file.is_file())
+
+
+def row(*cells):
+    print("| " + " | ".join(map(str, cells)) + " |", flush=True)
+
+
+def heading(title, *columns):
+    print(f"\n## {title}\n")
+    row(*columns)
+    row(*["---"] * len(columns))
