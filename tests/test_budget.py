@@ -61,6 +61,18 @@ def test_both_splits_can_share_a_ledger(server):
         live_run(both_splits(20, 10), split="held-out", policy=development.policy, **shared)
 
 
+def test_a_budget_bounds_the_paid_fallback_of_a_free_model(server):
+    @rehear.recipe
+    async def cascade(given: dict, ctx: rehear.Context) -> dict:
+        await ctx.choose("?", given["routes"], state=given["request"])
+        return {"suggestedRoute": (await ctx.choose("?", given["routes"], state="", model="jev-1.13.0")).choice}
+
+    server.respond = using(None)
+    with pytest.raises(rehear.Stopped, match="has run out"):
+        rehear.evaluate(cascade, mixed_cases(20), prices=PRICE, budget=RESERVATION * 3.5)
+    assert len(server.requests) == 3
+
+
 def test_another_file_is_never_taken_for_a_ledger(server):
     notes = write("notes.txt", "Mine. " * 100)
     with pytest.raises(rehear.RehearError, match="as a budget ledger"):

@@ -144,8 +144,9 @@ def test_a_model_that_cannot_be_used_leaves_no_folder(options, message):
 
 
 @pytest.mark.parametrize("resume", [False, True])
-def test_an_existing_folder_is_never_touched(resume):
-    kept = write("run/notes.txt", "mine")
+@pytest.mark.parametrize("name", ["notes.txt", ".env"])
+def test_an_existing_folder_is_never_touched(resume, name):
+    kept = write(f"run/{name}", "mine")
     with pytest.raises(rehear.RehearError, match=r"already exists|not a rehear run"):
         fixture_run([case(1)], out="run", resume=resume)
     assert list(Path("run").iterdir()) == [kept]

@@ -20,6 +20,7 @@ from rehear.models.exchange import Exchange
 T = TypeVar("T")
 
 _LOCK = ".lock"
+_BUDGET = ".budget.db"
 
 
 class Progress(NamedTuple):
@@ -46,13 +47,13 @@ class Writer(Folder):
 
     def __init__(self, path: Path, redactor: Redactor, *, resume: bool = False) -> None:
         super().__init__(path)
-        self.budget_ledger = path / ".budget.db"
+        self.budget_ledger = path / _BUDGET
         self._redactor = redactor
         self._lock = FileLock(path / _LOCK, mode=0o600)
         self._manifest: Manifest | None = None
         if not resume:
             refuse_existing(path)
-        elif not (path / MANIFEST).exists() and any(path.glob("[!.]*")):
+        elif not (path / MANIFEST).exists() and not all(map(_is_scaffold, path.glob("*"))):
             self.manifest()  # Refuses a folder that holds something else.
         try:
             path.parent.mkdir(parents=True, exist_ok=True)
@@ -73,7 +74,7 @@ class Writer(Folder):
         if self._manifest is None and not (self.path / MANIFEST).exists():
             self.discard()
         elif self.path.exists() and self.manifest().status == "complete":
-            for scaffold in (self.path / _LOCK, *self.path.glob(f"*{self.budget_ledger.name}*")):
+            for scaffold in filter(_is_scaffold, self.path.glob(".*")):
                 scaffold.unlink(missing_ok=True)
 
     def earlier(self) -> Manifest | None:
@@ -148,6 +149,11 @@ class Writer(Folder):
     def _write(self, name: str, document: Any) -> None:
         with replacing(self.path / name) as file:
             file.write(pretty(msgspec.Raw(self._redactor.data(dumps(document)))))
+
+
+def _is_scaffold(file: Path) -> bool:
+    """Whether it is one of the hidden files that exist only while a run is being written."""
+    return file.name in (_LOCK, f".{MANIFEST}.draft") or _BUDGET in file.name
 
 
 def _sound(log: Log, kind: type[T]) -> Iterator[tuple[T, int]]:

@@ -36,10 +36,13 @@ COMMIT;
 _POLL_SECONDS = 0.02
 
 
-def price_for_budget(model: Model, prices: Sequence[Price]) -> Price:
+def price_for_budget(model: Model, prices: Sequence[Price]) -> Price | None:
+    """None for the embedded model, which spends nothing. Any other must have a price."""
+    if model.vendor == "local":
+        return None
     if price := price_to_reserve(model.wire_name, prices):
         return price
-    if model.vendor in ("local", "black-box"):
+    if model.vendor == "black-box":
         raise RehearError(f"--budget cannot price {model.name}. Limit the run with --max-requests instead.")
     raise RehearError(f"--budget needs --prices with a price for the model {model.wire_name!r}.")
 
@@ -59,10 +62,9 @@ class Budget:
             raise RehearError(f"Cannot use {ledger} as a budget ledger: {error}.") from None
 
     async def reserve(self, wire: Wire, request: bytes) -> int | None:
-        if wire.model.vendor == "local":
-            return None
         try:
-            price = price_for_budget(wire.model, self._prices)
+            if (price := price_for_budget(wire.model, self._prices)) is None:
+                return None
             if (worst := wire.worst_case(request)) is None:
                 raise RehearError("--budget needs a token limit on every chat request.")
             amount = math.ceil(price.ceiling(worst) * _NANO)
