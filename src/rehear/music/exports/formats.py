@@ -1,0 +1,107 @@
+"""Tell a file's format from its content, since people rename files."""
+
+import io
+import os
+import zipfile
+from collections.abc import Callable, Iterator
+from itertools import chain
+from pathlib import Path, PurePosixPath
+from typing import IO, Any
+
+import msgspec
+
+from rehear.jsonio import loads
+from rehear.music.exports import lastfm, listenbrainz, spotify, subsonic
+from rehear.music.exports.documents import read_documents
+from rehear.music.exports.gathered import Gathered
+from rehear.music.files import reading
+from rehear.music.listening import Snapshot
+
+MAX_UNPACKED_BYTES = 8 * 2**30
+_SUFFIXES = {".json", ".jsonl", ".ndjson", ".csv", ".tsv", ".xml"}
+_ENCRYPTED = 0x1
+
+
+def _read_snapshot(document: bytes, into: Gathered) -> None:
+    into.snapshots.append(loads(document, Snapshot))
+
+
+_READERS: list[tuple[set[str], Callable[[bytes, Gathered], None]]] = [
+    ({"ts", "ms_played"}, spotify.read_extended_play),
+    ({"endTime", "artistName"}, spotify.read_recent_play),
+    ({"tracks", "albums"}, spotify.read_library),
+    ({"playlists"}, spotify.read_playlists),
+    ({"items", "href"}, spotify.read_top_artists),
+    ({"recenttracks"}, lastfm.read_response),
+    ({"topartists"}, lastfm.read_response),
+    ({"track", "@attr"}, lastfm.read_response),
+    ({"error", "message"}, lastfm.read_response),
+    ({"artist", "name", "url"}, lastfm.read_tracks),
+    ({"artist", "name", "date"}, lastfm.read_tracks),
+    ({"listened_at", "track_metadata"}, listenbrainz.read_listen),
+    ({"payload"}, listenbrainz.read_response),
+    ({"subsonic-response"}, subsonic.read_response),
+    ({"source", "artists"}, _read_snapshot),
+]
+"""The keys by which a file's first record is known, and what reads each of its records."""
+
+
+def read_path(path: Path, into: Gathered) -> int:
+    """Read a file, a zip or a folder, and return how many files were in a known format."""
+    with reading(path):
+        if path.is_dir():
+            return sum(read_path(file, into) for file in _files_under(path))
+        if path.suffix.lower() == ".zip" or (path.is_file() and zipfile.is_zipfile(path)):
+            return _read_zip(path, into)
+        with path.open("rb") as file:
+            return _read_file(file, into)
+
+
+def _files_under(folder: Path) -> Iterator[Path]:
+    for parent, folders, names in os.walk(folder):
+        folders[:] = sorted(name for name in folders if not name.startswith("."))
+        yield from (Path(parent, name) for name in sorted(names) if _may_hold_data(name, {".zip", *_SUFFIXES}))
+
+
+def _may_hold_data(name: str, suffixes: set[str]) -> bool:
+    path = PurePosixPath(name)
+    return path.suffix.lower() in suffixes and not path.name.startswith(".")  # macOS adds a ._ twin of each file.
+
+
+def _read_zip(path: Path, into: Gathered) -> int:
+    known = 0
+    with zipfile.ZipFile(path) as archive:
+        members = [member for member in archive.infolist() if _may_hold_data(member.filename, _SUFFIXES)]
+        if sum(member.file_size for member in members) > MAX_UNPACKED_BYTES:
+            raise ValueError(f"it unpacks to more than the limit of {MAX_UNPACKED_BYTES >> 30} GiB")
+        if any(member.flag_bits & _ENCRYPTED for member in members):
+            raise ValueError("it has a password; unpack it and give the folder")
+        for member in members:
+            with reading(f"{member.filename} in {path}"), archive.open(member) as file:
+                known += _read_file(file, into)
+    return known
+
+
+def _read_file(raw: IO[bytes], into: Gathered) -> bool:
+    stream: Any = raw
+    file = io.BufferedReader(stream, 2**16)
+    documents = read_documents(file)
+    if documents is None:
+        return lastfm.read_csv(file, into)
+    first = next(documents, b"null")
+    keys = _keys(first)
+    if not (read := next((reader for marks, reader in _READERS if marks <= keys), None)):
+        return False
+    for number, document in enumerate(chain([first], documents), 1):
+        try:
+            read(document, into)
+        except ValueError as error:
+            raise ValueError(f"record {number:,}: {error}") from None
+    return True
+
+
+def _keys(document: bytes) -> set[str]:
+    """The keys of an object, or of the first one on a page of them."""
+    if document.startswith(b"["):
+        document = bytes(next(iter(loads(document, list[msgspec.Raw])), b""))
+    return set(loads(document, dict[str, msgspec.Raw])) if document.lstrip().startswith(b"{") else set()

@@ -1,0 +1,116 @@
+"""Last.fm's API responses, and the CSV files that export tools make from them."""
+
+import re
+from functools import lru_cache
+from typing import IO
+
+from msgspec import Struct, field
+
+from rehear.jsonio import loads
+from rehear.music.exports.documents import listed
+from rehear.music.exports.gathered import Gathered, unix_time
+from rehear.music.tables import read_table
+
+_HEADINGS = {
+    "artist": ("artist", "artistname"),
+    "mbid": ("artistmbid",),
+    "title": ("track", "trackname", "title"),
+    "time": ("uts", "timestamp", "utctime", "date", "datetime"),
+}
+_MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
+_WRITTEN_TIME = re.compile(r"(\d\d?[ -][A-Za-z]{3,9}[ -]\d{4}),? +(\d\d?):(\d\d)(?::\d\d)?")
+_NUMBER = re.compile(r"\d+(\.\d*)?")
+_ANY_DATE = re.compile(r"\d+[ ./-]\w+[ ./-]\d+,?[ T]+\d+:\d\d")
+_MILLISECONDS_FROM = 1e11
+
+
+class _Artist(Struct):
+    name: str = ""
+    text: str = field(name="#text", default="")
+    mbid: str | None = None
+    playcount: int | str = 0
+
+
+class _Date(Struct):
+    uts: int | str
+
+
+class _Track(Struct):
+    artist: _Artist
+    name: str | None = None
+    date: _Date | None = None
+    """None for the track that is playing now."""
+
+
+class _Page(Struct):
+    track: list[_Track] | _Track | None = None
+    artist: list[_Artist] | _Artist | None = None
+
+
+class _Response(Struct):
+    recenttracks: _Page | None = None
+    topartists: _Page | None = None
+    track: list[_Track] | _Track | None = None
+    """Some tools save each page without its envelope."""
+    error: int | None = None
+
+
+def read_response(document: bytes, into: Gathered) -> None:
+    response = loads(document, _Response)
+    if response.error is not None:
+        raise ValueError(f"it holds Last.fm's error {response.error} in place of data; fetch it again")
+    _add_tracks(listed((response.recenttracks or response).track), into)
+    for artist in listed(response.topartists.artist if response.topartists else None):
+        into.lastfm_top.add((artist.name, artist.mbid), int(artist.playcount))
+
+
+def read_tracks(document: bytes, into: Gathered) -> None:
+    _add_tracks(listed(loads(document, list[_Track] | _Track)), into)
+
+
+def _add_tracks(tracks: list[_Track], into: Gathered) -> None:
+    for track in tracks:
+        if track.date:
+            artist = (track.artist.name or track.artist.text, track.artist.mbid)
+            into.lastfm_plays.add(artist, track.name, int(track.date.uts))
+
+
+def read_csv(file: IO[bytes], into: Gathered) -> bool:
+    """Whether the file is a table of plays."""
+    if not (table := read_table(file, _HEADINGS, {"artist", "title", "time"}, _headerless)):
+        return False
+    artist, mbid, title, time = (table.columns.get(column, -1) for column in _HEADINGS)
+    for number, cells in table.rows:
+        if not (written := cells[time].strip()):  # The track that is playing now.
+            continue
+        try:
+            into.lastfm_plays.add((cells[artist], cells[mbid]), cells[title], _seconds(written))
+        except ValueError:
+            if written.casefold() not in _HEADINGS["time"]:  # The header again, where two files were joined.
+                raise ValueError(
+                    f"line {number}: the time {written[:40]!r} must be in Unix seconds, "
+                    "or written like '31 Jan 2024 18:05' or '2024-01-31 18:05'"
+                ) from None
+    return True
+
+
+def _headerless(cells: list[str]) -> dict[str, int] | None:
+    """Artist, album, track, date."""
+    dated = len(cells) >= 4 and _ANY_DATE.match(cells[3].strip()) and not any(cells[4:])
+    return {"artist": 0, "title": 2, "time": 3} if dated else None
+
+
+def _seconds(written: str) -> float:
+    if _NUMBER.fullmatch(written):
+        number = float(written)
+        return number / 1000 if number >= _MILLISECONDS_FROM else number
+    if found := _WRITTEN_TIME.fullmatch(written):
+        return _midnight(found[1]) + int(found[2]) * 3600 + int(found[3]) * 60
+    return unix_time(written)
+
+
+@lru_cache(maxsize=2**14)
+def _midnight(date: str) -> float:
+    # Not `strptime`, whose month names follow the locale while Last.fm's are always English.
+    day, month, year = re.split("[ -]", date)
+    return unix_time(f"{year}-{_MONTHS.index(month[:3].lower()) + 1:02}-{day:0>2}")
