@@ -39,7 +39,7 @@ def load_subject(source: RecipeSource) -> Subject:
             return Subject(black_box.gated, black_box.from_url(source))
         if source.startswith("cmd:"):
             return Subject(black_box.gated, black_box.from_command(source.removeprefix("cmd:")))
-        source = _load(source)
+        source = load_object(source)
     if isinstance(source, Recipe):
         return Subject(source)
     if not callable(source) or isinstance(source, type):
@@ -73,7 +73,7 @@ def load_located(location: str | None, archive: Path) -> Recipe[Any, Any]:
     if (
         brought
         or not _declares_recipe(file, attribute)
-        or not isinstance(found := _load(f"{file}:{attribute}"), Recipe)
+        or not isinstance(found := load_object(f"{file}:{attribute}"), Recipe)
     ):
         raise RehearError(f"{location} is not a recipe of this project. {advice}")
     return found
@@ -102,7 +102,7 @@ def _declares_recipe(file: Path, name: str) -> bool:
     )
 
 
-def _load(text: str) -> Any:
+def load_object(text: str) -> Any:
     where, _, attribute = text.rpartition(":")  # From the right, since a Windows path has a colon of its own.
     if not where:
         if text in _catalog():
