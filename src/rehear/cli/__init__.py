@@ -8,7 +8,7 @@ from typing import NoReturn
 
 from cyclopts import App, CycloptsError, Parameter
 
-from rehear.cli import archives, decisions, demo, evaluation
+from rehear.cli import archives, decisions, demo, evaluation, recs
 from rehear.cli.output import complain, configure_streams
 from rehear.errors import RehearError
 from rehear.version import VERSION
@@ -40,6 +40,7 @@ _COMMANDS: dict[str, Callable[..., int | None]] = {
 }
 for position, (name, command) in enumerate(_COMMANDS.items()):
     app.command(command, name=name, sort_key=position)
+app.command(recs.app)
 
 
 def main() -> NoReturn:

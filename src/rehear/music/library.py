@@ -44,7 +44,7 @@ class Library:
         found = []
         for entries in self._entries.values():
             mbids = dict.fromkeys(filter(None, (plain_mbid(entry.artist_mbid) for entry in entries)))
-            found += [Artist(entries[0].artist.strip(), mbid) for mbid in [*mbids] or [None]]
+            found += [Artist(entries[0].artist.strip(), mbid) for mbid in mbids] or [Artist(entries[0].artist.strip())]
         return found
 
     def genres(self, artist: Artist) -> list[str]:

@@ -1,0 +1,71 @@
+import importlib
+import inspect
+import sys
+
+import pytest
+
+from rehear.music.checks import CHECKS, REFERENCE, run_checks
+
+A, S, T = "listening.analysis", "seeds", "playlists.tracks"
+R, J = "playlists.resolution", "playlists.jobs"
+# For each check, one edit to our own source that it must catch.
+FAULTS = {
+    "shares": (A, "largest / total", "largest"),
+    "rescaling": (A, "0 < evidence", "1e-9 < evidence"),
+    "repeats": (A, "_as_shares(_merged(source, identities))", "_as_shares(source)"),
+    "order": (A, "sorted(mentions, key=_strongest_first)", "mentions"),
+    "extreme-scores": (A, "max(evidence, default=0) or 1", "1"),
+    "identities": (A, "valid_mbid(row.mbid)", "None"),
+    "genres": (A, "for mention in group for genre", "for mention in group[:1] for genre"),
+    "new-snapshot": (A, "list(snapshots)", "globals().setdefault('seen', []); snapshots += given"),
+    "trends": (A, "1.1, 0.9", "1, 1"),
+    "ranks": ("listening.snapshots", "=1 / rank", "=row.play_count"),
+    "cap": (S, ">= size", "> size"),
+    "rotation": (S, "(last + 1)", "last"),
+    "controlled-randomness": (S, "floor(random()", "floor(system_random.random()"),
+    "unweighted": (S, "0 < artist.taste", "0 <= artist.taste"),
+    "inputs-unchanged": (S, "return list(seeds.values())", "library.clear(); return list(seeds.values())"),
+    "duplicates": (S, "setdefault(identity,", "setdefault(artist.name,"),
+    "library-slots": (S, "math.floor(limit * library_ratio + 0.5)", "round(limit * library_ratio)"),
+    "underfilled": (S, "    fill(listened, limit)\n", ""),
+    "failing-source": (S, "report_failure(source, error)", "str(error)"),
+    "no-provider": (T, 'Status = "unavailable"', 'Status = "unmatched"'),
+    "empty-lookup": (T, 'else "unmatched"', 'else "error"'),
+    "upstream-error": (T, '"error" if status == "error" else ', ""),
+    "fallback": (T, "continue", "break"),
+    "unrelated-results": (T, "credited and not", "not"),
+    "size-cap": (R, "config.size - len(tracks)", "config.size"),
+    "counters": (R, "resolved_track_count > 0", "resolved_track_count >= 0"),
+    "owned-detail": (J, "(job.playlist_id, job.user_id) == (playlist_id, user_id)", "True"),
+    "no-history": (J, "        return None", "        return {}"),
+    "unusable-summary": (J, "loads(dumps(job.resolution), Resolution)", "job.resolution"),
+}
+
+
+def test_ours_passes(rehear_cli):
+    assert {check["status"] for check in rehear_cli.json("recs", "check")["checks"]} == {"passed"}
+
+
+@pytest.mark.parametrize("check_id", CHECKS)
+def test_each_check_catches_its_fault(check_id, monkeypatch):
+    where, sound, faulty = FAULTS[check_id]
+    module = importlib.import_module(f"rehear.music.{where}")
+    source = inspect.getsource(module).replace("    snapshots = list(", "    given = snapshots\n    snapshots = list(")
+    assert sound in source
+    broken = {"__name__": module.__name__}
+    exec(source.replace(sound, faulty), broken)
+    name = CHECKS[check_id][0]
+    if where == T:
+        monkeypatch.setattr(sys.modules[f"rehear.music.{R}"], "find_tracks", broken["find_tracks"])
+    else:
+        function = broken[name]
+        monkeypatch.setattr(REFERENCE, name, function)
+    (result,) = (each for each in run_checks(REFERENCE) if each.id == check_id)
+    assert result.status == "failed"
+    assert "expected" in result.message.lower() or "Overflow" in result.message
+
+
+def test_a_users_file_fails_with_status_1(rehear_cli, project):
+    (project / "mine.py").write_text("class Mine:\n    select_seeds = lambda profile, **options: []\n", "utf-8")
+    report = rehear_cli.json("recs", "check", "mine.py:Mine", status=1)
+    assert {"failed", "skipped"} <= {check["status"] for check in report["checks"]}
