@@ -35,6 +35,7 @@ FAULTS = {
     "fallback": (T, "continue", "break"),
     "unrelated-results": (T, "credited and not", "not"),
     "size-cap": (R, "config.size - len(tracks)", "config.size"),
+    "limited": (R, "found and not included", "False"),
     "counters": (R, "resolved_track_count > 0", "resolved_track_count >= 0"),
     "owned-detail": (J, "(job.playlist_id, job.user_id) == (playlist_id, user_id)", "True"),
     "no-history": (J, "        return None", "        return {}"),

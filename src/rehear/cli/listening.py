@@ -54,8 +54,9 @@ def profile(
         return
     patterns = taste.listening_patterns
     rows = [(each.name, f"{each.taste_weight:.3f}", each.source) for each in fixture["profile"].top_artists]
+    listens = plural(patterns.total_listens, "listen")
     say(
-        f"{plural(len(taste.top_artists), 'artist')}, {plural(patterns.total_listens, 'listen')}, {patterns.recent_trend}.",
+        f"{plural(len(taste.top_artists), 'artist')}, {listens}, {patterns.recent_trend}.",
         table("<><", [("Artist", "Weight", "Source"), *rows]),
         *history.notes,
         f"Saved in {out}. Next: {command('recs', 'run', '--fixtures', out)}",

@@ -1,11 +1,18 @@
 """The `recs` commands."""
 
+from collections.abc import Callable
+
 from cyclopts import App
 
 from rehear.cli import listening
 
 app = App(name="recs", help="Check music recommendations, from listening history to playlist.", sort_key=100)
-for position, command in enumerate(
-    (listening.profile, listening.seeds, listening.playlist, listening.generation, listening.check)
-):
+_COMMANDS: list[Callable[..., int | None]] = [
+    listening.profile,
+    listening.seeds,
+    listening.playlist,
+    listening.generation,
+    listening.check,
+]
+for position, command in enumerate(_COMMANDS):
     app.command(command, sort_key=position)

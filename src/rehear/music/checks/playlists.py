@@ -92,6 +92,13 @@ def counters(probe: Probe) -> None:
     expect("selected, resolved, included and tracks", found, (2, 1, 1, 3))
 
 
+def limited(probe: Probe) -> None:
+    artists = [Artist("A", MBID_1), Artist("A", MBID_2)]
+    summary = probe.call(Playlist, artists, PlaylistConfig(size=1), {"spotify": _found}).resolution
+    expect("outcomes", [each.status for each in summary.outcomes], ["resolved", "limited"])
+    expect("resolved and included", (summary.resolved_artist_count, summary.included_artist_count), (2, 1))
+
+
 def _job(number: int, user: str = "me", resolution: Any = _SUMMARY) -> Job:
     return Job(number, "mix", user, "failed", _NOW, resolution=resolution, error="key=hush-hush")
 

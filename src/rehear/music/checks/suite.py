@@ -12,7 +12,7 @@ from rehear.jsonio import Record
 from rehear.music.checks import listening, playlists, seeds
 from rehear.music.checks.probe import CheckFailed, Probe
 from rehear.music.listening import analyze, ranked_snapshot
-from rehear.music.playlists import UNPACED, generate_playlist, latest_generation
+from rehear.music.playlists import UNPACED, generate_playlist, latest_generation, resolve_artists
 from rehear.music.seeds import find_similar, select_seeds
 
 REFERENCE = SimpleNamespace(
@@ -21,6 +21,7 @@ REFERENCE = SimpleNamespace(
     select_seeds=select_seeds,
     find_similar=find_similar,
     generate_playlist=partial(generate_playlist, pace=UNPACED),
+    resolve_artists=partial(resolve_artists, pace=UNPACED),
     latest_generation=latest_generation,
 )
 
@@ -57,6 +58,7 @@ _BY_FUNCTION: dict[str, list[Callable[[Probe], None]]] = {
         playlists.size_cap,
         playlists.counters,
     ],
+    "resolve_artists": [playlists.limited],
     "latest_generation": [playlists.owned_detail, playlists.no_history, playlists.unusable_summary],
 }
 CHECKS = {check.__name__.replace("_", "-"): (name, check) for name, checks in _BY_FUNCTION.items() for check in checks}

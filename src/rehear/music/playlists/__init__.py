@@ -2,7 +2,15 @@
 
 from rehear.music.playlists.jobs import Generation, Job, JobFolder, latest_generation
 from rehear.music.playlists.m3u import as_m3u
-from rehear.music.playlists.resolution import UNPACED, Outcome, Pace, Playlist, Resolution, generate_playlist
+from rehear.music.playlists.resolution import (
+    UNPACED,
+    Outcome,
+    Pace,
+    Playlist,
+    Resolution,
+    generate_playlist,
+    resolve_artists,
+)
 from rehear.music.playlists.selection import Candidate, PlaylistConfig, select_artists
 from rehear.music.playlists.tracks import Hit, Track, TrackProvider
 
@@ -23,5 +31,6 @@ __all__ = [
     "as_m3u",
     "generate_playlist",
     "latest_generation",
+    "resolve_artists",
     "select_artists",
 ]

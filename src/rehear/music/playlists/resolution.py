@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from rehear.jsonio import Record
 from rehear.music.identity import Artist
-from rehear.music.playlists.selection import Candidate, PlaylistConfig, Strategy, select_artists
+from rehear.music.playlists.selection import Candidate, PlaylistConfig, Strategy, check_config, select_artists
 from rehear.music.playlists.tracks import Lookup, Status, Track, TrackProvider, TrackSource, find_tracks
 from rehear.music.profile import Count
 
@@ -60,8 +60,19 @@ def generate_playlist(
     now: datetime | None = None,
     pace: Pace = POLITE,
 ) -> Playlist:
-    """An artist without tracks is not replaced and no title is made up, so a playlist can be short."""
     artists = select_artists(candidates, config, now or datetime.now(UTC))
+    return resolve_artists(artists, config, providers, pace=pace)
+
+
+def resolve_artists(
+    artists: list[Artist],
+    config: PlaylistConfig,
+    providers: Mapping[TrackSource, TrackProvider],
+    *,
+    pace: Pace = POLITE,
+) -> Playlist:
+    """An artist without tracks is not replaced and no title is made up, so a playlist can be short."""
+    check_config(config)
     tracks: list[Track] = []
     outcomes = []
     for artist, (status, found) in zip(artists, _look_up(artists, config, providers, pace), strict=True):
