@@ -4,7 +4,7 @@ import asyncio
 import time
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 import numpy as np
@@ -28,10 +28,15 @@ class _Request(msgspec.Struct):
     questions: dict[str, Any]
 
 
+class _Asked(NamedTuple):
+    question: Question
+    judged: str
+    """The question's own subject if it carries one, and otherwise the whole state."""
+    options: tuple[str, ...]
+
+
 class _Call(msgspec.Struct):
-    state: str
-    questions: dict[str, tuple[Question, list[str]]]
-    """Each question, with the text of each of its options."""
+    questions: dict[str, _Asked]
     delivery: asyncio.Future[Delivery]
 
 
@@ -49,8 +54,9 @@ class LocalTransport(Transport):
 
     async def send(self, request: bytes) -> Delivery:
         fields = loads(request, _Request)
-        questions = {name: _question(question) for name, question in fields.questions.items()}
-        call = _Call(_text_in(fields.state), questions, asyncio.get_running_loop().create_future())
+        state = _text_in(fields.state)
+        questions = {name: _asked(question, state) for name, question in fields.questions.items()}
+        call = _Call(questions, asyncio.get_running_loop().create_future())
         self._waiting.append(call)
         if self._batches is None or self._batches.done():
             self._batches = asyncio.create_task(self._run_batches())
@@ -76,33 +82,37 @@ class LocalTransport(Transport):
     def _respond(self, batch: list[_Call]) -> list[bytes]:
         if len(self._options) > _REMEMBERED_OPTIONS:
             self._options.clear()
-        offered = {tuple(texts) for call in batch for _, texts in call.questions.values()}
+        offered = {asked.options for call in batch for asked in call.questions.values()}
         new = list({text for texts in offered for text in texts} - self._options.keys())
-        vectors, tokens = self._embedder.embed([call.state for call in batch] + new)
-        self._options.update(zip(new, vectors[len(batch) :].copy(), strict=True))
+        judged = [dict.fromkeys(asked.judged for asked in call.questions.values()) for call in batch]
+        rows = {text: row for row, text in enumerate(dict.fromkeys(text for texts in judged for text in texts))}
+        vectors, tokens = self._embedder.embed([*rows, *new])
+        self._options.update(zip(new, vectors[len(rows) :].copy(), strict=True))
         matrices = {texts: np.stack([self._options[text] for text in texts]) for texts in offered}
         return [
             dumps(
                 {
                     "model": self._embedder.name,
                     "answers": {
-                        name: _answer(question, matrices[tuple(texts)] @ vector)
-                        for name, (question, texts) in call.questions.items()
+                        name: _answer(asked.question, matrices[asked.options] @ vectors[rows[asked.judged]])
+                        for name, asked in call.questions.items()
                     },
-                    "usage": {"input_tokens": count, "output_tokens": 0},
+                    "usage": {"input_tokens": sum(tokens[rows[text]] for text in texts), "output_tokens": 0},
                 }
             )
-            for call, vector, count in zip(batch, vectors, tokens, strict=False)
+            for call, texts in zip(batch, judged, strict=True)
         ]
 
 
-def _question(fields: dict[str, Any]) -> tuple[Question, list[str]]:
+def _asked(fields: dict[str, Any], state: str) -> _Asked:
     instructions, criteria = fields.get("instructions", ""), fields.get("criteria")
     kind: Any = {"choice": Choose, "score": Score, "noul": YesNo}[fields["type"]]
     question: Question = kind(instructions, criteria)
     # A bare "yes" or "no" resembles nothing, so each is tied to its question.
     prefix = f"{_text_in(instructions)} " if kind is YesNo else ""
-    return question, [_text_in(text) if text else prefix + label for label, text in question.described().items()]
+    options = tuple(_text_in(text) if text else prefix + label for label, text in question.described().items())
+    has_subject = isinstance(instructions, dict) and "subject" in instructions
+    return _Asked(question, _text_in(instructions["subject"]) if has_subject else state, options)
 
 
 def _text_in(content: Any) -> str:
