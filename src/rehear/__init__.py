@@ -8,6 +8,7 @@ from rehear.version import VERSION
 __version__ = VERSION
 
 if TYPE_CHECKING:
+    from rehear import shapes as shapes
     from rehear import stats as stats
     from rehear.cases.case import Case as Case
     from rehear.cases.case import Provenance as Provenance
@@ -55,11 +56,11 @@ else:
         "running.validate": ("validate",),
     }
     _HOMES = {name: module for module, names in _NAMES.items() for name in names}
-    __all__ = sorted({"__version__", "stats", *_HOMES})  # noqa: PLE0605
+    __all__ = sorted({"__version__", "shapes", "stats", *_HOMES})  # noqa: PLE0605
 
     def __getattr__(name):
-        if name == "stats":
-            return import_module("rehear.stats")
+        if name in ("shapes", "stats"):
+            return import_module(f"rehear.{name}")
         if name not in _HOMES:
             raise AttributeError(f"module 'rehear' has no attribute {name!r}")
         globals()[name] = getattr(import_module(f"rehear.{_HOMES[name]}"), name)

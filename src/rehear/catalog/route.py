@@ -1,6 +1,6 @@
 """Sending a request to one of the caller's routes."""
 
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 import msgspec
 
@@ -16,21 +16,27 @@ _QUESTION = (
 )
 _NO_ROUTE = "None of the other routes fits, or several fit equally well."
 
+Routes = Annotated[dict[str, str], msgspec.Meta(extra_json_schema={"minProperties": 1, "maxProperties": MAX_ROUTES})]
+
+
+def check_routes(routes: Routes) -> None:
+    if not 1 <= len(routes) <= MAX_ROUTES:
+        raise ValueError(f"routes must hold 1 to {MAX_ROUTES} routes, not {len(routes)}")
+    if not (all(map(str.strip, routes)) and all(map(str.strip, routes.values()))):
+        raise ValueError("a route's name or description is blank")
+    if REVIEW in routes:
+        raise ValueError(f"the route name {REVIEW} is reserved")
+
 
 class RouteInput(msgspec.Struct):
     request: str
-    routes: dict[str, str]
+    routes: Routes
     """Each route's name, and a description of what belongs there."""
 
     def __post_init__(self) -> None:
         if not self.request.strip():
             raise ValueError("request is blank")
-        if not 1 <= len(self.routes) <= MAX_ROUTES:
-            raise ValueError(f"routes must hold 1 to {MAX_ROUTES} routes, not {len(self.routes)}")
-        if not (all(map(str.strip, self.routes)) and all(map(str.strip, self.routes.values()))):
-            raise ValueError("a route's name or description is blank")
-        if REVIEW in self.routes:
-            raise ValueError(f"the route name {REVIEW} is reserved")
+        check_routes(self.routes)
 
 
 class RouteResult(msgspec.Struct, rename="camel"):
@@ -52,7 +58,14 @@ def _check_offered(given: RouteInput, expected: dict[str, Any]) -> str | None:
     return f"the expected route {label!r} is not among the input's routes{did_you_mean(label, given.routes)}"
 
 
-@rehear.recipe(check=_check_offered, definition={"revision": 1, "question": _QUESTION, "review": _NO_ROUTE})
+@rehear.recipe(
+    check=_check_offered,
+    definition={"revision": 1, "question": _QUESTION, "review": _NO_ROUTE},
+    example={
+        "request": "I was billed twice this month.",
+        "routes": {"billing": "Charges, invoices and refunds", "shipping": "Parcels and deliveries"},
+    },
+)
 async def route(given: RouteInput, ctx: rehear.Context) -> RouteResult:
     """Send a request to one of your routes, or to a person when none clearly fits."""
     options = given.routes | {REVIEW: _NO_ROUTE}

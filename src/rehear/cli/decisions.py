@@ -9,7 +9,7 @@ from cyclopts import Parameter
 
 import rehear
 from rehear.cli.flags import CallFlags, JsonFlag, RecipeArgument
-from rehear.cli.output import running_user_code, say, say_json
+from rehear.cli.output import command, running_user_code, say, say_json
 from rehear.errors import RehearError
 from rehear.errors import describe as describe_error
 
@@ -61,54 +61,74 @@ def _read_input(given: str) -> Any:
 
 def list_recipes(*, as_json: JsonFlag = False) -> None:
     """List the catalog's recipes."""
-    from rehear.catalog import RECIPES
+    from rehear.catalog import COLLECTIONS, FEATURED, RECIPES
     from rehear.reports.text.layout import table
 
-    rows = [(name, _purpose(recipe)) for name, recipe in RECIPES.items()]
-    say_json({"recipes": [{"name": name, "purpose": purpose} for name, purpose in rows]}) if as_json else say(
-        table("<<", rows)
+    if as_json:
+        recipes = [
+            {"name": name, "collection": collection, "purpose": RECIPES[name].purpose, "featured": name in FEATURED}
+            for collection, names in COLLECTIONS.items()
+            for name in names
+        ]
+        say_json({"recipes": recipes})
+        return
+    width = max(map(len, RECIPES))
+    say(
+        *(
+            f"{collection}\n" + table("<<", [(name.ljust(width), RECIPES[name].purpose) for name in names])
+            for collection, names in COLLECTIONS.items()
+        ),
+        f"For a recipe's input, result and example: {command('describe', 'NAME')}",
     )
 
 
 def describe(recipe: RecipeArgument, /, *, as_json: JsonFlag = False) -> None:
-    """Show a recipe's input, its result and the paths that a case may label."""
+    """Show a recipe's input, its result, the paths that a case may label, and an example."""
+    from rehear.catalog import FEATURED, dataset_folder
+    from rehear.jsonio import dumps
     from rehear.recipes.loading import load_subject
-    from rehear.reports.text.layout import table
-    from rehear.scoring.shape import Shape
+    from rehear.recipes.outline import labelled_paths
 
     with running_user_code():
         found = load_subject(recipe).recipe
+    cases = str(dataset_folder(recipe) / "cases.jsonl") if recipe in FEATURED else None
     if as_json:
         say_json(
             {
                 "name": found.name,
-                "purpose": _purpose(found),
+                "purpose": found.purpose,
                 "minConfidence": found.min_confidence,
                 "fingerprint": found.fingerprint,
                 "input": found.input_schema,
                 "result": found.result_schema,
+                "labelledPaths": labelled_paths(found),
+                "example": found.example,
+                "cases": cases,
             }
         )
         return
+    blocks = _outline(found)
+    if found.example is not None:
+        blocks.append(f"Example\n  {command('run', recipe, '--input', dumps(found.example).decode())}")
+    if cases:
+        blocks.append(f"Bundled cases\n  {command('evaluate', recipe, '--cases', cases, '--out', f'runs/{recipe}')}")
+    say(*blocks)
 
-    def fields(schema: dict[str, Any]) -> list[tuple[str, str]]:
-        shape = Shape([schema], {})
-        return [(name, (field.describe() if (field := shape.field(name)) else "") or "any") for name in shape.declared]
 
-    def role(name: str) -> str:
-        problems = " ".join(found.scorer.problems({name: None}))
-        return "metadata" if "is metadata" in problems else "gated" if "threshold" in problems else "can be labelled"
+def _outline(recipe: "rehear.Recipe[Any, Any]") -> list[str]:
+    from rehear.recipes.outline import labelled_paths, outline, role
+    from rehear.reports.text.layout import table
 
-    say(
-        f"{found.name}: {_purpose(found)}\nDefault threshold: {found.min_confidence}",
-        "Input\n" + table("<<", fields(found.input_schema) or [("any JSON object", "")]),
-        "Result\n"
-        + table(
-            "<<<",
-            [(name, kind, role(name)) for name, kind in fields(found.result_schema)] or [("any JSON object", "", "")],
-        ),
+    anything = [("any JSON object", "", "")]
+    inputs = [(field.path, "optional" * field.optional, field.type) for field in outline(recipe.input_schema)]
+    roles = {"label": "", "metadata": "metadata", "gated": "by threshold"}
+    results = [(field.path, roles[role(recipe, field)], field.type) for field in outline(recipe.result_schema)]
+    threshold = (
+        "It has no threshold." if recipe.min_confidence is None else f"Default threshold: {recipe.min_confidence}"
     )
-
-
-def _purpose(recipe: "rehear.Recipe[Any, Any]") -> str:
-    return (recipe.__doc__ or "").strip().partition("\n")[0]
+    return [
+        f"{recipe.name}{recipe.purpose and ': '}{recipe.purpose}\n{threshold}",
+        "Input\n" + table("<<<", inputs or anything),
+        "Result\n" + table("<<<", results or anything),
+        "Paths that a case can label\n" + table("<", [(path,) for path in labelled_paths(recipe) or ["any"]]),
+    ]

@@ -10,7 +10,8 @@ from cyclopts import Parameter
 from rehear.errors import RehearError
 
 RecipeArgument = Annotated[
-    str, Parameter(help="A catalog name, file.py:name, package.module:name, a URL, or 'cmd:PROGRAM ARGUMENTS'.")
+    str,
+    Parameter(help="A catalog name, file.toml, file.py:name, package.module:name, a URL, or 'cmd:PROGRAM ARGUMENTS'."),
 ]
 RunArgument = Annotated[Path, Parameter(help="A run's folder.")]
 CasesFlag = Annotated[Path, Parameter(help="A case file: one JSON object on each line.")]

@@ -1,29 +1,31 @@
 """From what a user typed, or what an archive names, to a recipe."""
 
-import ast
 import importlib
 import os
 import re
 import sys
 import traceback
 import types
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
+from weakref import WeakKeyDictionary
 
 from rehear.errors import RehearError, describe, did_you_mean
 from rehear.project import project_root
 from rehear.recipes import black_box
 from rehear.recipes.black_box import BlackBox
+from rehear.recipes.declared import SHAPES, declares_recipe
 from rehear.recipes.fingerprint import source_file
 from rehear.recipes.modules import import_root, is_installed, module_files
 from rehear.recipes.recipe import Recipe
 
-RecipeSource = str | Recipe[Any, Any] | Callable[..., Any]
-"""A catalog name, `package.module:name`, `file.py:name`, a URL, `cmd:COMMAND`, a recipe or a plain function."""
+RecipeSource = str | os.PathLike[str] | Recipe[Any, Any] | Callable[..., Any]
+"""A catalog name, `file.toml`, `package.module:name`, `file.py:name`, a URL, `cmd:COMMAND`, a recipe or a function."""
 
 _CATALOG = "rehear.catalog"
 _MODULE = re.compile(r"\w+(\.\w+)*")
+_LOADED_FROM: WeakKeyDictionary[Recipe[Any, Any], tuple[Path, str]] = WeakKeyDictionary()
 
 
 class Subject(NamedTuple):
@@ -34,7 +36,8 @@ class Subject(NamedTuple):
 
 
 def load_subject(source: RecipeSource) -> Subject:
-    if isinstance(source, str):
+    if isinstance(source, str | os.PathLike):
+        source = os.fspath(source)
         if source.lower().startswith(("http://", "https://")):
             return Subject(black_box.gated, black_box.from_url(source))
         if source.startswith("cmd:"):
@@ -51,37 +54,39 @@ def locate(recipe: Recipe[Any, Any]) -> str | None:
     """How an archive names a recipe: by its name if it is rehear's own, else by its place in the project."""
     if recipe is black_box.gated or _catalog().get(recipe.name) is recipe:
         return recipe.name
-    file = source_file(recipe.function)
-    if file is None or not file.is_relative_to(project_root()) or is_installed(file):
+    if (home := _home(recipe)) is None:
         return None
-    return f"{file.relative_to(project_root()).as_posix()}:{recipe.function.__name__}"
+    file, attribute = home
+    if not file.is_relative_to(project_root()) or is_installed(file):
+        return None
+    return file.relative_to(project_root()).as_posix() + (attribute and f":{attribute}")
 
 
 def load_located(location: str | None, archive: Path) -> Recipe[Any, Any]:
     """The recipe that an archive names. An archive is not trusted, so nothing runs unless it is a project's recipe."""
     if location == black_box.gated.name:
         return black_box.gated
-    if location in _catalog():
+    if location is not None and location in _catalog():
         return _catalog()[location]
     advice = "Replay from the project that holds the recipe, or name it with --recipe."
-    name, _, attribute = (location or "").rpartition(":")
+    text = location or ""
+    name, _, attribute = (text, "", "") if _is_toml(text) else text.rpartition(":")
     root = project_root()
     file = (root / name).resolve()
-    if not (file.suffix == ".py" and file.is_relative_to(root) and file.is_file()) or is_installed(file):
+    is_source = _is_toml(text) or file.suffix == ".py"
+    if not (is_source and file.is_relative_to(root) and file.is_file()) or is_installed(file):
         raise RehearError(f"This run's recipe{f' ({location})' if location else ''} is not in this project. {advice}")
     brought = file.is_relative_to(archive.resolve()) or any(map(_is_archive, file.parents))
-    if (
-        brought
-        or not _declares_recipe(file, attribute)
-        or not isinstance(found := _load(f"{file}:{attribute}"), Recipe)
-    ):
+    if _is_toml(text) and not brought:
+        return _load_toml(file)
+    if brought or not declares_recipe(file, attribute) or not isinstance(found := _load(f"{file}:{attribute}"), Recipe):
         raise RehearError(f"{location} is not a recipe of this project. {advice}")
     return found
 
 
-def _catalog() -> dict[str, Recipe[Any, Any]]:
+def _catalog() -> Mapping[str, Recipe[Any, Any]]:
     # The catalog is built on the core, so the core knows it only by name, as it would a plug-in.
-    recipes: dict[str, Recipe[Any, Any]] = importlib.import_module(_CATALOG).RECIPES
+    recipes: Mapping[str, Recipe[Any, Any]] = importlib.import_module(_CATALOG).RECIPES
     return recipes
 
 
@@ -89,27 +94,43 @@ def _is_archive(folder: Path) -> bool:
     return (folder / "manifest.json").exists() and (folder / "run.json").exists()
 
 
-def _declares_recipe(file: Path, name: str) -> bool:
-    try:
-        statements = ast.parse(file.read_bytes()).body
-    except SyntaxError as error:
-        raise RehearError(f"Cannot load {file}: {describe(error)}") from None
-    return any(
-        isinstance(node, ast.AsyncFunctionDef)
-        and node.name == name
-        and any(re.match(r"(\w+\.)?recipe\b", ast.unparse(decorator)) for decorator in node.decorator_list)
-        for node in statements
-    )
+def _home(recipe: Recipe[Any, Any]) -> tuple[Path, str] | None:
+    """The file that declares a recipe, and the recipe's name there, which is empty for TOML."""
+    if recipe.function.__module__.startswith(SHAPES):  # Its function is the shape's, not its author's.
+        return _LOADED_FROM.get(recipe) or next(_assignments(recipe), None)
+    file = source_file(recipe.function)
+    return (file, recipe.function.__name__) if file else None
+
+
+def _assignments(recipe: Recipe[Any, Any]) -> Iterator[tuple[Path, str]]:
+    for module in list(sys.modules.values()):
+        variables = vars(module) if type(module) is types.ModuleType else {}
+        for name in [name for name, value in variables.copy().items() if value is recipe]:
+            file = Path(variables.get("__file__") or "")
+            if file.suffix == ".py" and file.is_file() and declares_recipe(file, name):
+                yield file.resolve(), name
+
+
+def _is_toml(text: str) -> bool:
+    return text.lower().endswith(".toml")
+
+
+def _load_toml(file: Path) -> Recipe[Any, Any]:
+    recipe: Recipe[Any, Any] = importlib.import_module(SHAPES).read_toml(file)
+    _LOADED_FROM[recipe] = file.resolve(), ""
+    return recipe
 
 
 def _load(text: str) -> Any:
+    if _is_toml(text):
+        return _load_toml(Path(text))
     where, _, attribute = text.rpartition(":")  # From the right, since a Windows path has a colon of its own.
     if not where:
         if text in _catalog():
             return _catalog()[text]
         raise RehearError(
             f"Unknown recipe {text!r}{did_you_mean(text, _catalog())}. Give a name from `rehear list`, "
-            "file.py:name, package.module:name, a URL, or a command as 'cmd:PROGRAM ARGUMENTS'."
+            "file.toml, file.py:name, package.module:name, a URL, or a command as 'cmd:PROGRAM ARGUMENTS'."
         )
     _add_to_path(Path.cwd())
     try:

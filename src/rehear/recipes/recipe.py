@@ -33,6 +33,8 @@ class RecipeOptions(TypedDict, total=False):
     """JSON to fingerprint in place of the source, for a recipe whose author revises it whenever behaviour changes."""
     check: Callable[[Any, dict[str, Any]], str | None]
     """Given a case's input and answer key, says why they do not fit together, if they do not."""
+    example: dict[str, Any] | None
+    """An input for `rehear describe` to show."""
     scorer: Scorer
     """What judges a result, in place of an answer key."""
 
@@ -45,6 +47,8 @@ class Recipe(Generic[Input, Result]):
         self.name = options.get("name", function.__name__)
         self.min_confidence = options.get("min_confidence", DEFAULT_MIN_CONFIDENCE)
         self.check = options.get("check")
+        self.example = options.get("example")
+        self.purpose = (function.__doc__ or "").strip().partition("\n")[0]
         self._options = options
         self.__doc__ = function.__doc__
         if unknown := options.keys() - RecipeOptions.__optional_keys__:

@@ -1,0 +1,62 @@
+"""A recipe that is declared in a TOML file: `shape`, and then that shape's fields."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+import rehear
+from rehear.errors import RehearError, did_you_mean
+from rehear.shapes.declaration import Shape, declare
+from rehear.shapes.labelled import ChoiceWithLabels, Labels
+from rehear.shapes.per_item import Batching, Checks
+from rehear.shapes.picking import Assignments, Selection
+from rehear.shapes.single import Choice, Comparison, Gate, Score
+
+MAX_BYTES = 2**20
+
+_SHAPES: dict[str, type[Shape]] = {
+    "choice": Choice,
+    "gate": Gate,
+    "score": Score,
+    "selection": Selection,
+    "labels": Labels,
+    "choice_with_labels": ChoiceWithLabels,
+    "checks": Checks,
+    "comparison": Comparison,
+    "assignments": Assignments,
+    "batching": Batching,
+}
+
+
+def read_toml(path: str | os.PathLike[str]) -> rehear.Recipe[Any, Any]:
+    """The recipe that a file declares. It is named after the file unless it has a `name`."""
+    file = Path(path)
+    fields = _parse(file)
+    shape = fields.pop("shape", None)
+    if not isinstance(shape, str) or shape not in _SHAPES:
+        fault = "it names no shape" if shape is None else f"unknown shape {shape!r}{did_you_mean(str(shape), _SHAPES)}"
+        raise RehearError(f"{file}: {fault}. Set shape, above any [table], to one of {', '.join(_SHAPES)}.")
+    _refuse_strays(file, _SHAPES[shape], fields)
+    return declare(_SHAPES[shape], {"name": file.stem} | fields, str(file))
+
+
+def _parse(file: Path) -> dict[str, Any]:
+    import tomllib
+
+    try:
+        if file.stat().st_size > MAX_BYTES:
+            raise RehearError(f"{file} is over the limit of {MAX_BYTES >> 20} MiB for a recipe.")
+        return tomllib.loads(file.read_text(encoding="utf-8-sig"))
+    except OSError as error:
+        raise RehearError(f"Cannot read the recipe {file}: {error.strerror}.") from None
+    except (ValueError, RecursionError) as error:
+        raise RehearError(f"{file} is not TOML in UTF-8: {error}.") from None
+
+
+def _refuse_strays(file: Path, shape: type[Shape], fields: dict[str, Any]) -> None:
+    """A setting that is written below a [table] belongs to that table, which is rarely what its writer meant."""
+    for table, entries in fields.items():
+        for key, value in entries.items() if isinstance(entries, dict) and table != "example" else ():
+            is_setting = key in shape.__struct_fields__ and key not in fields
+            if is_setting and not isinstance(value, str | dict):
+                raise RehearError(f"{file}: {key} stands inside [{table}]. Move it above the first table.")
