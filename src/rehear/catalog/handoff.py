@@ -6,6 +6,8 @@ import rehear
 from rehear import shapes
 from rehear.shapes import ByThreshold, Json
 
+_Decision = ByThreshold[Literal["human", "review", "continue"]]
+
 
 class Handoff(shapes.Checks, kw_only=True):
     """One confident match settles it, however uncertain the other rules are."""
@@ -17,7 +19,7 @@ class Handoff(shapes.Checks, kw_only=True):
 
     def result_fields(self) -> Json:
         return super().result_fields() | {
-            "decision": ByThreshold[Literal["human", "review", "continue"]],
+            "decision": _Decision,
             "matchedRules": ByThreshold[list[str]],
             "uncertainRules": ByThreshold[list[str]],
         }

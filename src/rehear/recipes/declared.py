@@ -41,7 +41,7 @@ def _is_shaped(node: ast.stmt, name: str, imported: dict[str, str]) -> bool:
 
 def _imported(statements: list[ast.stmt]) -> dict[str, str]:
     """The full name behind each name that an import binds."""
-    names = {}
+    names: dict[str, str] = {}
     for node in statements:
         if isinstance(node, ast.ImportFrom) and not node.level:
             names |= {alias.asname or alias.name: f"{node.module}.{alias.name}" for alias in node.names}

@@ -96,10 +96,14 @@ def _is_archive(folder: Path) -> bool:
 
 def _home(recipe: Recipe[Any, Any]) -> tuple[Path, str] | None:
     """The file that declares a recipe, and the recipe's name there, which is empty for TOML."""
-    if recipe.function.__module__.startswith(SHAPES):  # Its function is the shape's, not its author's.
+    if _is_shaped(recipe):  # Its function is the shape's, not its author's.
         return _LOADED_FROM.get(recipe) or next(_assignments(recipe), None)
     file = source_file(recipe.function)
     return (file, recipe.function.__name__) if file else None
+
+
+def _is_shaped(found: Any) -> bool:
+    return isinstance(found, Recipe) and str(found.function.__module__).startswith(SHAPES)
 
 
 def _assignments(recipe: Recipe[Any, Any]) -> Iterator[tuple[Path, str]]:
@@ -146,6 +150,8 @@ def _load(text: str) -> Any:
         if not hasattr(found, name):
             raise RehearError(f"{where} has no {attribute!r}{did_you_mean(name, dir(found))}.")
         found = getattr(found, name)
+    if _is_shaped(found) and (home := _home(found)):
+        _LOADED_FROM[found] = home  # Loading the file again would replace the module that holds it.
     return found
 
 

@@ -71,7 +71,7 @@ def _branches(schema: Any, definitions: Schema) -> Iterator[Schema]:
 
 
 def _type(schema: Schema, definitions: Schema) -> str:
-    names = []
+    names: list[str] = []
     for branch in _branches(schema, definitions):
         if literals := [branch["const"]] if "const" in branch else branch.get("enum"):
             names += map(repr, literals)

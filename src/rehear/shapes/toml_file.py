@@ -4,6 +4,8 @@ import os
 from pathlib import Path
 from typing import Any
 
+import msgspec
+
 import rehear
 from rehear.errors import RehearError, did_you_mean
 from rehear.shapes.declaration import Shape, declare
@@ -36,8 +38,9 @@ def read_toml(path: str | os.PathLike[str]) -> rehear.Recipe[Any, Any]:
     if not isinstance(shape, str) or shape not in _SHAPES:
         fault = "it names no shape" if shape is None else f"unknown shape {shape!r}{did_you_mean(str(shape), _SHAPES)}"
         raise RehearError(f"{file}: {fault}. Set shape, above any [table], to one of {', '.join(_SHAPES)}.")
+    fields.setdefault("name", file.stem)
     _refuse_strays(file, _SHAPES[shape], fields)
-    return declare(_SHAPES[shape], {"name": file.stem} | fields, str(file))
+    return declare(_SHAPES[shape], fields, str(file))
 
 
 def _parse(file: Path) -> dict[str, Any]:
@@ -55,8 +58,8 @@ def _parse(file: Path) -> dict[str, Any]:
 
 def _refuse_strays(file: Path, shape: type[Shape], fields: dict[str, Any]) -> None:
     """A setting that is written below a [table] belongs to that table, which is rarely what its writer meant."""
+    unset = {field.name: field for field in msgspec.structs.fields(shape) if field.name not in fields}
     for table, entries in fields.items():
         for key, value in entries.items() if isinstance(entries, dict) and table != "example" else ():
-            is_setting = key in shape.__struct_fields__ and key not in fields
-            if is_setting and not isinstance(value, str | dict):
+            if key in unset and (unset[key].required or not isinstance(value, str | dict)):
                 raise RehearError(f"{file}: {key} stands inside [{table}]. Move it above the first table.")
