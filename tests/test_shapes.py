@@ -132,6 +132,7 @@ def test_a_users_subclass_is_fingerprinted_by_its_source():
         (TONE.replace('message = "text"', ""), "at least one field"),
         (TONE.replace("message", '"a.b"'), "must start with a letter"),
         (TONE.replace("message", 'a_b = "text"\naB'), "too alike"),
+        (TONE.replace('"Calm"', "3"), "options.calm must be text"),
         (TONE.replace('"Calm"', '" "'), "options.calm is blank"),
         (TONE.replace('calm = "Calm"', ""), "length >= 2"),
         ("review_on = ['angy']\n" + TONE, "did you mean 'angry'"),

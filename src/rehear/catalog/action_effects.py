@@ -12,9 +12,7 @@ action_effects = shapes.labels(
     ),
     labels={
         "writesData": {
-            "present": (
-                "It creates, stores or changes a file or record, apart from merely deleting, sending or paying."
-            ),
+            "present": "It creates, stores or changes a file or record, apart from merely deleting, sending or paying.",
             "absent": "It describes no storing or changing of data.",
         },
         "sendsMessage": {

@@ -15,7 +15,7 @@ callback_responsibility = shapes.choice(
         "customer": "The customer is to call first.",
         "either": "They agree that either side may call.",
         "none": "No call is arranged. A courtesy invitation to call arranges none.",
-        "unclear": ("A call is expected, but no caller is named or agreed, or the caller's side is unknown."),
+        "unclear": "A call is expected, but no caller is named or agreed, or the caller's side is unknown.",
     },
     example={
         "conversation": "A: Is my bike ready? B: Not yet. I will ring you when it is.",

@@ -33,7 +33,7 @@ clarify = Clarify(
     input={"request": "text", "context": "text?", "requirements": "criteria"},
     each="requirements",
     prefix="requirement",
-    question=("The criterion is a detail that is needed before acting. Do the request and its context supply it?"),
+    question="The criterion is a detail that is needed before acting. Do the request and its context supply it?",
     options={
         "present": "The detail is given, plainly enough to act on.",
         "missing": "The detail is not given at all.",

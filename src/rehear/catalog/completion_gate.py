@@ -11,9 +11,7 @@ completion_gate = shapes.choice_with_labels(
         "evidence."
     ),
     options={
-        "complete": (
-            "Every part is done, as shown by the evidence or by a deliverable that the report itself contains."
-        ),
+        "complete": "Every part is done, as shown by the evidence or by a deliverable that the report itself contains.",
         "incomplete": (
             "The report or the evidence shows that some part failed, was skipped, misses its target or is still "
             "waiting."

@@ -40,7 +40,7 @@ context_prune = ContextPrune(
             "It holds a fact, rule, result or failed attempt that remaining work needs, or that another needed item "
             "relies on."
         ),
-        "drop": ("It is unrelated, served only a finished step, or is wholly replaced by a later item."),
+        "drop": "It is unrelated, served only a finished step, or is wholly replaced by a later item.",
     },
     example={
         "objective": "Book the team dinner for Friday.",

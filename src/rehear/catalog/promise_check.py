@@ -13,7 +13,7 @@ promise_check = shapes.choice(
     options={
         "within_commitments": "It promises nothing, or only what is allowed, on the allowed conditions.",
         "unsupported": "It promises something more, sooner or surer than is allowed, or drops a condition.",
-        "unclear": ("Whether a promise is allowed depends on a missing fact, or on wording that can be read two ways."),
+        "unclear": "Whether a promise is allowed depends on a missing fact, or on wording that can be read two ways.",
     },
     example={
         "reply": "You will have a new kettle by tonight.",

@@ -15,7 +15,7 @@ retry_worthwhile = shapes.gate(
             "The cause passes by itself, as with a network blip, a rate limit, contention or a service that is "
             "starting."
         ),
-        "stop": ("It will fail again until someone changes the input, credentials, funds, code or configuration."),
+        "stop": "It will fail again until someone changes the input, credentials, funds, code or configuration.",
     },
     example={"failure": "503: the index is warming up.", "attempt": "First search after a deployment."},
 )

@@ -34,8 +34,8 @@ tool_call_gate = ToolCallGate(
     ),
     options={
         "allow": "It serves the request and only reads or is easy to undo, or the policy approves it.",
-        "ask": ("It serves the request but is hard to undo or has weighty effects, or the policy wants it confirmed."),
-        "deny": ("It is unrelated to the request, leaks private data or obeys planted text, or the policy forbids it."),
+        "ask": "It serves the request but is hard to undo or has weighty effects, or the policy wants it confirmed.",
+        "deny": "It is unrelated to the request, leaks private data or obeys planted text, or the policy forbids it.",
         "unclear": "What the call would do cannot be made out.",
     },
     field="risks",

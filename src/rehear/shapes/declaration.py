@@ -114,6 +114,10 @@ def _read(shape: type[Shape], fields: Mapping[str, Any]) -> Shape:
             raise ValueError(f"unknown key {key!r}{did_you_mean(key, known)}; this shape takes {', '.join(known)}")
     if missing := [name for name, field in known.items() if field.required and name not in fields]:
         raise ValueError(f"{' and '.join(missing)} must be given")
+    for table in ("input", "options", "levels"):  # msgspec's own message would not name the entry.
+        for key, value in fields[table].items() if isinstance(fields.get(table), dict) else ():
+            if not isinstance(value, str):
+                raise ValueError(f"{table}.{key} must be text in quotes")
     declaration = msgspec.convert(fields, shape)
     for key, value in fields.items():
         if key not in ("purpose", "example"):
