@@ -7,9 +7,15 @@ import sys
 import tempfile
 from pathlib import Path
 
-from speed import peers, server, targets
+from speed import peers, server, targets, wide
 
-PARTS = {"peers": targets.against_peers, "limits": targets.against_limits, "scale": targets.at_scale}
+PARTS = {
+    "peers": targets.against_peers,
+    "limits": targets.against_limits,
+    "scale": targets.at_scale,
+    "wide": wide.other_shapes,
+    "ray": wide.on_ray,
+}
 
 
 def main():

@@ -1,0 +1,48 @@
+"""Recipes and applications of shapes that the engine was not tuned on."""
+
+import json
+import sys
+from typing import Literal
+
+import pydantic
+
+import rehear
+
+
+class Ticket(pydantic.BaseModel):
+    request: str
+    routes: dict[str, str]
+
+
+class Routed(pydantic.BaseModel):
+    suggested_route: str = pydantic.Field(serialization_alias="suggestedRoute")
+    confidence: float
+    status: Literal["ready", "review"]
+
+
+@rehear.recipe
+async def with_pydantic(ticket: Ticket, ctx: rehear.Context) -> Routed:
+    answer = await ctx.choose("Which route?", ticket.routes, state={"request": ticket.request})
+    status = "ready" if ctx.confident(answer.confidence) else "review"
+    return Routed(suggested_route=answer.choice, confidence=answer.confidence, status=status)
+
+
+@rehear.recipe(min_confidence=None)
+async def chatting(ticket: dict, ctx: rehear.Context) -> dict:
+    return {"suggestedRoute": await ctx.chat(ticket["request"])}
+
+
+@rehear.recipe(min_confidence=None)
+async def cpu_bound(ticket: dict, ctx: rehear.Context) -> dict:
+    """About 20 ms of pure Python."""
+    routes = list(ticket["routes"])
+    return {"suggestedRoute": routes[sum(number * number for number in range(500_000)) % len(routes)]}
+
+
+def classify(request):
+    return {"suggestedRoute": "billing", "confidence": len(request) % 100 / 100}
+
+
+if __name__ == "__main__":
+    for line in sys.stdin:
+        print(json.dumps(classify(json.loads(line)["request"])))
