@@ -73,6 +73,10 @@ class Row(Record, omit_defaults=True, kw_only=True, gc=False):
     seen: bool = False
     """A held-out case that had been evaluated before under another policy, recipe or model."""
 
+    @property
+    def status(self) -> Literal["ready", "review", "failed"]:
+        return "failed" if self.error is not None else "ready" if self.ready else "review"
+
 
 class ProvenanceCount(Record):
     method: Method

@@ -1,7 +1,7 @@
 """A comparison in words and a table."""
 
 from rehear.errors import plural
-from rehear.reports.comparison import CaseOutcome, Comparison, PairedTest
+from rehear.reports.comparison import CaseOutcome, Change, Comparison, PairedTest
 from rehear.reports.text.layout import answer, paragraph, section, table
 from rehear.reports.wording import (
     cautions,
@@ -11,14 +11,29 @@ from rehear.reports.wording import (
 
 
 def comparison_text(comparison: Comparison, limit: int = 10) -> str:
-    tests, before, after = comparison.tests, comparison.baseline.report, comparison.candidate.report
+    before, after = comparison.baseline.report, comparison.candidate.report
     conditions = (
         "\n".join(f"  {difference}" for difference in comparison.differences) or "  same recipe, model and policy"
     )
-    named = {"Accuracy": tests.accuracy, "Ready accuracy": tests.ready_accuracy, "Review rate": tests.review_rate}
-    rows = [
+    blocks = [
+        f"{comparison.recipe}: {plural(comparison.cases, f'{comparison.split} case')}\n{conditions}",
+        table("<>>>><", comparison_rows(comparison)),
+    ]
+    if changed := changed_cases(comparison.changed):
+        blocks.append(section(plural(len(changed), "changed case"), "<<<", ("case", "before", "after"), changed, limit))
+    else:
+        blocks.append("No case changed.")
+    if sentence := margin_sentence(comparison):
+        blocks.append(sentence)
+    blocks += [paragraph(f"Caution: {caution}") for caution in dict.fromkeys(cautions(before) + cautions(after))]
+    return "\n\n".join(blocks)
+
+
+def comparison_rows(comparison: Comparison) -> list[tuple[object, ...]]:
+    before, after = comparison.baseline.report, comparison.candidate.report
+    return [
         ("", "baseline", "candidate", "points", "95% interval", ""),
-        *(_test_line(name, test) for name, test in named.items()),
+        *(_test_line(name, test) for name, test in _named_tests(comparison).items()),
         ("Failed", before.failed, after.failed, "", "", ""),
         ("Median latency", *(f"{report.latency_ms.p50:,.1f} ms" for report in (before, after)), "", "", ""),
         (
@@ -29,25 +44,24 @@ def comparison_text(comparison: Comparison, limit: int = 10) -> str:
             "",
         ),
     ]
-    blocks = [
-        f"{comparison.recipe}: {plural(comparison.cases, f'{comparison.split} case')}\n{conditions}",
-        table("<>>>><", rows),
-    ]
-    if changed := [(change.id, _outcome(change.before), _outcome(change.after)) for change in comparison.changed]:
-        blocks.append(section(plural(len(changed), "changed case"), "<<<", ("case", "before", "after"), changed, limit))
-    else:
-        blocks.append("No case changed.")
-    if comparison.margin is not None:
-        unproven = [name.lower() for name, test in named.items() if test.no_worse is False]
-        within = f"by more than {comparison.margin * 100:g} points"
-        verdict = (
-            f"Not shown: {' and '.join(unproven)} may be worse {within}."
-            if unproven
-            else f"Shown: the candidate is not worse {within}."
-        )
-        blocks.append(verdict)
-    blocks += [paragraph(f"Caution: {caution}") for caution in dict.fromkeys(cautions(before) + cautions(after))]
-    return "\n\n".join(blocks)
+
+
+def changed_cases(changes: list[Change]) -> list[tuple[str, str, str]]:
+    return [(change.id, _outcome(change.before), _outcome(change.after)) for change in changes]
+
+
+def margin_sentence(comparison: Comparison) -> str | None:
+    if comparison.margin is None:
+        return None
+    within = f"by more than {comparison.margin * 100:g} points"
+    if unproven := [name.lower() for name, test in _named_tests(comparison).items() if test.no_worse is False]:
+        return f"Not shown: {' and '.join(unproven)} may be worse {within}."
+    return f"Shown: the candidate is not worse {within}."
+
+
+def _named_tests(comparison: Comparison) -> dict[str, PairedTest]:
+    tests = comparison.tests
+    return {"Accuracy": tests.accuracy, "Ready accuracy": tests.ready_accuracy, "Review rate": tests.review_rate}
 
 
 def _test_line(name: str, test: PairedTest) -> tuple[str, ...]:

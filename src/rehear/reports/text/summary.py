@@ -18,12 +18,12 @@ _LANDMARKS = (0, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99)
 
 
 def summary(report: Report) -> str:
-    blocks = [_heading(report), headline(report)]
+    blocks = [heading(report), headline(report)]
     if report.thresholds:
-        blocks += [_thresholds(report), paragraph(certificate_sentence(report))]
+        blocks += [table(">>>>>><", threshold_rows(report)), paragraph(certificate_sentence(report))]
     if sentence := held_out_sentence(report):
         blocks.append(paragraph(sentence))
-    blocks.append(_resources(report))
+    blocks.append(table("<<", resource_rows(report)))
     if first := next((failure for failure in report.failures if failure.error), None):
         counts = ", ".join(f"{count:,} {code}" for code, count in report.errors.items())
         blocks.append(paragraph(f"Failures: {counts}. For example, case {first.id!r}: {first.error}"))
@@ -31,7 +31,7 @@ def summary(report: Report) -> str:
     return "\n\n".join(blocks)
 
 
-def _heading(report: Report) -> str:
+def heading(report: Report) -> str:
     evidence = report.evidence
     origin = {"live": "live", "fixture": "fixture", "replay": f"replay of {evidence.source_mode}"}[evidence.mode]
     families = f" in {report.families:,} families" if report.families < report.cases else ""
@@ -70,7 +70,7 @@ def headline(report: Report) -> str:
     return table("<><>><", rows)
 
 
-def _thresholds(report: Report) -> str:
+def threshold_rows(report: Report) -> list[tuple[object, ...]]:
     marks = {report.min_confidence: ["this run"]}
     marks.setdefault(report.suggested_min_confidence, []).append("certified")
 
@@ -83,10 +83,10 @@ def _thresholds(report: Report) -> str:
 
     shown = [row for row in report.thresholds if row.min_confidence in (*_LANDMARKS, *marks)]
     header = ("threshold", "ready", "wrong", "review", "ready accuracy", "95% interval", "")
-    return table(">>>>>><", [header, *map(line, shown)])
+    return [header, *map(line, shown)]
 
 
-def _resources(report: Report) -> str:
+def resource_rows(report: Report) -> list[tuple[str, str]]:
     usage, latency = report.usage, report.latency_ms
     extras = [f"{usage.reused_requests:,} reused"] * bool(usage.reused_requests)
     extras += [plural(usage.attempts, "attempt")] * (usage.attempts != usage.requests - usage.reused_requests)
@@ -105,4 +105,4 @@ def _resources(report: Report) -> str:
         flips = f"{percent(repeats.flip_rate)} of cases changed answer and {percent(repeats.ready_flip_rate)} readiness"
         overall = f"{percent(repeats.accuracy)} correct and {repeats.failed:,} failed over all"
         rows.append(("Repeats", f"{repeats.repeats}: {flips}; {overall}"))
-    return table("<<", rows)
+    return rows
