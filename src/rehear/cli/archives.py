@@ -7,6 +7,7 @@ from typing import Annotated, Literal
 from cyclopts import Parameter
 
 import rehear
+from rehear.cli.exports import ExportFlags, MarkdownFlag, export_comparison, export_run, wrote
 from rehear.cli.flags import JsonFlag, PlacementFlags, RunArgument
 from rehear.cli.output import progress_bar, running_user_code, say, say_json
 
@@ -77,6 +78,7 @@ def compare(
     *,
     margin: float | None = None,
     on: Annotated[list[Literal["accuracy", "ready-accuracy", "review-rate"]] | None, Parameter(json_list=False)] = None,
+    markdown: MarkdownFlag = None,
     as_json: JsonFlag = False,
 ) -> int:
     """Tell whether two runs of the same cases really differ, and which cases changed.
@@ -88,13 +90,15 @@ def compare(
     from rehear.reports.text.comparison import comparison_text
 
     comparison = rehear.compare(baseline, candidate, margin=margin, on=on)
-    say_json(comparison) if as_json else say(comparison_text(comparison))
+    written = export_comparison(comparison, markdown)
+    say_json(comparison) if as_json else say(comparison_text(comparison), *wrote(written))
     return 0 if comparison.passed else 1
 
 
-def report(run: RunArgument, /, *, as_json: JsonFlag = False) -> None:
+def report(run: RunArgument, /, *, files: ExportFlags | None = None, as_json: JsonFlag = False) -> None:
     """Show a run's whole report: thresholds, calibration, labels, slices and mistakes."""
     from rehear.reports.text.details import details
 
-    found = rehear.read_run(run).report
-    say_json(found) if as_json else say(details(found))
+    found = rehear.read_run(run)
+    written = export_run(found, files or ExportFlags())
+    say_json(found.report) if as_json else say(*wrote(written) or [details(found.report)])

@@ -9,6 +9,7 @@ from typing import Any
 from rehear.archive.folder import Folder
 from rehear.archive.records import Checkpoint, Row, RunInfo
 from rehear.policy import Policy
+from rehear.reports.flat import flat_rows
 from rehear.reports.report import Report
 
 
@@ -47,6 +48,10 @@ class Run:
     def rows(self) -> Iterator[Row]:
         """Each case's outcome, in the order in which the cases finished."""
         return self.folder.rows()
+
+    def flat_rows(self) -> Iterator[dict[str, Any]]:
+        """The rows with their inputs, one type to a column, for `pandas.DataFrame` or `polars.DataFrame`."""
+        return flat_rows(self.folder)
 
     def checkpoints(self) -> Iterator[Checkpoint]:
         """Each labelled case with its raw requests and responses."""

@@ -1,0 +1,61 @@
+"""Writing a file that a user named, without harm to evidence, cases or anything else of theirs."""
+
+import os
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TextIO
+
+from rehear.archive.folder import Folder
+from rehear.errors import RehearError
+
+
+def check_output(path: str | os.PathLike[str], opening: str | None = None) -> Path:
+    """The real place of an output file, if it may be written.
+
+    A file that is already there may be replaced only if it is empty, or starts with `opening`, as every earlier
+    output of the same kind does. Nothing may be written inside a run.
+    """
+    real = Path(os.path.realpath(path))
+    if run := next(filter(_is_run, real.parents), None):
+        raise RehearError(f"{path} is inside the run {run}, which is never changed. Name a file outside it.")
+    if real.exists() and not real.is_file():
+        raise RehearError(f"{path} is {'a folder' if real.is_dir() else 'not a regular file'}. Name a file.")
+    if real.exists() and real.stat().st_size and not (opening and _starts_with(real, opening.encode())):
+        kind = " and is not an earlier output of this kind" if opening else ""
+        raise RehearError(f"{path} already exists{kind}. Name another file, or delete it first.")
+    return real
+
+
+@contextmanager
+def output_file(path: str | os.PathLike[str], opening: str | None = None) -> Iterator[TextIO]:
+    """Write UTF-8 text that appears whole or not at all, under the rules of `check_output`."""
+    real = check_output(path, opening)
+    draft = real.with_name(f".{uuid.uuid4().hex}.draft")
+    try:
+        real.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            with draft.open("x", encoding="utf-8", errors="backslashreplace", newline="") as file:
+                yield file
+                file.flush()
+                os.fsync(file.fileno())
+            draft.replace(real)
+        finally:
+            draft.unlink(missing_ok=True)
+    except OSError as error:
+        raise RehearError(f"Cannot write {path}: {error.strerror}.") from None
+
+
+def _is_run(path: Path) -> bool:
+    folder = Folder(path)
+    try:
+        folder.manifest()
+    except (RehearError, OSError):
+        return folder.row_log.sealed.exists()  # A damaged run is still evidence.
+    return True
+
+
+def _starts_with(path: Path, opening: bytes) -> bool:
+    with path.open("rb") as file:
+        return file.read(len(opening)) == opening

@@ -1,0 +1,124 @@
+"""JUnit XML, which CI systems show as a list of tests."""
+
+import re
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping
+from typing import Literal, NamedTuple, TextIO
+from xml.etree.ElementTree import Element, SubElement, tostring
+from xml.sax.saxutils import quoteattr
+
+from rehear.archive.records import Row
+from rehear.jsonio import dumps, preview
+from rehear.reports.run import Run
+from rehear.reports.text.layout import inert
+from rehear.reports.wording import cautions
+
+OPENING = '<?xml version="1.0" encoding="UTF-8"?>\n<testsuites name="rehear">\n'
+
+_NOT_XML = re.compile("[\ud800-\udfff\ufffe\uffff]")
+_VALUE_LENGTH = 2000
+
+
+class Fault(NamedTuple):
+    kind: Literal["failure", "error"]
+    code: str
+    message: str
+    """Its first line is the summary."""
+
+
+class Verdict(NamedTuple):
+    """One `testcase`."""
+
+    name: str
+    fault: Fault | None = None
+    seconds: float = 0.0
+    properties: Mapping[str, object] = {}
+
+
+class Suite(NamedTuple):
+    name: str
+    verdicts: Callable[[], Iterable[Verdict]]
+    """Called twice, since the counts come first and no run is held in memory."""
+    properties: Mapping[str, object] = {}
+
+
+def run_suite(run: Run) -> Suite:
+    """A test for each case: a wrong answer is a failure, and a case that gave no answer is an error."""
+    report = run.report
+    properties = {
+        "runId": run.run_id,
+        "model": report.model,
+        "sourceMode": report.evidence.source_mode,
+        "minConfidence": report.min_confidence,
+        "accuracy": report.accuracy,
+        "readyAccuracy": report.ready_accuracy,
+        "reviewRate": report.review_rate,
+        "caution": " ".join(cautions(report)) or None,
+    }
+    return Suite(f"{report.recipe}.{report.evidence.split}", lambda: map(_verdict, run.rows()), properties)
+
+
+def write_junit(suites: Iterable[Suite], file: TextIO) -> None:
+    file.write(OPENING)
+    for suite in suites:
+        kinds: Counter[str | None] = Counter()
+        seconds = 0.0
+        for verdict in suite.verdicts():
+            kinds[verdict.fault.kind if verdict.fault else None] += 1
+            seconds += verdict.seconds
+        file.write(
+            f'<testsuite name={quoteattr(_text(suite.name))} tests="{kinds.total()}" failures="{kinds["failure"]}" '
+            f'errors="{kinds["error"]}" skipped="0" time="{seconds:.3f}">\n'
+        )
+        file.writelines(map(_line, _properties(suite.properties)))
+        file.writelines(_line(_testcase(verdict, suite.name)) for verdict in suite.verdicts())
+        file.write("</testsuite>\n")
+    file.write("</testsuites>\n")
+
+
+def _verdict(row: Row) -> Verdict:
+    properties = {"status": row.status, "confidence": row.confidence}
+    properties |= {f"metrics.{name}": value for name, value in row.metrics.items()}
+    name = f"{row.id} [repeat {row.repeat + 1}]" if row.repeat else row.id
+    return Verdict(name, _fault(row), row.duration_ms / 1000, properties)
+
+
+def _fault(row: Row) -> Fault | None:
+    if row.error is not None:
+        return Fault("error", row.code or "error", row.error)
+    if row.correct:
+        return None
+    actual = row.actual or {}
+    lines = [f"{issue.code}: {issue.detail}" for issue in row.issues] + [
+        f"{path}: expected {preview(row.expected.get(path), _VALUE_LENGTH)}, "
+        f"got {preview(actual[path], _VALUE_LENGTH) if path in actual else 'nothing'}"
+        for path in row.wrong
+    ]
+    return Fault("failure", row.issues[0].code if row.issues else f"wrong-{row.status}", "\n".join(lines))
+
+
+def _testcase(verdict: Verdict, suite: str) -> Element:
+    element = Element("testcase", classname=_text(suite), name=_text(verdict.name), time=f"{verdict.seconds:.3f}")
+    element.extend(_properties(verdict.properties))
+    if fault := verdict.fault:
+        message = _text(fault.message)
+        SubElement(element, fault.kind, type=_text(fault.code), message=message.partition("\n")[0]).text = message
+    return element
+
+
+def _properties(values: Mapping[str, object]) -> list[Element]:
+    element = Element("properties")
+    for name, value in values.items():
+        if value is not None:
+            text = value if isinstance(value, str) else dumps(value).decode()
+            SubElement(element, "property", name=_text(name), value=_text(text))
+    return [element] if len(element) else []
+
+
+def _line(element: Element) -> str:
+    return tostring(element, encoding="unicode") + "\n"
+
+
+def _text(text: str) -> str:
+    """Spell out the characters that XML cannot hold even when they are escaped."""
+    return _NOT_XML.sub(lambda match: ascii(match[0])[1:-1], inert(text))

@@ -1,0 +1,165 @@
+"""Reports and comparisons as GitHub-flavoured Markdown, short enough for a comment on a pull request.
+
+The text of cases and models stands only in code spans, where it makes no link, image, tag or mention.
+"""
+
+import heapq
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+
+from rehear.archive.records import Row
+from rehear.errors import plural
+from rehear.reports.comparison import Comparison
+from rehear.reports.numbers import rate
+from rehear.reports.report import Report
+from rehear.reports.run import Run
+from rehear.reports.text.comparison import changed_cases, comparison_rows, margin_sentence
+from rehear.reports.text.layout import answer, inert
+from rehear.reports.text.summary import heading, resource_rows, threshold_rows
+from rehear.reports.wording import cautions, certificate_sentence, held_out_sentence, percent, span
+
+OPENING = "<!-- rehear -->\n"
+"""Starts every document, so that a bot can find its earlier comment."""
+
+_ROWS = 20
+_CODE_LENGTH = 160
+_CAUTIONS = 10
+# A word that means nothing to Markdown, nor to GitHub's links, mentions, emoji and formulas.
+_PLAIN_WORD = re.compile(r"(?!.*www\.)[A-Za-z0-9.,;%'()+?-]*:?", re.IGNORECASE)
+
+
+def report_markdown(run: Run) -> str:
+    report = run.report
+    title, origin = heading(report).split("\nModel ", 1)
+    blocks = [f"## Evaluation of {prose(title)}", f"Model {prose(origin)}", *_cautions([report]), _headline(report)]
+    if report.thresholds:
+        blocks += [prose(certificate_sentence(report)), folded("Thresholds", table(">>>>>><", threshold_rows(report)))]
+    if sentence := held_out_sentence(report):
+        blocks.append(prose(sentence))
+    blocks.append("\n".join(f"- {name}: {prose(text)}" for name, text in resource_rows(report)))
+    return _document([*blocks, *_rows(run)])
+
+
+def comparison_markdown(comparison: Comparison) -> str:
+    blocks = [f"## Comparison of {prose(comparison.recipe)}: {plural(comparison.cases, f'{comparison.split} case')}"]
+    if sentence := margin_sentence(comparison):
+        blocks.append(f"**{sentence}**")
+    differences = [f"- Changed: {prose(difference)}" for difference in comparison.differences]
+    blocks += [
+        "\n".join(differences) or "The recipe, model and policy are the same.",
+        *_cautions([comparison.baseline.report, comparison.candidate.report]),
+        table("<>>>><", comparison_rows(comparison)),
+    ]
+    # Regressions come first, since only a few cases are shown.
+    changes = heapq.nsmallest(_ROWS, comparison.changed, lambda change: change.after.correct - change.before.correct)
+    if changes:
+        rows = [tuple(map(Code, cells)) for cells in changed_cases(changes)]
+        listing = _listing("<<<", ("case", "before", "after"), rows, len(comparison.changed))
+        blocks.append(folded(plural(len(comparison.changed), "changed case"), listing))
+    else:
+        blocks.append("No case changed.")
+    return _document(blocks)
+
+
+class Code(str):
+    """A table cell that is set as one code span."""
+
+
+def code(text: str) -> str:
+    """Any text as one code span on one line."""
+    text = inert(text if len(text) <= _CODE_LENGTH else text[: _CODE_LENGTH - 3] + "...").replace("\n", "\\n")
+    fence = "`" * (max(map(len, re.findall("`+", text)), default=0) + 1)
+    padding = " " * (len(fence) > 1)
+    return f"{fence}{padding}{text}{padding}{fence}" if text.strip() else ""
+
+
+def prose(text: str) -> str:
+    """A sentence that may quote a case or a model. It must not start a line unless its first word is our own."""
+    return " ".join(word if _PLAIN_WORD.fullmatch(word) else code(word) for word in text[:2000].split())
+
+
+def table(alignment: str, rows: Iterable[Sequence[object]]) -> str:
+    """The first row is the header. `alignment` has a < or a > for each column."""
+    header, *body = (f"| {' | '.join(map(_cell, row))} |" for row in rows)
+    return "\n".join([header, "".join("|---:" if side == ">" else "|---" for side in alignment) + "|", *body])
+
+
+def folded(title: str, body: str) -> str:
+    """A section that opens on a click. The title is HTML, and so must be our own words."""
+    return f"<details><summary>{title}</summary>\n\n{body}\n\n</details>"
+
+
+def _cell(value: object) -> str:
+    if isinstance(value, int):
+        return f"{value:,}"
+    return (code(value) if isinstance(value, Code) else prose(str(value))).replace("|", "\\|")
+
+
+def _document(blocks: Iterable[str]) -> str:
+    return OPENING + "\n\n".join(blocks) + "\n"
+
+
+def _listing(alignment: str, header: Sequence[str], rows: Sequence[Sequence[object]], total: int) -> str:
+    return table(alignment, [header, *rows]) + (f"\n\nAnd {total - len(rows):,} more." if total > len(rows) else "")
+
+
+def _cautions(reports: Iterable[Report]) -> list[str]:
+    found = list(dict.fromkeys(caution for report in reports for caution in cautions(report)))
+    more = [f"There are {len(found) - _CAUTIONS:,} more cautions."] * (len(found) > _CAUTIONS)
+    return [f"> **Caution:** {prose(caution)}" for caution in found[:_CAUTIONS] + more]
+
+
+def _headline(report: Report) -> str:
+    rates = [
+        ("Correct", report.correct, report.cases, report.accuracy_interval95),
+        ("Ready", report.ready, report.cases, None),
+        ("Ready and right", report.ready_correct, report.ready, report.ready_accuracy_interval95),
+        ("Review", report.review, report.completed, report.review_rate_interval95),
+        ("Failed", report.failed, report.cases, None),
+    ]
+    rows = [
+        (name, f"{part:,} of {whole:,}", percent(rate(part, whole)), span(bounds) if bounds else "")
+        for name, part, whole, bounds in rates
+    ]
+    return table("<>>>", [("", "cases", "rate", "95% interval"), *rows])
+
+
+def _rows(run: Run) -> Iterator[str]:
+    """What only the rows hold: failed checks, metrics and each mistake. Like the headline, of the first repeat."""
+    codes: Counter[str] = Counter()
+    measured: Counter[str] = Counter()
+    sums: dict[str, float] = {}
+
+    def mistakes() -> Iterator[Row]:
+        for row in (row for row in run.rows() if not row.repeat):
+            codes.update({issue.code for issue in row.issues} | ({row.code} if row.code else set()))
+            for name, value in row.metrics.items():
+                if isinstance(value, int | float):
+                    measured[name] += 1
+                    sums[name] = sums.get(name, 0) + value
+            if not row.correct:
+                yield row
+
+    worst = heapq.nsmallest(_ROWS, mistakes(), lambda row: (not row.ready, -(row.confidence or 0), row.id))
+    if codes:
+        counts = [(Code(name), codes[name]) for name in sorted(codes, key=lambda name: (-codes[name], name))[:_ROWS]]
+        yield _listing("<>", ("failure", "cases"), counts, len(codes))
+    if measured:
+        means = [(Code(name), measured[name], f"{sums[name] / measured[name]:,.3f}") for name in sorted(sums)[:_ROWS]]
+        yield _listing("<>>", ("metric", "cases", "mean"), means, len(measured))
+    if worst:
+        total = run.report.cases - run.report.correct
+        listing = _listing("<<><<", ("case", "status", "confidence", "expected", "got"), [*map(_mistake, worst)], total)
+        yield folded(f"{plural(total, 'mistake')}, the most confident first", listing)
+
+
+def _mistake(row: Row) -> tuple[str, ...]:
+    issues = "; ".join(f"{issue.code}: {issue.detail}" for issue in row.issues)
+    return (
+        Code(row.id),
+        row.status,
+        "" if row.confidence is None else f"{row.confidence:.3f}",
+        Code(answer(row.expected, None)),
+        Code(issues or answer(row.actual, row.error)),
+    )
