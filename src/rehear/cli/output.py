@@ -5,8 +5,11 @@ import io
 import os
 import shlex
 import sys
-from collections.abc import Callable, Iterator
-from typing import Any
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from rehear.cli.progress import Bar
 
 
 def configure_streams() -> None:
@@ -54,14 +57,15 @@ def running_user_code() -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def progress_bar() -> Iterator[Callable[[int, int], None] | None]:
-    if not sys.stderr.isatty():
+def progress_bar() -> "Iterator[Bar | None]":
+    """A bar on standard error, if that is a terminal which can redraw a line."""
+    if not sys.stderr.isatty() or os.environ.get("TERM") in ("dumb", "unknown"):
         yield None
         return
     from rich.console import Console
-    from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeRemainingColumn
 
-    columns = (BarColumn(), MofNCompleteColumn(), TimeRemainingColumn())
-    with Progress(*columns, console=Console(stderr=True), transient=True) as bar:
-        task = bar.add_task("", total=None)
-        yield lambda done, total: bar.update(task, completed=done, total=total)
+    from rehear.cli.progress import Bar
+
+    bar = Bar(Console(stderr=True, color_system=None if os.environ.get("NO_COLOR") else "auto"))
+    with bar.display:
+        yield bar

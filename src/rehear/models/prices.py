@@ -82,6 +82,12 @@ def price_of(model: str, prices: Iterable[Price]) -> Price | None:
     return by_model.get(model) or by_model.get(_SNAPSHOT_DATE.sub("", model))
 
 
+def new_costs(calls: Iterable[Usage], prices: Sequence[Price]) -> list[float]:
+    """What each call cost, leaving out those that were reused and those whose cost is unknown."""
+    priced = ((call, price_of(call.model or "", prices)) for call in calls if call.origin is None)
+    return [cost for call, price in priced if price and (cost := price.cost(call)) is not None]
+
+
 def price_to_reserve(requested: str, prices: Sequence[Price]) -> Price | None:
     """The price for a requested model. A file may name the dated snapshot that an alias returns."""
     snapshots = (price for price in prices if _SNAPSHOT_DATE.sub("", price.model) == requested)

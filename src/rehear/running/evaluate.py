@@ -14,6 +14,7 @@ from rehear.archive.writer import Progress, Writer, refuse_existing
 from rehear.cases.case import Case
 from rehear.cases.selection import Selected
 from rehear.errors import Stopped
+from rehear.models.prices import new_costs
 from rehear.project import project_root
 from rehear.reports.run import Run
 from rehear.running import looks, resuming
@@ -152,5 +153,8 @@ class _Evaluation:
         self._writer.add_checkpoint(Checkpoint(as_validated, tape.exchanges, row.duration_ms, repeat))
         self._writer.add_row(row)
         self._done += 1
+        if self._plan.settings.on_spend:
+            for cost in new_costs(row.calls, self._info.prices):
+                self._plan.settings.on_spend(cost)
         if self._plan.settings.progress:
             self._plan.settings.progress(self._done, self._total)

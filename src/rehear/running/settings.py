@@ -86,6 +86,8 @@ class Settings(CallSettings, Placement):
     looks: PathLike | None = None
     """The ledger of held-out looks; `rehear-looks.jsonl` in the project's root by default."""
     progress: OnProgress | None = None
+    on_spend: Callable[[float], None] | None = None
+    """Called with the dollars that each new response cost, where `prices` can tell."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
