@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from rehear.cases.case import Case as Case
     from rehear.cases.case import Provenance as Provenance
     from rehear.cases.reading import read_cases as read_cases
+    from rehear.cases.source import CaseFile as CaseFile
     from rehear.errors import InvalidCases as InvalidCases
     from rehear.errors import ModelError as ModelError
     from rehear.errors import NotCertified as NotCertified
@@ -35,12 +36,14 @@ if TYPE_CHECKING:
     from rehear.running.estimate import estimate as estimate
     from rehear.running.evaluate import evaluate as evaluate
     from rehear.running.replay import replay as replay
+    from rehear.running.split import split as split
     from rehear.running.validate import validate as validate
 else:
     # Each name is imported on first use, so that a production process or `--help` loads only what it needs.
     _NAMES = {
         "cases.case": ("Case", "Provenance"),
         "cases.reading": ("read_cases",),
+        "cases.source": ("CaseFile",),
         "errors": ("InvalidCases", "ModelError", "NotCertified", "RehearError", "Stopped"),
         "models.model": ("Model",),
         "models.questions": ("Choose", "Score", "YesNo"),
@@ -53,6 +56,7 @@ else:
         "running.estimate": ("estimate",),
         "running.evaluate": ("evaluate",),
         "running.replay": ("replay",),
+        "running.split": ("split",),
         "running.validate": ("validate",),
     }
     _HOMES = {name: module for module, names in _NAMES.items() for name in names}

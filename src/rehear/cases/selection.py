@@ -1,16 +1,17 @@
 """Validating a whole case file, and holding one split of it for a run."""
 
-import os
 import tempfile
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple, Self, get_args
 
 import msgspec
 
 from rehear.cases.case import THRESHOLD_KEY, Case, Provenance, Split, recipe_input
 from rehear.cases.fingerprints import Fingerprinter
-from rehear.cases.reading import CaseSource, Entry, place, read_entries
+from rehear.cases.parsing import Entry
+from rehear.cases.reading import Reading
+from rehear.cases.source import CaseSource
 from rehear.credentials import Redactor
 from rehear.errors import InvalidCases, RehearError, describe
 from rehear.jsonio import dumps, loads, preview
@@ -30,27 +31,38 @@ class Selection:
     long run cannot reach it.
     """
 
-    def __init__(self, source: CaseSource, recipe: Recipe[Any, Any], split: Split, redactor: Redactor) -> None:
+    def __init__(
+        self,
+        source: CaseSource,
+        recipe: Recipe[Any, Any],
+        split: Split,
+        redactor: Redactor,
+        observe: Callable[[Case], None] | None = None,
+    ) -> None:
+        """`observe` sees each case of both splits."""
+        self.reading = reading = Reading(source, recipe)
         self.split = split
         self.counts: Counter[Split] = Counter()
         self.provenance: Counter[Provenance] = Counter()
         self._spool = tempfile.TemporaryFile()  # noqa: SIM115 - closed on leaving the `with` block
         fingerprinters = {name: Fingerprinter() for name in get_args(Split)}
-        crossings = _Crossings("line" if isinstance(source, str | os.PathLike) else "item")
+        crossings = _Crossings(reading.unit)
         problems: list[str] = []
         try:
-            for entry in read_entries(source):
+            for entry in reading:
                 found = entry.problems
                 if case := entry.case:
                     input_hash = fingerprinters[case.split].add(case)
                     found += recipe_problems(case, recipe) + crossings.problems(entry, case, input_hash)
                     found += self._keep(case, input_hash, redactor)
+                    if observe:
+                        observe(case)
                 if found:
-                    problems += [redactor.text(f"{place(source, entry)}: {problem}") for problem in found]
+                    problems += [redactor.text(f"{reading.place(entry)}: {problem}") for problem in found]
             if problems:
                 raise InvalidCases(problems)
             if not self.counts:
-                raise RehearError(f"There are no cases{f' in {source}' if crossings.unit == 'line' else ''}.")
+                raise RehearError(f"There are no cases{f' in {source}' if reading.file else ''}.")
         except BaseException:
             self._spool.close()
             raise

@@ -8,7 +8,7 @@ from typing import NoReturn
 
 from cyclopts import App, CycloptsError, Parameter
 
-from rehear.cli import archives, decisions, demo, evaluation, recs
+from rehear.cli import archives, decisions, demo, evaluation, preparation, recs
 from rehear.cli.output import complain, configure_streams
 from rehear.errors import RehearError
 from rehear.version import VERSION
@@ -29,7 +29,8 @@ app = App(
 )
 _COMMANDS: dict[str, Callable[..., int | None]] = {
     "demo": demo.demo,
-    "validate": evaluation.validate,
+    "validate": preparation.validate,
+    "split": preparation.split,
     "evaluate": evaluation.evaluate,
     "replay": archives.replay,
     "compare": archives.compare,

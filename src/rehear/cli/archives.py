@@ -7,6 +7,7 @@ from typing import Annotated, Literal
 from cyclopts import Parameter
 
 import rehear
+from rehear.cli.case_flags import TableFlags, case_source
 from rehear.cli.exports import ExportFlags, MarkdownFlag, export_comparison, export_run, wrote
 from rehear.cli.flags import JsonFlag, PlacementFlags, RunArgument
 from rehear.cli.output import progress_bar, running_user_code, say, say_json
@@ -23,6 +24,7 @@ def replay(
     allow_changed_recipe: bool = False,
     cases: Path | None = None,
     placement: PlacementFlags | None = None,
+    table: TableFlags | None = None,
     as_json: JsonFlag = False,
 ) -> int:
     """Decide again from a run's recorded responses, offline and for free.
@@ -37,6 +39,8 @@ def replay(
     """
     from rehear.reports.text.summary import summary
 
+    if table and not cases:
+        raise rehear.RehearError("The flags that describe a case file need --cases.")
     with running_user_code(), progress_bar() as progress:
         replayed = rehear.replay(
             run,
@@ -45,7 +49,7 @@ def replay(
             out=out,
             recipe=recipe,
             allow_changed_recipe=allow_changed_recipe,
-            cases=cases,
+            cases=case_source(cases, table) if cases else None,
             progress=progress,
             **asdict(placement or PlacementFlags()),
         )

@@ -1,4 +1,4 @@
-"""The commands that take a case file."""
+"""The command that evaluates a case file."""
 
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
@@ -7,9 +7,10 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 from cyclopts import Parameter
 
 import rehear
+from rehear.cli.case_flags import TableFlags, case_source
 from rehear.cli.flags import CallFlags, CasesFlag, JsonFlag, PlacementFlags, RecipeArgument
 from rehear.cli.output import command, complain, progress_bar, running_user_code, say, say_json
-from rehear.errors import InvalidCases, Stopped, plural
+from rehear.errors import Stopped, plural
 
 if TYPE_CHECKING:
     from rehear.running.estimate import Estimate
@@ -48,23 +49,6 @@ class RunFlags:
     """Mark the run as a fixture when its server is only a stand-in."""
 
 
-def validate(recipe: RecipeArgument, /, *, cases: CasesFlag, as_json: JsonFlag = False) -> int:
-    """Check a case file against a recipe, and name every problem."""
-    try:
-        with running_user_code():
-            found = rehear.validate(recipe, cases)
-    except InvalidCases as error:
-        complain("\n  ".join([f"The cases have {plural(len(error.problems), 'problem')}:", *error.problems]))
-        if as_json:
-            say_json({"valid": False, "problems": error.problems})
-        return error.exit_status
-    if as_json:
-        say_json({"valid": True, "recipe": found.recipe, "development": found.development, "heldOut": found.held_out})
-    else:
-        say(f"Valid for {found.recipe}: {found.development:,} development and {found.held_out:,} held-out cases.")
-    return 0
-
-
 def evaluate(
     recipe: RecipeArgument,
     /,
@@ -74,6 +58,7 @@ def evaluate(
     call: CallFlags | None = None,
     run: RunFlags | None = None,
     placement: PlacementFlags | None = None,
+    table: TableFlags | None = None,
     dry_run: Annotated[bool, Parameter(help="Estimate calls and cost; send and write nothing.")] = False,
     as_json: JsonFlag = False,
 ) -> int:
@@ -84,14 +69,17 @@ def evaluate(
         raise rehear.RehearError("evaluate needs --out, a new folder for the evidence.")
     arguments: dict[str, Any] = (call or CallFlags()).arguments() | asdict(run or RunFlags()) | {"out": out}
     arguments |= asdict(placement or PlacementFlags())
+    source = case_source(cases, table)
     if dry_run:
         with running_user_code():
-            estimate = rehear.estimate(recipe, cases, **arguments)
+            estimate = rehear.estimate(recipe, source, **arguments)
         say_json(estimate) if as_json else say(_estimate_text(estimate, arguments))
         return 0
     try:
         with running_user_code(), progress_bar() as progress:
-            finished = rehear.evaluate(recipe, cases, **arguments, progress=progress)
+            finished = rehear.evaluate(
+                recipe, source, **arguments, progress=progress, on_spend=progress.spend if progress else None
+            )
     except Stopped as error:
         complain(f"{error}\n{_RESUME}")
         if as_json:

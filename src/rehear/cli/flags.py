@@ -14,7 +14,7 @@ RecipeArgument = Annotated[
     Parameter(help="A catalog name, file.toml, file.py:name, package.module:name, a URL, or 'cmd:PROGRAM ARGUMENTS'."),
 ]
 RunArgument = Annotated[Path, Parameter(help="A run's folder.")]
-CasesFlag = Annotated[Path, Parameter(help="A case file: one JSON object on each line.")]
+CasesFlag = Annotated[Path, Parameter(help="A case file: CSV, TSV, JSON Lines or a JSON array.")]
 JsonFlag = Annotated[bool, Parameter(name="--json", show_default=False, help="Print one JSON object and nothing else.")]
 
 
@@ -70,9 +70,14 @@ def _option(text: str) -> tuple[str, Any]:
     name, equals, value = text.partition("=")
     if not (name and equals):
         raise RehearError("--option takes NAME=VALUE, as in --option temperature=0.2.")
+    return name, flag_value(f"--option {name}", value)
+
+
+def flag_value(flag: str, text: str) -> Any:
+    """The value that the text spells as JSON, or else the text itself."""
     try:
-        return name, json.loads(value)
+        return json.loads(text)
     except ValueError:
-        if value.lstrip().startswith(("{", "[")):
-            raise RehearError(f"The value of --option {name} is not valid JSON. Put it in single quotes.") from None
-        return name, value
+        if text.lstrip().startswith(("{", "[")):
+            raise RehearError(f"The value of {flag} is not valid JSON. Put it in single quotes.") from None
+        return text

@@ -1,20 +1,32 @@
 """Checking a case file without calling anything."""
 
-from rehear.cases.reading import CaseSource
+from rehear.cases.advice import Advice, Adviser
 from rehear.cases.selection import Selection
+from rehear.cases.source import CaseSource
 from rehear.credentials import Redactor, environment
 from rehear.jsonio import Record
 from rehear.recipes.loading import RecipeSource, load_subject
+from rehear.running.settings import DEFAULT_TARGET_ACCURACY, check_target
 
 
 class Validation(Record):
     recipe: str
     development: int
     held_out: int
+    advice: list[Advice] = []
+    """What is allowed, but weakens the evidence."""
+    unused_columns: list[str] = []
 
 
-def validate(recipe: RecipeSource, cases: CaseSource) -> Validation:
-    """Count the cases of each split, or raise `InvalidCases` with every problem that they have."""
-    loaded = load_subject(recipe).recipe
-    with Selection(cases, loaded, "development", Redactor(environment())) as selection:
-        return Validation(loaded.name, selection.counts["development"], selection.counts["held-out"])
+def validate(
+    recipe: RecipeSource, cases: CaseSource, *, target_accuracy: float = DEFAULT_TARGET_ACCURACY
+) -> Validation:
+    """Count the cases of each split and advise on them, or raise `InvalidCases` with every problem that they have."""
+    check_target(target_accuracy)
+    loaded, adviser = load_subject(recipe).recipe, Adviser()
+    with Selection(cases, loaded, "development", Redactor(environment()), adviser.add) as selection:
+        advice = adviser.advice(None if loaded.min_confidence is None else target_accuracy)
+        counts = selection.counts
+        return Validation(
+            loaded.name, counts["development"], counts["held-out"], advice, selection.reading.unused_columns
+        )

@@ -26,6 +26,7 @@ class Shape:
         self.is_payload = any(not branch.keys() & {"type", "enum", "const"} for branch in self._branches)
         """Any JSON at all: the caller's own data."""
         self.declared = dict.fromkeys(name for branch in self._branches for name in branch.get("properties", ()))
+        self.required = {name for branch in self._branches for name in branch.get("required", ())}
         self.metadata = RESERVED.intersection(self.declared)
         self._tuple_length = max((len(branch.get("prefixItems", ())) for branch in self._branches), default=0)
 

@@ -1,0 +1,203 @@
+"""Which column holds which part of a case."""
+
+import re
+from collections.abc import Callable, Iterable, Sequence
+from functools import lru_cache
+from typing import Any
+
+from msgspec import UNSET
+
+from rehear.cases.case import THRESHOLD_KEY
+from rehear.cases.cells import CellType
+from rehear.cases.completing import Draft
+from rehear.cases.source import CaseFile
+from rehear.errors import RehearError, did_you_mean
+from rehear.recipes.recipe import Recipe
+from rehear.scoring.shape import Shape
+
+Target = tuple[str, ...]
+"""A place in a case, such as `("input", "ticket", "body")`. An expected path is one step, dots and all."""
+
+_GROUPS = ("input", "expected", "metadata", "provenance")
+_TYPES = (
+    dict.fromkeys(("id", "family", "split", "rationale"), "string")
+    | dict.fromkeys(("contested", "adversarial"), "boolean")
+    | dict.fromkeys(_GROUPS, "object")
+)
+_SHOWN = 20
+
+
+def _folded(name: str) -> str:
+    return re.sub(r"[\s_-]", "", name).casefold()
+
+
+def _untyped() -> Shape:
+    return Shape([{}], {})
+
+
+class Columns:
+    def __init__(self, file: CaseFile, recipe: Recipe[Any, Any] | None) -> None:
+        self._file = file
+        self.given = Shape([recipe.input_schema], {}) if recipe else _untyped()
+        """The recipe's input."""
+        self._expected: Shape = getattr(recipe.scorer, "shape", _untyped()) if recipe else _untyped()
+        self.unused: dict[str, None] = {}
+        self._mapped: dict[Target, str] = {}
+        for name, column in file.mapping.items():
+            if (target := self._target(name)) is None:
+                raise RehearError(
+                    f"A case has no part {name!r}{did_you_mean(name, _TYPES)}. Your own go under metadata.{name}."
+                )
+            self._mapped[target] = column
+        self._wanted = [column for column in self._mapped.values() if column]
+        self._targets_of_record = lru_cache(maxsize=256)(self._targets)
+
+    def _target(self, name: str) -> Target | None:
+        group, _, path = (part.strip() for part in name.partition("."))
+        if (group := group.casefold()) not in _TYPES or (path and group not in _GROUPS):
+            return None
+        if not path:
+            return (group,)
+        if group not in ("input", "expected"):
+            return group, path
+        steps = self._walk(group, path.split("."))[0]
+        return (group, *steps) if group == "input" else (group, ".".join(steps))
+
+    def _walk(self, group: str, steps: Iterable[str]) -> tuple[list[str], Shape, bool]:
+        """The steps as the recipe spells them, the type at their end, and whether the recipe needs a value there."""
+        shape, required = self.given if group == "input" else self._expected, True
+        spelt: list[str] = []
+        for step in steps:
+            known = [*shape.declared, *[THRESHOLD_KEY] * (group == "input" and not spelt)]
+            name = step if step in known else next((name for name in known if _folded(name) == _folded(step)), step)
+            required = required and (name in shape.required or name not in known)
+            spelt.append(name)
+            item = shape.item(int(name)) if name.isdecimal() and len(name) < 10 else None
+            shape = item or shape.field(name) or _untyped()
+        return spelt, shape, required
+
+    def recognised(self, names: Sequence[str]) -> int:
+        """How many of the names mean something."""
+        wanted = set(map(_folded, self._wanted))
+        return sum(_folded(name) in wanted or self._target(name) is not None for name in names)
+
+    def is_header(self, names: Sequence[str]) -> bool:
+        own = [target for name in names if (target := self._target(name))]
+        groups = {target[0] for target in [*own, *self._mapped]}
+        return groups >= {"input", "expected"} and set(map(_folded, self._wanted)) <= set(map(_folded, names))
+
+    def missing_from(self, names: Sequence[str]) -> RehearError:
+        """Why these names are no header."""
+        found = ", ".join(repr(name[:40]) for name in names[:_SHOWN]) + ", ..." * (len(names) > _SHOWN)
+        present = set(map(_folded, names))
+        if absent := next((column for column in self._wanted if _folded(column) not in present), None):
+            return RehearError(f"{self._file} has no column {absent!r}{did_you_mean(absent, names)}. It has {found}.")
+        field = next(iter(self.given.declared), "FIELD")
+        labels = [name for name in self._expected.declared if name not in self._expected.metadata]
+        label = min(labels, key=lambda name: not name.startswith("suggested"), default="label")
+        return RehearError(
+            f"Say which columns of {self._file} hold the input and the label, as in --input {field}=COLUMN "
+            f"--expected {label}=COLUMN, or name them input.{field} and expected.{label}. It has {found}."
+        )
+
+    def _targets(self, names: tuple[str, ...]) -> dict[Target, int]:
+        """The position of each part of a case that the names hold. Raises `ValueError`."""
+        targets = {target: at for target, column in self._mapped.items() if (at := _find(column, names)) is not None}
+        taken = set(targets.values())
+        for at, name in enumerate(names):
+            if at in taken or not name:
+                continue
+            if (target := self._target(name)) is None and not self._mapped:
+                hint = did_you_mean(name, _TYPES) or f"; name it metadata.{name} to keep it"
+                raise ValueError(f"unknown column {name!r}{hint}")
+            if target is None or target in self._mapped:
+                self.unused[name] = None
+            elif targets.setdefault(target, at) != at:
+                raise ValueError(f"two columns hold {'.'.join(target)}")
+        return dict(sorted(targets.items(), key=lambda item: len(item[0])))  # A whole object goes before its parts.
+
+    def row_reader(self, names: Sequence[str], *, decimal_comma: bool) -> Callable[[int, list[str]], Draft]:
+        try:
+            targets = self._targets(tuple(names))
+            as_json = {column: _find(column, names) for column in self._file.json_columns}
+        except ValueError as error:
+            raise RehearError(f"The header of {self._file} cannot be used: {error}.") from None
+        if absent := [column for column, at in as_json.items() if at is None]:
+            raise RehearError(f"{self._file} has no column {absent[0]!r}{did_you_mean(absent[0], names)}.")
+        readers = []
+        for target, at in targets.items():
+            shape, required = self._type(target)
+            kind = CellType(
+                shape,
+                null=self._file.null,
+                required=required,
+                as_json=at in as_json.values(),
+                decimal_comma=decimal_comma,
+            )
+            readers.append((target, at, kind.read))
+
+        def read(number: int, cells: list[str]) -> Draft:
+            fields: dict[str, Any] = {}
+            problems, has_input = [], False
+            for target, at, value_of in readers:
+                has_input = has_input or (target[0] == "input" and bool(cells[at]))
+                try:
+                    _put(fields, target, value_of(cells[at]))
+                except ValueError as error:
+                    problems.append(f"the column {names[at]!r} {error}")
+            if not has_input:
+                problems.append("the input is empty")
+            if not (problems or "expected" in fields):
+                problems.append("the label is empty; if an empty cell means null, add --null ''")
+            return Draft(number, None if problems else fields, problems)
+
+        return read
+
+    def from_record(self, number: int, record: dict[str, Any]) -> Draft:
+        """A JSON object's keys are its columns, and its values already have their types."""
+        fields: dict[str, Any] = {}
+        values = list(record.values())
+        try:
+            targets = self._targets_of_record(tuple(record))
+            for target, at in targets.items():
+                is_numbered = target in (("id",), ("family",)) and type(values[at]) is int
+                _put(fields, target, str(values[at]) if is_numbered else values[at])
+        except ValueError as error:
+            return Draft(number, None, [str(error)])
+        problems = [
+            f"has no key {column!r}{did_you_mean(column, record)}"
+            for target, column in self._mapped.items()
+            if column and target not in targets and target[0] != "metadata"
+        ]
+        return Draft(number, None if problems else fields, problems)
+
+    def _type(self, target: Target) -> tuple[Shape, bool]:
+        group, *steps = target
+        if not steps:
+            return Shape([{"type": _TYPES[group]}], {}), False
+        if target == ("input", THRESHOLD_KEY):
+            return Shape([{"type": "number"}], {}), False
+        if group == "input":
+            return self._walk(group, steps)[1:]
+        return self._walk(group, steps[0].split("."))[1] if group == "expected" else _untyped(), False
+
+
+def _find(column: str, names: Sequence[str]) -> int | None:
+    """The position of a column, by its exact name or else whatever its letter case and spacing."""
+    found = [at for at, name in enumerate(names) if name == column]
+    found = found or [at for at, name in enumerate(names) if _folded(name) == _folded(column)]
+    if column and len(found) > 1:
+        raise ValueError(f"two columns are named {column!r}")
+    return found[0] if column and found else None
+
+
+def _put(fields: dict[str, Any], target: Target, value: Any) -> None:
+    if value is UNSET:
+        return
+    *parents, last = target
+    for step in parents:
+        if not isinstance(fields := fields.setdefault(step, {}), dict):
+            raise ValueError(f"gives {'.'.join(target)}, but {step} is not an object")
+    if last in fields:
+        raise ValueError(f"gives {'.'.join(target)} a second time")
+    fields[last] = value

@@ -1,0 +1,100 @@
+"""The commands that get a case file ready, without calling a model."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from cyclopts import Parameter
+
+import rehear
+from rehear.cli.case_flags import TableFlags, case_source
+from rehear.cli.flags import CasesFlag, JsonFlag, RecipeArgument
+from rehear.cli.output import command, complain, running_user_code, say, say_json
+from rehear.errors import InvalidCases, plural
+
+if TYPE_CHECKING:
+    from rehear.running.validate import Validation
+
+TargetFlag = Annotated[float, Parameter(help="The ready accuracy that there should be enough cases to certify.")]
+
+
+def validate(
+    recipe: RecipeArgument,
+    /,
+    *,
+    cases: CasesFlag,
+    target_accuracy: TargetFlag = 0.95,
+    table: TableFlags | None = None,
+    as_json: JsonFlag = False,
+) -> int:
+    """Check a case file against a recipe, name every problem, and point out what weakens its evidence."""
+    try:
+        with running_user_code():
+            found = rehear.validate(recipe, case_source(cases, table), target_accuracy=target_accuracy)
+    except InvalidCases as error:
+        complain("\n  ".join([f"The cases have {plural(len(error.problems), 'problem')}:", *error.problems]))
+        if as_json:
+            say_json({"valid": False, "problems": error.problems})
+        return error.exit_status
+    if as_json:
+        say_json({"valid": True} | _fields(found))
+    else:
+        say(f"Valid for {found.recipe}: {_counts(found)}.", *_advice(found))
+    return 0
+
+
+def split(
+    recipe: RecipeArgument,
+    /,
+    *,
+    cases: CasesFlag,
+    out: Path,
+    held_out: float = 0.5,
+    seed: int = 0,
+    keep: Path | None = None,
+    target_accuracy: TargetFlag = 0.95,
+    table: TableFlags | None = None,
+    as_json: JsonFlag = False,
+) -> None:
+    """Divide cases into development and held-out splits, by family and evenly for each label.
+
+    Args:
+        out: A new case file, ending in .jsonl.
+        held_out: The share of the cases to hold out.
+        seed: Another number gives another division.
+        keep: An earlier result of split. Its cases, and their relatives, stay in their splits.
+    """
+    from rehear.running.settings import Settings
+
+    source = case_source(cases, table)
+    with running_user_code():
+        found = rehear.split(
+            recipe, source, out=out, held_out=held_out, seed=seed, keep=keep, target_accuracy=target_accuracy
+        )
+    if as_json:
+        say_json({"cases": str(out)} | _fields(found))
+        return
+    limits = ("--max-cases", found.development, "--max-requests", found.development)
+    words = ("--cases", out, "--out", "runs/development", *limits * (found.development > Settings.max_cases))
+    say(f"Wrote {_counts(found)} to {out}.", *_advice(found), f"Next:\n  {command('evaluate', recipe, *words)}")
+
+
+def _fields(found: "Validation") -> dict[str, object]:
+    from msgspec import to_builtins
+
+    return dict(to_builtins(found))
+
+
+def _counts(found: "Validation") -> str:
+    return f"{found.development:,} development and {found.held_out:,} held-out cases"
+
+
+def _advice(found: "Validation") -> list[str]:
+    from rehear.reports.text.layout import paragraph
+
+    notes = [advice.message for advice in found.advice]
+    if found.unused_columns:
+        notes.append(
+            f"Not read: {', '.join(map(repr, found.unused_columns))}. "
+            "To slice reports by a column, add --column metadata.NAME=COLUMN."
+        )
+    return [paragraph(f"Note: {note}") for note in notes]
