@@ -91,7 +91,7 @@ class Adviser:
                     spellings[label_key(label)].append(label)
             if alike := [group for group in spellings.values() if len(group) > 1]:
                 examples = _some([" and ".join(map(repr, group[:_EXAMPLES])) for group in alike], "; ")
-                message = f"{path} has labels that differ only in letter case or spacing: {examples}."
+                message = f"{path} has labels that look like one label spelt in several ways: {examples}."
                 yield Advice("similar-labels", message, [label for group in alike for label in group])
             fewest = {preview(label): min(counts[split] for split in splits) for label, counts in labels.items()}
             if rare := sorted((label for label in fewest if fewest[label] < RARE), key=lambda x: (fewest[x], x)):

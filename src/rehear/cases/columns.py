@@ -1,6 +1,7 @@
 """Which column holds which part of a case."""
 
 import re
+import unicodedata
 from collections.abc import Callable, Iterable, Sequence
 from functools import lru_cache
 from typing import Any
@@ -28,7 +29,7 @@ _SHOWN = 20
 
 
 def _folded(name: str) -> str:
-    return re.sub(r"[\s_-]", "", name).casefold()
+    return re.sub(r"[\s_-]", "", unicodedata.normalize("NFKC", name)).casefold()
 
 
 def _untyped() -> Shape:

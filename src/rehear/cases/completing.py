@@ -1,6 +1,7 @@
 """Giving rows what a case needs and a spreadsheet seldom has: an id, a rationale and the constant inputs."""
 
 import tempfile
+import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
@@ -131,4 +132,4 @@ class _Choices:
 
 def label_key(label: str) -> str:
     """What is left of a label without the differences that typing it by hand makes."""
-    return " ".join(label.replace("_", " ").casefold().split())
+    return " ".join(unicodedata.normalize("NFKC", label).replace("_", " ").casefold().split()).rstrip(".")

@@ -1,5 +1,6 @@
 """Which cases are related: those of one family, and those whose inputs differ only in letter case or spacing."""
 
+import unicodedata
 from hashlib import sha256
 
 from rehear.cases.case import Case, without_threshold
@@ -9,7 +10,7 @@ from rehear.jsonio import canonical
 def wording(case: Case) -> str:
     """A digest of the input that ignores letter case and spacing."""
     text = canonical(without_threshold(case.input))
-    text = text.lower() if text.isascii() else text.decode().casefold().encode()
+    text = text.lower() if text.isascii() else unicodedata.normalize("NFKC", text.decode()).casefold().encode()
     for escape in (b"\\n", b"\\r", b"\\t"):
         text = text.replace(escape, b"")
     return sha256(text.translate(None, b" ")).hexdigest()[:16]
