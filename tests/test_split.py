@@ -7,6 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from support.cases import ROUTES, case, mixed_cases, write, write_cases
+from support.runs import fixture_run
 
 import rehear
 
@@ -74,6 +75,19 @@ def test_kept_cases_stay_in_their_split_when_the_sheet_grows_and_its_labels_chan
 
     assert held(second) & first.keys() == held(first)
     assert len(held(second)) == 60
+
+
+def test_a_corrected_sheet_is_split_again_and_replayed():
+    def sheet(label):
+        rows = "".join(f"billing 0.9 #{n},{label if n < 10 else 'legal'}\n" for n in range(20))
+        path = write("a.csv", "input.request,expected.suggestedRoute\n" + rows)
+        return rehear.CaseFile(path, constants={"routes": ROUTES})
+
+    split(sheet("shipping"), "first.jsonl")
+    split(sheet("billing"), keep="first.jsonl")
+
+    run = fixture_run("first.jsonl")
+    assert (run.report.correct, rehear.replay(run, cases="out.jsonl").report.correct) == (0, 5)
 
 
 @pytest.mark.parametrize(

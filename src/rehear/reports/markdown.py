@@ -26,7 +26,7 @@ _ROWS = 20
 _CODE_LENGTH = 160
 _CAUTIONS = 10
 # A word that means nothing to Markdown, nor to GitHub's links, mentions, emoji and formulas.
-_PLAIN_WORD = re.compile(r"(?!.*www\.)[A-Za-z0-9.,;%'()+?-]*:?", re.IGNORECASE)
+_PLAIN_WORD = re.compile(r"->|(?!.*www\.)[A-Za-z0-9.,;%'()+?-]*:?", re.IGNORECASE)
 
 
 def report_markdown(run: Run) -> str:
