@@ -35,8 +35,8 @@ def complete(drafts: Iterable[Draft], file: CaseFile, given: Shape) -> Iterator[
                 draft = Draft(draft.number, None, [TOO_DEEP])
             if fields := draft.fields:
                 content = None if "id" in fields else ids.add(fields)
-                if file.choices:
-                    draft.problems.extend(choices.add(fields.get("expected")))
+                if file.choices and (problems := choices.add(fields.get("expected"))):
+                    draft = Draft(draft.number, None, problems)
             spool.write(dumps((draft, content)) + b"\n")
         constants = _constants(file, choices, given)
         defaults = {"rationale": file.rationale or NO_RATIONALE} | (
