@@ -36,7 +36,7 @@ def test_banking77_goes_from_the_raw_file_to_a_page_in_five_commands(rehear_cli,
     assert final.ready_accuracy >= 0.95
     assert 0.2 < final.ready / final.cases < 0.3
     assert final.evidence.provenance[0].method == "public-dataset"
-    assert "--html" in page
+    assert Path(rehear_cli(*page).args[-1]).read_text(encoding="utf-8").lower().startswith("<!doctype html>")
 
 
 def test_the_examples_of_the_spreadsheet_page(rehear_cli):
