@@ -7,6 +7,8 @@ from typing import Annotated, Literal
 from cyclopts import Parameter
 
 import rehear
+from rehear.cli.case_flags import TableFlags, case_source
+from rehear.cli.exports import ExportFlags, MarkdownFlag, export_comparison, export_run, wrote
 from rehear.cli.flags import JsonFlag, PlacementFlags, RunArgument
 from rehear.cli.output import progress_bar, running_user_code, say, say_json
 
@@ -22,6 +24,7 @@ def replay(
     allow_changed_recipe: bool = False,
     cases: Path | None = None,
     placement: PlacementFlags | None = None,
+    table: TableFlags | None = None,
     as_json: JsonFlag = False,
 ) -> int:
     """Decide again from a run's recorded responses, offline and for free.
@@ -36,6 +39,8 @@ def replay(
     """
     from rehear.reports.text.summary import summary
 
+    if table and not cases:
+        raise rehear.RehearError("The flags that describe a case file need --cases.")
     with running_user_code(), progress_bar() as progress:
         replayed = rehear.replay(
             run,
@@ -44,7 +49,7 @@ def replay(
             out=out,
             recipe=recipe,
             allow_changed_recipe=allow_changed_recipe,
-            cases=cases,
+            cases=case_source(cases, table) if cases else None,
             progress=progress,
             **asdict(placement or PlacementFlags()),
         )
@@ -77,6 +82,7 @@ def compare(
     *,
     margin: float | None = None,
     on: Annotated[list[Literal["accuracy", "ready-accuracy", "review-rate"]] | None, Parameter(json_list=False)] = None,
+    markdown: MarkdownFlag = None,
     as_json: JsonFlag = False,
 ) -> int:
     """Tell whether two runs of the same cases really differ, and which cases changed.
@@ -88,13 +94,15 @@ def compare(
     from rehear.reports.text.comparison import comparison_text
 
     comparison = rehear.compare(baseline, candidate, margin=margin, on=on)
-    say_json(comparison) if as_json else say(comparison_text(comparison))
+    written = export_comparison(comparison, markdown)
+    say_json(comparison) if as_json else say(comparison_text(comparison), *wrote(written))
     return 0 if comparison.passed else 1
 
 
-def report(run: RunArgument, /, *, as_json: JsonFlag = False) -> None:
+def report(run: RunArgument, /, *, files: ExportFlags | None = None, as_json: JsonFlag = False) -> None:
     """Show a run's whole report: thresholds, calibration, labels, slices and mistakes."""
     from rehear.reports.text.details import details
 
-    found = rehear.read_run(run).report
-    say_json(found) if as_json else say(details(found))
+    found = rehear.read_run(run)
+    written = export_run(found, files or ExportFlags())
+    say_json(found.report) if as_json else say(*wrote(written) or [details(found.report)])
