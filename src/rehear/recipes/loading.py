@@ -140,16 +140,7 @@ def load_object(text: str) -> Any:
             f"Unknown recipe {text!r}{did_you_mean(text, _catalog())}. Give a name from `rehear list`, "
             "file.toml, file.py:name, package.module:name, a URL, or a command as 'cmd:PROGRAM ARGUMENTS'."
         )
-    _add_to_path(Path.cwd())
-    try:
-        module = _import_file(Path(where)) if where.endswith(".py") else _import_module(where)
-    except RehearError:
-        raise
-    except (Exception, SystemExit) as error:
-        frame = traceback.extract_tb(error.__traceback__)[-1]
-        place = "" if isinstance(error, SyntaxError) else f" ({Path(frame.filename).name}, line {frame.lineno})"
-        raise RehearError(f"Cannot load {where}: {describe(error)}{place}") from None
-    found: Any = module
+    found: Any = load_module(where)
     for name in attribute.split("."):
         if not hasattr(found, name):
             raise RehearError(f"{where} has no {attribute!r}{did_you_mean(name, dir(found))}.")
@@ -157,6 +148,19 @@ def load_object(text: str) -> Any:
     if _is_shaped(found) and (home := _home(found)):
         _LOADED_FROM[found] = home  # Loading the file again would replace the module that holds it.
     return found
+
+
+def load_module(where: str) -> types.ModuleType:
+    """The module at `file.py` or `package.module`."""
+    _add_to_path(Path.cwd())
+    try:
+        return _import_file(Path(where)) if where.endswith(".py") else _import_module(where)
+    except RehearError:
+        raise
+    except (Exception, SystemExit) as error:
+        frame = traceback.extract_tb(error.__traceback__)[-1]
+        place = "" if isinstance(error, SyntaxError) else f" ({Path(frame.filename).name}, line {frame.lineno})"
+        raise RehearError(f"Cannot load {where}: {describe(error)}{place}") from None
 
 
 def _import_module(name: str) -> types.ModuleType:
