@@ -2,6 +2,7 @@
 
 import contextlib
 import random
+from collections import Counter
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -41,12 +42,14 @@ def profile(
     from rehear.music.files import refuse_existing, write_new
     from rehear.music.library import read_library
     from rehear.music.listening import analyze
-    from rehear.music.personal import personal_fixture
+    from rehear.music.personal import check_labels, personal_fixture
     from rehear.reports.text.layout import table
 
     refuse_existing(out)
+    check_labels(id, cohort)
+    owned = read_library(*library or ())
     history = read_exports(*exports)
-    taste = analyze(history.snapshots, library_genres=read_library(*library or ()).genres)
+    taste = analyze(history.snapshots, library_genres=owned.genres)
     fixture = personal_fixture(taste, history, id, cohort)
     write_new(out, pretty([fixture]))
     if as_json:
@@ -54,10 +57,12 @@ def profile(
         return
     patterns = taste.listening_patterns
     rows = [(each.name, f"{each.taste_weight:.3f}", each.source) for each in fixture["profile"].top_artists]
-    listens = plural(patterns.total_listens, "listen")
+    listens = f" {plural(patterns.total_listens, 'listen')}, {patterns.recent_trend}." if patterns.total_listens else ""
+    genres = ", ".join(genre.name for genre in fixture["profile"].top_genres)
     say(
-        f"{plural(len(taste.top_artists), 'artist')}, {listens}, {patterns.recent_trend}.",
+        f"{plural(len(taste.top_artists), 'artist')}.{listens}",
         table("<><", [("Artist", "Weight", "Source"), *rows]),
+        f"Genres: {genres}." if genres else "No genres are known. A --library with a genre column supplies them.",
         *history.notes,
         f"Saved in {out}. Next: {command('recs', 'run', '--fixtures', out)}",
     )
@@ -129,7 +134,6 @@ def playlist(
         name: The playlist's name in that record.
         user: Its owner.
     """
-    from rehear.jsonio import read_file
     from rehear.music import playlists
     from rehear.music.files import refuse_existing, write_new
     from rehear.music.library import read_library
@@ -140,11 +144,13 @@ def playlist(
     check_config(config)
     if out:
         refuse_existing(out)
-    candidates = read_file(artists, list[playlists.Candidate], "list of recommendations")
-    search = read_library(*library or ()).search
+    candidates = playlists.read_candidates(artists)
+    owned = read_library(*library or ())
+    if not owned.has_tracks:
+        raise RehearError("The library has no track with an artist, a title and a path. Check its column names.")
     folder = playlists.JobFolder(jobs) if jobs else None
     with folder.running(name, user) if folder else contextlib.nullcontext() as job:
-        made = playlists.generate_playlist(candidates, config, {"local": search}, pace=playlists.UNPACED)
+        made = playlists.generate_playlist(candidates, config, {"local": owned.search}, pace=playlists.UNPACED)
         if folder and job:
             folder.save(job, made)
         if out:
@@ -173,18 +179,19 @@ def check(implementation: str = "rehear.music.checks:REFERENCE", /, *, seed: int
     """Run the listening, seed and playlist checks on an implementation.
 
     Args:
-        implementation: file.py:name or package.module:name, of an object that has the functions to check.
+        implementation: file.py or package.module with the functions to check. Add :name for an object in it.
         seed: Seeds the random numbers that the checks hand to it.
     """
     from rehear.music.checks import run_checks
-    from rehear.recipes.loading import load_object
+    from rehear.recipes.loading import load_module, load_object
     from rehear.reports.text.layout import table
 
-    if ":" not in implementation:
-        raise RehearError("Name the implementation as file.py:name or package.module:name.")
+    is_module = implementation.endswith(".py") or ":" not in implementation
     with running_user_code():
-        results = run_checks(load_object(implementation), seed=seed)
-    passed = all(each.status != "failed" for each in results)
+        results = run_checks((load_module if is_module else load_object)(implementation), seed=seed)
+    counts = Counter(each.status for each in results)
+    passed = not counts["failed"]
+    totals = ", ".join(f"{counts[status]} {status}" for status in ("passed", "failed", "skipped"))
     rows = [(each.status, each.id, each.message) for each in results]
-    say_json({"passed": passed, "checks": results}) if as_json else say(table("<<<", rows))
+    say_json({"passed": passed, "checks": results}) if as_json else say(table("<<<", rows), f"{totals}.")
     return 0 if passed else 1

@@ -2,12 +2,20 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable
-from typing import NamedTuple
+from collections.abc import Callable, Iterable, Sequence
+from typing import NamedTuple, TypeVar
 
 from rehear.scoring.names import name_key
 
+T = TypeVar("T")
+
+Mention = tuple[str, str | None]
+"""A name, and the MBID that came with it."""
+
 _UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
+_PLACEHOLDERS = {"", "various artists", "unknown artist"} | {
+    f"[{word}]" for word in ("unknown", "unknown artist", "no artist", "traditional", "anonymous")
+}
 
 
 class Artist(NamedTuple):
@@ -25,10 +33,15 @@ def valid_mbid(text: str | None) -> str | None:
     return mbid if mbid and _UUID.fullmatch(mbid) else None
 
 
+def is_placeholder(name: str) -> bool:
+    """Whether a name is what catalogues and taggers write when there is no one artist."""
+    return name_key(name) in _PLACEHOLDERS
+
+
 class Identities:
     """An MBID identifies an artist under any name. A name alone stands for its MBID unless it has several."""
 
-    def __init__(self, mentions: Iterable[tuple[str, str | None]]) -> None:
+    def __init__(self, mentions: Iterable[Mention]) -> None:
         self._mbids: defaultdict[str, set[str]] = defaultdict(set)
         for name, mbid in mentions:
             if mbid:
@@ -43,3 +56,14 @@ class Identities:
                 return Artist(name)
             (mbid,) = known
         return Artist("", mbid)
+
+
+def by_artist(
+    items: Sequence[T], mention: Callable[[T], Mention], identities: Identities | None = None
+) -> dict[Artist, list[T]]:
+    """Each artist's items, in their order. Without `identities`, the items alone tell who is who."""
+    identities = identities or Identities(map(mention, items))
+    groups: defaultdict[Artist, list[T]] = defaultdict(list)
+    for item in items:
+        groups[identities.of(*mention(item))].append(item)
+    return groups

@@ -3,12 +3,13 @@
 import os
 from collections import defaultdict
 from collections.abc import Iterable
+from itertools import islice
 from pathlib import Path
 
 from rehear.errors import RehearError
 from rehear.jsonio import Record, read_file
 from rehear.music.files import reading
-from rehear.music.identity import Artist, plain_mbid
+from rehear.music.identity import Artist, Identities, Mention, by_artist, is_placeholder, plain_mbid
 from rehear.music.playlists.tracks import Hit, credit_key
 from rehear.music.tables import read_table
 
@@ -34,32 +35,41 @@ class Library:
     """Supplies seeds (`artists`), missing genres (`genres`) and tracks (`search`, a track provider)."""
 
     def __init__(self, entries: Iterable[LibraryEntry]) -> None:
-        self._entries: defaultdict[str, list[LibraryEntry]] = defaultdict(list)
-        for entry in entries:
-            if key := credit_key(entry.artist):
-                self._entries[key].append(entry)
+        credited = [entry for entry in entries if not is_placeholder(entry.artist)]
+        self._identities = Identities(map(_mention, credited))
+        self._entries = by_artist(credited, _mention, self._identities)
+        self._named: defaultdict[str, list[LibraryEntry]] = defaultdict(list)
+        for entry in credited:
+            self._named[credit_key(entry.artist)].append(entry)
+        self.has_tracks = any(entry.title and entry.path for entry in credited)
 
     def artists(self) -> list[Artist]:
         """Each artist once, so that a large discography is no likelier to be drawn."""
-        found = []
-        for entries in self._entries.values():
-            mbids = dict.fromkeys(filter(None, (plain_mbid(entry.artist_mbid) for entry in entries)))
-            found += [Artist(entries[0].artist.strip(), mbid) for mbid in mbids] or [Artist(entries[0].artist.strip())]
-        return found
+        return [Artist(entries[0].artist.strip(), identity.mbid) for identity, entries in self._entries.items()]
 
     def genres(self, artist: Artist) -> list[str]:
-        return [entry.genre for entry in self._by(artist) if entry.genre]
+        """A name that several artists here share gets the genres of none of them."""
+        entries = self._by(artist)
+        if len({plain_mbid(entry.artist_mbid) for entry in entries} - {None}) > 1:
+            return []
+        return list(dict.fromkeys(entry.genre for entry in entries if entry.genre))
 
     def search(self, artist: Artist, limit: int) -> list[Hit]:
-        hits = [
-            Hit([entry.artist], entry.title, entry.path) for entry in self._by(artist) if entry.title and entry.path
-        ]
-        return hits[:limit]
+        hits = (Hit([artist.name], each.title, each.path) for each in self._by(artist) if each.title and each.path)
+        return list(islice(hits, limit))
 
     def _by(self, artist: Artist) -> list[LibraryEntry]:
-        mbid = plain_mbid(artist.mbid)
-        named = self._entries.get(credit_key(artist.name), [])
-        return [entry for entry in named if not mbid or plain_mbid(entry.artist_mbid) in (None, mbid)]
+        """An MBID finds its artist under any spelling, and never finds a namesake."""
+        named = self._named.get(credit_key(artist.name), [])
+        if not (mbid := plain_mbid(artist.mbid)):
+            return named
+        return self._entries.get(self._identities.of(artist.name, mbid)) or [
+            entry for entry in named if not self._identities.of(*_mention(entry)).mbid
+        ]
+
+
+def _mention(entry: LibraryEntry) -> Mention:
+    return credit_key(entry.artist), plain_mbid(entry.artist_mbid)
 
 
 def read_library(*paths: str | os.PathLike[str]) -> Library:

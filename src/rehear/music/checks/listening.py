@@ -8,6 +8,7 @@ from rehear.music.listening import Activity, Snapshot
 from rehear.music.listening import SourceArtist as Row
 from rehear.music.profile import TasteProfile
 
+_DECIMALS = 14
 _SHAPES = ((60, 30, 10), (5, 5, 5), (0, 9, 0), (1, 8, 1))
 
 
@@ -16,12 +17,26 @@ def _analyzed(probe: Probe, *sources: list[Row]) -> TasteProfile:
     return profile
 
 
-def _weights(probe: Probe, *sources: list[Row]) -> list[tuple[str, float]]:
-    return [(each.name, round(each.taste_weight or 0, 12)) for each in _analyzed(probe, *sources).top_artists]
+def _rounded(weight: float | None) -> float | None:
+    return weight and round(weight, _DECIMALS)  # None stays, since it is what JSON makes of NaN.
+
+
+def _weights(probe: Probe, *sources: list[Row]) -> list[tuple[str, float | None]]:
+    return [(each.name, _rounded(each.taste_weight)) for each in _analyzed(probe, *sources).top_artists]
+
+
+def _genre_weights(probe: Probe, *sources: list[Row]) -> list[tuple[str, float | None]]:
+    return [(each.name, _rounded(each.weight)) for each in _analyzed(probe, *sources).top_genres]
+
+
+def _expect_same(probe: Probe, what: str, changed: list[list[Row]], original: list[list[Row]]) -> None:
+    for kind, weights in (("artist", _weights), ("genre", _genre_weights)):
+        expect(f"{kind} weights {what}", dict(weights(probe, *changed)), dict(weights(probe, *original)))
 
 
 def _rows(*scores: float) -> list[Row]:
-    return [Row(name, 7, preference_score=score) for name, score in zip("ABCD", scores, strict=False)]
+    pairs = zip("ABCD", scores, strict=False)
+    return [Row(name, 7, genres=[f"genre {name}"], preference_score=score) for name, score in pairs]
 
 
 def shares(probe: Probe) -> None:
@@ -35,31 +50,31 @@ def shares(probe: Probe) -> None:
 def rescaling(probe: Probe) -> None:
     for shape in _SHAPES:
         for unit in (1e300, 1e-200):
-            expect(
-                f"weights in units of {unit}",
-                _weights(probe, _rows(*(n * unit for n in shape))),
-                _weights(probe, _rows(*shape)),
-            )
+            _expect_same(probe, f"in units of {unit}", [_rows(*(n * unit for n in shape))], [_rows(*shape)])
 
 
 def repeats(probe: Probe) -> None:
     for shape in _SHAPES:
         rows = _rows(*shape)
-        expect("weights with a repeated row", _weights(probe, rows + rows[:1]), _weights(probe, rows))
-        expect("weights with a repeated source", _weights(probe, rows, rows), _weights(probe, rows))
+        _expect_same(probe, "with a repeated row", [rows + rows[:1]], [rows])
+        _expect_same(probe, "with a repeated source", [rows, rows], [rows])
 
 
 def order(probe: Probe) -> None:
     for shape in _SHAPES:
         rows, other = _rows(*shape), _rows(1, 2)
-        expect("weights in reverse", dict(_weights(probe, other, rows[::-1])), dict(_weights(probe, rows, other)))
+        _expect_same(probe, "in reverse", [other, rows[::-1]], [rows, other])
+        weights = [weight or 0 for _, weight in _weights(probe, other, rows[::-1])]
+        expect("weights, strongest first", weights, sorted(weights, reverse=True))
 
 
 def extreme_scores(probe: Probe) -> None:
     expect(
         "the largest floats", _weights(probe, _rows(sys.float_info.max, sys.float_info.max)), [("A", 0.5), ("B", 0.5)]
     )
-    expect("invalid scores", dict(_weights(probe, _rows(0, -1, math.nan, math.inf))), dict.fromkeys("ABCD", 0))
+    invalid = _rows(0, -1, math.nan, math.inf)
+    expect("invalid scores", dict(_weights(probe, invalid)), dict.fromkeys("ABCD", 0))
+    expect("genres without evidence", _genre_weights(probe, invalid), [])
 
 
 def identities(probe: Probe) -> None:
@@ -69,12 +84,13 @@ def identities(probe: Probe) -> None:
         ("malformed MBIDs", [Row("A", 3, "none"), Row("B", 2, "none")], 2),
     ):
         expect(f"artists among {what}", [len(_weights(probe, given)) for given in (rows, rows[::-1])], [count, count])
+    apart = [Row("A", 1, MBID_1), Row("A", 1)], [Row("A", 1, MBID_2)]
+    expect("namesakes from two sources", len(_weights(probe, *apart)), 3)
 
 
 def genres(probe: Probe) -> None:
     rows = [Row("A", 4), Row("B", 4, genres=["Dub; 17", "dub"]), Row("C", 2), Row("C", 1, genres=["2 tone"])]
-    found = [(each.name, round(each.weight, 12)) for each in _analyzed(probe, rows).top_genres]
-    expect("genre weights", found, [("dub", 1), ("2 tone", 0.5)])
+    expect("genre weights", _genre_weights(probe, rows), [("dub", 1), ("2 tone", 0.5)])
     expect("an untagged artist's weight", dict(_weights(probe, rows)).get("A"), 0.4)
 
 

@@ -1,11 +1,13 @@
 """Checks on `generate_playlist` and `latest_generation`."""
 
+import io
+import logging
 from collections.abc import Sequence
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from typing import Any
 
 from rehear.jsonio import dumps
-from rehear.music.checks.probe import MBID_1, MBID_2, Probe, expect
+from rehear.music.checks.probe import MBID_1, MBID_2, SECRET, Probe, expect
 from rehear.music.identity import Artist
 from rehear.music.playlists import Candidate, Generation, Hit, Job, Playlist, PlaylistConfig
 
@@ -32,13 +34,13 @@ def _unrelated(artist: Artist, limit: int) -> list[Hit]:
 
 
 def _failing(artist: Artist, limit: int) -> list[Hit]:
-    raise OSError("key=hush-hush")
+    raise OSError(SECRET)
 
 
 def _made(probe: Probe, size: int = 3, mbids: Sequence[str] = (MBID_1,), **providers: Any) -> Playlist:
     candidates = [Candidate("A", mbid, 1 - n / 10, status="approved", approved_at=_NOW) for n, mbid in enumerate(mbids)]
     config = PlaylistConfig("weekly_digest", size, ("spotify", "deezer"))
-    playlist: Playlist = probe.call(Playlist, candidates, config, providers, now=_NOW)
+    playlist: Playlist = probe.call(Playlist, candidates, config, probe.services(providers), now=_NOW)
     return playlist
 
 
@@ -71,6 +73,23 @@ def unrelated_results(probe: Probe) -> None:
     )
 
 
+def crowded_results(probe: Probe) -> None:
+    made = _made(probe, spotify=lambda artist, n: _unrelated(artist, n) * 3 + _found(artist, n))
+    expect(
+        "tracks behind more popular ones", [track.track_name for track in made.tracks], ["song 2", "song 1", "song 0"]
+    )
+
+
+def secrets_in_logs(probe: Probe) -> None:
+    log = logging.StreamHandler(io.StringIO())
+    logging.root.addHandler(log)
+    try:
+        _made(probe, spotify=_failing)
+    finally:
+        logging.root.removeHandler(log)
+    expect("a provider's error text was logged", SECRET in log.stream.getvalue(), False)
+
+
 def size_cap(probe: Probe) -> None:
     made = _made(probe, 5, (MBID_1, MBID_2), spotify=_found)
     summary = made.resolution
@@ -94,19 +113,21 @@ def counters(probe: Probe) -> None:
 
 def limited(probe: Probe) -> None:
     artists = [Artist("A", MBID_1), Artist("A", MBID_2)]
-    summary = probe.call(Playlist, artists, PlaylistConfig(size=1), {"spotify": _found}).resolution
+    summary = probe.call(Playlist, artists, PlaylistConfig(size=1), probe.services({"spotify": _found})).resolution
     expect("outcomes", [each.status for each in summary.outcomes], ["resolved", "limited"])
     expect("resolved and included", (summary.resolved_artist_count, summary.included_artist_count), (2, 1))
 
 
 def _job(number: int, user: str = "me", resolution: Any = _SUMMARY) -> Job:
-    return Job(number, "mix", user, "failed", _NOW, resolution=resolution, error="key=hush-hush")
+    return Job(number, "mix", user, "failed", _NOW, resolution=resolution, error=SECRET)
 
 
 def owned_detail(probe: Probe) -> None:
-    found = probe.call(Any, [_job(1), _job(2), _job(3, "other")], "mix", "me")
+    older = Job(4, "mix", "me", "completed", _NOW - timedelta(days=1))
+    elsewhere = Job(5, "another mix", "me", "completed", _NOW)
+    found = probe.call(Any, [_job(1), _job(2), _job(3, "other"), older, elsewhere], "mix", "me")
     expect("the job", found["jobId"], 2)
-    expect("the job's error was exposed", b"hush" in dumps(found), False)
+    expect("the job's error was exposed", SECRET.encode() in dumps(found), False)
 
 
 def no_history(probe: Probe) -> None:
@@ -114,5 +135,7 @@ def no_history(probe: Probe) -> None:
 
 
 def unusable_summary(probe: Probe) -> None:
-    for summary in (None, "text", _SUMMARY | {"trackCount": -1}, _SUMMARY | {"trackCount": 0.5}):
+    outcome = {"artistName": "A", "status": "lost", "resolvedTrackCount": 0, "includedTrackCount": 0}
+    faults: list[dict[str, Any]] = [{"trackCount": -1}, {"trackCount": 0.5}, {"outcomes": [outcome]}]
+    for summary in (None, "text", *(_SUMMARY | fault for fault in faults)):
         expect("resolution", probe.call(Generation, [_job(1), _job(2, "me", summary)], "mix", "me").resolution, None)

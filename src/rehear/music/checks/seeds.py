@@ -6,7 +6,7 @@ from random import Random
 from typing import Any
 
 from rehear.jsonio import dumps
-from rehear.music.checks.probe import MBID_1, MBID_2, Probe, expect
+from rehear.music.checks.probe import MBID_1, MBID_2, SECRET, Probe, expect
 from rehear.music.identity import Artist
 from rehear.music.profile import ListeningPatterns, ProfileArtist, TasteProfile
 from rehear.music.seeds import Discovery
@@ -27,6 +27,11 @@ def _seeds(probe: Probe, profile: TasteProfile, limit: int, **options: Any) -> l
 
 def cap(probe: Probe) -> None:
     expect("seeds", [_seeds(probe, _profile(names), 2) for names in ("ABC", "D", "")], [["A", "B"], ["D"], []])
+
+
+def changed_profile(probe: Probe) -> None:
+    found = [_seeds(probe, _profile(names, [0.9, 0.1]), 1) for names in ("AB", "BA")]
+    expect("the seed before and after a change of taste", found, [["A"], ["B"]])
 
 
 def rotation(probe: Probe) -> None:
@@ -76,8 +81,12 @@ def underfilled(probe: Probe) -> None:
 
 def failing_source(probe: Probe) -> None:
     def failing(artist: Artist) -> list[str]:
-        raise OSError("key=hush-hush")
+        if artist.name == "A":
+            return ["Y"]
+        raise OSError(SECRET)
 
-    found = probe.call(Discovery, _profile("AB").top_artists, {"bad": failing, "none": None, "good": lambda _: ["X"]})
-    expect("suggestions and failures", (len(found.suggestions), list(found.failures)), (2, ["bad"]))
-    expect("a secret was reported", b"hush" in dumps(found), False)
+    sources = probe.services({"bad": failing, "none": None, "good": lambda _: ["X"]})
+    found = probe.call(Discovery, _profile("ABC").top_artists, sources)
+    expect("the sound source's suggestions", sum(each.source == "good" for each in found.suggestions), 3)
+    expect("failures", list(found.failures), ["bad"])
+    expect("a secret was reported", SECRET.encode() in dumps(found), False)

@@ -1,5 +1,6 @@
 """Every check, the function that it needs, and the runner."""
 
+import asyncio
 import logging
 from collections.abc import Callable
 from functools import partial
@@ -10,7 +11,7 @@ from typing import Literal
 from rehear.errors import RehearError, describe
 from rehear.jsonio import Record
 from rehear.music.checks import listening, playlists, seeds
-from rehear.music.checks.probe import CheckFailed, Probe
+from rehear.music.checks.probe import CheckFailed, Probe, background_loop
 from rehear.music.listening import analyze, ranked_snapshot
 from rehear.music.playlists import UNPACED, generate_playlist, latest_generation, resolve_artists
 from rehear.music.seeds import find_similar, select_seeds
@@ -40,6 +41,7 @@ _BY_FUNCTION: dict[str, list[Callable[[Probe], None]]] = {
     "ranked_snapshot": [listening.ranks],
     "select_seeds": [
         seeds.cap,
+        seeds.changed_profile,
         seeds.rotation,
         seeds.controlled_randomness,
         seeds.unweighted,
@@ -55,6 +57,8 @@ _BY_FUNCTION: dict[str, list[Callable[[Probe], None]]] = {
         playlists.upstream_error,
         playlists.fallback,
         playlists.unrelated_results,
+        playlists.crowded_results,
+        playlists.secrets_in_logs,
         playlists.size_cap,
         playlists.counters,
     ],
@@ -71,23 +75,24 @@ class CheckResult(Record):
 
 
 def run_checks(implementation: object, *, seed: int = 0) -> list[CheckResult]:
-    """Check each function of `REFERENCE` that the module or object has, and skip the others."""
+    """Check each function of `REFERENCE` that the module or object has, async or not, and skip the others."""
     if not any(hasattr(implementation, name) for name in _BY_FUNCTION):
         raise RehearError(f"The implementation has none of these functions: {', '.join(_BY_FUNCTION)}.")
     logger, quiet = logging.getLogger("rehear.music"), logging.NullHandler()
     logger.addHandler(quiet)  # The checks make providers fail on purpose.
     try:
-        return [_run(check_id, implementation, seed) for check_id in CHECKS]
+        with background_loop() as loop:
+            return [_run(check_id, implementation, seed, loop) for check_id in CHECKS]
     finally:
         logger.removeHandler(quiet)
 
 
-def _run(check_id: str, implementation: object, seed: int) -> CheckResult:
+def _run(check_id: str, implementation: object, seed: int, loop: asyncio.AbstractEventLoop) -> CheckResult:
     name, check = CHECKS[check_id]
     if not hasattr(implementation, name):
         return CheckResult(check_id, "skipped", f"there is no {name}")
     try:
-        check(Probe(getattr(implementation, name), Random(seed)))
-    except Exception as error:
+        check(Probe(getattr(implementation, name), Random(seed), loop))
+    except (Exception, SystemExit) as error:
         return CheckResult(check_id, "failed", str(error) if isinstance(error, CheckFailed) else describe(error))
     return CheckResult(check_id, "passed")

@@ -14,6 +14,8 @@ from rehear.jsonio import dumps, loads
 T = TypeVar("T")
 
 MAX_RECORD_BYTES = 256 * 2**20
+MAX_XML_BYTES = 32 * 2**20
+"""Lower, since a tree takes many times the memory of its text."""
 _CHUNK_BYTES = 2**20
 _FIRST_KEY = re.compile(rb'\{\s*("[^"]*")')
 _ENDS_BEFORE_FIRST_KEY = re.compile(rb",\s*(\[\s*)?\{\s*\Z")
@@ -37,7 +39,7 @@ def read_documents(file: "io.BufferedReader[Any]") -> Iterator[bytes] | None:
     if head.startswith(b"{"):
         return _objects(file)
     if re.match(rb"<(\?xml|!|subsonic-response)", head):
-        return iter([_xml_as_json(_bounded(file.read(MAX_RECORD_BYTES + 1)))])
+        return iter([_xml_as_json(file.read(MAX_XML_BYTES + 1))])
     return None
 
 
@@ -87,6 +89,8 @@ def _objects(file: IO[bytes]) -> Iterator[bytes]:
 
 
 def _xml_as_json(data: bytes) -> bytes:
+    if len(data) > MAX_XML_BYTES:
+        raise ValueError(f"it is over the limit of {MAX_XML_BYTES >> 20} MiB for XML; fetch it in pages, or as JSON")
     if b"<!ENTITY" in data:
         raise ValueError("it declares XML entities, which no export does")
     try:

@@ -28,7 +28,7 @@ def _read_snapshot(document: bytes, into: Gathered) -> None:
 
 _READERS: list[tuple[set[str], Callable[[bytes, Gathered], None]]] = [
     ({"ts", "ms_played"}, spotify.read_extended_play),
-    ({"endTime", "artistName"}, spotify.read_recent_play),
+    ({"endTime", "msPlayed"}, spotify.read_recent_play),
     ({"tracks", "albums"}, spotify.read_library),
     ({"playlists"}, spotify.read_playlists),
     ({"items", "href"}, spotify.read_top_artists),

@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from dataclasses import dataclass, field
-from datetime import UTC, datetime
 
 from rehear.music.exports.tallies import Plays, Totals
 from rehear.music.listening import Activity, Snapshot, SourceArtist
@@ -24,9 +23,3 @@ class Gathered:
     subsonic_albums: Totals = field(default_factory=Totals)
     subsonic_starred: Totals = field(default_factory=Totals)
     snapshots: list[Snapshot] = field(default_factory=list)
-
-
-def unix_time(iso: str) -> float:
-    """Exports that leave the time zone out are in UTC."""
-    moment = datetime.fromisoformat(iso)
-    return (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp()

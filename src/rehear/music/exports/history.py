@@ -1,6 +1,7 @@
 """From export files to the snapshots that are analysed."""
 
 import os
+from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
 
@@ -10,6 +11,7 @@ from rehear.errors import RehearError, plural
 from rehear.music.exports.formats import read_path
 from rehear.music.exports.gathered import Gathered
 from rehear.music.listening import Snapshot, membership_snapshot, ranked_snapshot
+from rehear.scoring.names import name_key
 
 _FEW_ARTISTS = 5
 
@@ -29,7 +31,7 @@ def read_exports(*paths: str | os.PathLike[str]) -> History:
     for path in map(Path, paths):
         if not read_path(path, found):
             if path.is_file() and not path.stat().st_size:
-                raise RehearError(f"{path} is empty. ListenBrainz answers so until it has computed your statistics.")
+                raise RehearError(f"{path} is empty. If it is from ListenBrainz, your statistics are not computed yet.")
             raise RehearError(
                 f"Found no listening history in {path}. Give an export from Spotify (JSON), Last.fm (JSON, or CSV "
                 "with artist, track and date columns), ListenBrainz (JSON) or Subsonic (JSON or XML)."
@@ -37,16 +39,29 @@ def read_exports(*paths: str | os.PathLike[str]) -> History:
     snapshots, notes = list(found.snapshots), []
     for views in _overlapping_views(found):
         available = [label for label, snapshot in views.items() if snapshot.artists]
-        snapshots += [views[label] for label in available[:1]]
+        snapshots += [_with_genres(views[label], views.values()) for label in available[:1]]
         notes += [f"Left out {label}, which overlaps {available[0]}." for label in available[1:]]
+    if not (largest := max((len(snapshot.artists) for snapshot in snapshots), default=0)):
+        raise RehearError(
+            f"No artist has a play that counts in {', '.join(map(str, paths))}. "
+            "Podcasts, private sessions and Spotify plays under 30 seconds do not."
+        )
     snapshots.sort(key=lambda snapshot: (-sum(bucket.listen_count for bucket in snapshot.activity), snapshot.source))
-    largest = max((len(snapshot.artists) for snapshot in snapshots), default=0)
     notes += [
         f"{each.source} has only {plural(len(each.artists), 'artist')}, yet weighs as much as any other source."
         for each in snapshots
         if 0 < len(each.artists) < _FEW_ARTISTS <= largest
     ]
     return History(snapshots, sorted(found.spotify_banned), notes)
+
+
+def _with_genres(snapshot: Snapshot, views: Iterable[Snapshot]) -> Snapshot:
+    """A view that is left out still lends its genres: of Spotify's, only the top list has any."""
+    genres = {
+        name_key(row.name): row.genres for view in views if view is not snapshot for row in view.artists if row.genres
+    }
+    rows = [replace(row, genres=genres.get(name_key(row.name), row.genres)) for row in snapshot.artists]
+    return replace(snapshot, artists=rows)
 
 
 def _overlapping_views(found: Gathered) -> list[dict[str, Snapshot]]:

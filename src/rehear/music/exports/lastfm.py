@@ -8,19 +8,21 @@ from msgspec import Struct, field
 
 from rehear.jsonio import loads
 from rehear.music.exports.documents import listed
-from rehear.music.exports.gathered import Gathered, unix_time
+from rehear.music.exports.gathered import Gathered
 from rehear.music.tables import read_table
+from rehear.music.times import unix_time
 
 _HEADINGS = {
     "artist": ("artist", "artistname"),
     "mbid": ("artistmbid",),
     "title": ("track", "trackname", "title"),
     "time": ("uts", "timestamp", "utctime", "date", "datetime"),
+    "spare_time": ("utctime",),
 }
 _MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
-_WRITTEN_TIME = re.compile(r"(\d\d?[ -][A-Za-z]{3,9}[ -]\d{4}),? +(\d\d?):(\d\d)(?::\d\d)?")
+_WRITTEN_TIME = re.compile(r"(\d\d?[\s-][A-Za-z]{3,9}[\s-]\d{4}),?\s+(\d\d?):(\d\d)(?::\d\d)?")
 _NUMBER = re.compile(r"\d+(\.\d*)?")
-_ANY_DATE = re.compile(r"\d+[ ./-]\w+[ ./-]\d+,?[ T]+\d+:\d\d")
+_ANY_DATE = re.compile(r"\d+[\s./-]\w+[\s./-]\d+,?[\sT]+\d+:\d\d")
 _MILLISECONDS_FROM = 1e11
 
 
@@ -79,9 +81,9 @@ def read_csv(file: IO[bytes], into: Gathered) -> bool:
     """Whether the file is a table of plays."""
     if not (table := read_table(file, _HEADINGS, {"artist", "title", "time"}, _headerless)):
         return False
-    artist, mbid, title, time = (table.columns.get(column, -1) for column in _HEADINGS)
+    artist, mbid, title, time, spare_time = (table.columns.get(column, -1) for column in _HEADINGS)
     for number, cells in table.rows:
-        if not (written := cells[time].strip()):  # The track that is playing now.
+        if not (written := cells[time].strip() or cells[spare_time].strip()):  # The track that is playing now.
             continue
         try:
             into.lastfm_plays.add((cells[artist], cells[mbid]), cells[title], _seconds(written))
@@ -112,5 +114,5 @@ def _seconds(written: str) -> float:
 @lru_cache(maxsize=2**14)
 def _midnight(date: str) -> float:
     # Not `strptime`, whose month names follow the locale while Last.fm's are always English.
-    day, month, year = re.split("[ -]", date)
+    day, month, year = re.split(r"[\s-]", date)
     return unix_time(f"{year}-{_MONTHS.index(month[:3].lower()) + 1:02}-{day:0>2}")

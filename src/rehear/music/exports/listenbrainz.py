@@ -3,8 +3,9 @@
 from msgspec import Struct
 
 from rehear.jsonio import loads
+from rehear.music.exports.documents import listed
 from rehear.music.exports.gathered import Gathered
-from rehear.music.exports.tallies import Mention
+from rehear.music.identity import Mention
 from rehear.music.listening import Activity
 from rehear.music.profile import Count
 
@@ -85,8 +86,7 @@ def _add(listen: _Listen, into: Gathered) -> None:
 def _credited(track: _Metadata) -> list[Mention]:
     if track.mbid_mapping and track.mbid_mapping.artists:
         return [(credit.artist_credit_name, credit.artist_mbid) for credit in track.mbid_mapping.artists]
-    mbids = next(
-        (each.artist_mbids for each in (track.mbid_mapping, track.additional_info) if each and each.artist_mbids), []
-    )
+    given = (each.artist_mbids for each in (track.mbid_mapping, track.additional_info) if each)
+    mbids: list[str | None] = listed(next(filter(None, given), None))
     # Several ids belong to a joint credit, which is none of those artists.
     return [(track.artist_name, mbids[0] if len(mbids) == 1 else None)]

@@ -5,8 +5,9 @@ from urllib.parse import parse_qs, urlsplit
 from msgspec import Struct
 
 from rehear.jsonio import Record, loads
-from rehear.music.exports.gathered import Gathered, unix_time
+from rehear.music.exports.gathered import Gathered
 from rehear.music.listening import SourceArtist
+from rehear.music.times import unix_time
 
 _SHORTEST_PLAY_MS = 30_000
 

@@ -5,7 +5,7 @@ from msgspec import Struct, field
 from rehear.jsonio import Record, loads
 from rehear.music.exports.documents import listed
 from rehear.music.exports.gathered import Gathered
-from rehear.music.exports.tallies import Mention
+from rehear.music.identity import Mention
 
 _Text = str | int
 """Some servers write a name such as 311 as a number, and XML writes every number as text."""
@@ -21,14 +21,14 @@ class _Release(Record):
 
     id: _Text | None = None
     name: _Text | None = None
-    artist: _Text = ""
+    artist: _Text | None = None
     artists: list[_Named] | _Named | None = None
     genre: _Text | None = None
     genres: list[_Named] | _Named | None = None
     play_count: _Text | None = None
 
     def credited(self) -> list[Mention]:
-        return [_mention(artist) for artist in listed(self.artists)] or [(str(self.artist), None)]
+        return [_mention(artist) for artist in listed(self.artists)] or [(str(self.artist or ""), None)]
 
     def tags(self) -> list[str]:
         return [str(genre.name) for genre in listed(self.genres)] or [str(self.genre or "")]
@@ -68,8 +68,9 @@ def read_response(document: bytes, into: Gathered) -> None:
                 into.subsonic_starred.add(mention, 1, genres=release.tags())
     for page in listed(response.album_list2 or response.album_list):
         for album in listed(page.album):
+            item = str(album.name if album.id is None else album.id)
             for mention in album.credited():
-                into.subsonic_albums.add(mention, int(album.play_count or 0), str(album.id or album.name), album.tags())
+                into.subsonic_albums.add(mention, int(album.play_count or 0), item, album.tags())
 
 
 def _mention(artist: _Named) -> Mention:

@@ -4,11 +4,8 @@ from array import array
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable
 
-from rehear.music.identity import Artist, Identities, valid_mbid
+from rehear.music.identity import Artist, Mention, by_artist, is_placeholder, valid_mbid
 from rehear.music.listening import Activity, Snapshot, SourceArtist
-from rehear.scoring.names import name_key
-
-Mention = tuple[str, str | None]
 
 _DAY = 86_400
 _TREND_DAYS = 28
@@ -16,7 +13,6 @@ _TREND_DAYS = 28
 _EARLIEST, _LATEST = 365 * _DAY, 2**33
 """Last.fm puts imported plays of unknown date in 1970. A number past the latest is not a time in seconds."""
 _TRACK_BITS = 32
-_PLACEHOLDERS = {"", "various artists", "unknown artist", "[unknown artist]", "[unknown]", "[no artist]"}
 
 
 class Plays:
@@ -32,7 +28,7 @@ class Plays:
             raise ValueError("its time is not in seconds since 1970")
         plays = (self._guesting if guest else self._leading)[artist]
         if time < _EARLIEST:
-            plays.append(-1 - len(plays))
+            plays.append(-1 - len(plays))  # Nothing tells such a play from a repeat, so each one counts.
         else:
             plays.append(int(time) // 60 << _TRACK_BITS | hash(title) % 2**_TRACK_BITS)
 
@@ -71,12 +67,8 @@ class Totals:
 
 
 def _grouped(mentions: Iterable[Mention]) -> dict[Artist, list[Mention]]:
-    named = [mention for mention in mentions if name_key(mention[0]) not in _PLACEHOLDERS]
-    identities = Identities((name, valid_mbid(mbid)) for name, mbid in named)
-    groups: defaultdict[Artist, list[Mention]] = defaultdict(list)
-    for name, mbid in named:
-        groups[identities.of(name, valid_mbid(mbid))].append((name, mbid))
-    return groups
+    named = [mention for mention in mentions if not is_placeholder(mention[0])]
+    return by_artist(named, lambda mention: (mention[0], valid_mbid(mention[1])))
 
 
 def _activity(by_day: Counter[int]) -> list[Activity]:

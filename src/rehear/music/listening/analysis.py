@@ -1,32 +1,38 @@
 """Sources count in different units, so each is turned into shares before any two meet."""
 
 import math
-from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from typing import get_args
 
 from msgspec.structs import replace
 
-from rehear.music.identity import Artist, Identities, valid_mbid
+from rehear.music.identity import Artist, Identities, by_artist, valid_mbid
 from rehear.music.listening.genres import clean_genres, weigh_genres
 from rehear.music.listening.snapshots import Activity, Snapshot, SourceArtist
 from rehear.music.profile import GenreCoverage, GenreSource, ListeningPatterns, ProfileArtist, TasteProfile, Trend
 from rehear.scoring.names import name_key
 
+GenreLookup = Callable[[Artist], Iterable[str]]
+
 _RISING, _FALLING = 1.1, 0.9
 
 
 def analyze(
-    snapshots: Iterable[Snapshot], *, library_genres: Callable[[Artist], Iterable[str]] | None = None
+    snapshots: Iterable[Snapshot],
+    *,
+    library_genres: GenreLookup | None = None,
+    cached_genres: GenreLookup | None = None,
 ) -> TasteProfile:
-    """The profile of every artist in the snapshots. `library_genres` is asked about those whom no source tags."""
+    """The profile of every artist in the snapshots. The library, then the cache, is asked about untagged ones."""
     snapshots = list(snapshots)
     sources = [[_mention(row, each.source) for row in each.artists if name_key(row.name)] for each in snapshots]
     # Decided over all sources at once: one source alone may not show that a name belongs to two artists.
     identities = Identities((artist.name, artist.mbid) for source in sources for artist in source)
     artists = _merged((artist for source in sources for artist in _as_shares(_merged(source, identities))), identities)
     if library_genres:
-        artists = [artist if artist.genres else _tagged(artist, library_genres) for artist in artists]
+        artists = [_tagged(artist, library_genres, "library") for artist in artists]
+    if cached_genres:
+        artists = [_tagged(artist, cached_genres, "artist-cache") for artist in artists]
     covered = sum(bool(artist.genres) for artist in artists)
     return TasteProfile(
         top_artists=artists,
@@ -64,9 +70,7 @@ def _as_shares(artists: Sequence[ProfileArtist]) -> list[ProfileArtist]:
 
 def _merged(mentions: Iterable[ProfileArtist], identities: Identities) -> list[ProfileArtist]:
     """Each artist's strongest mention, strongest first. Nothing is added up, so a repeat changes nothing."""
-    groups: defaultdict[Artist, list[ProfileArtist]] = defaultdict(list)
-    for mention in sorted(mentions, key=_strongest_first):
-        groups[identities.of(mention.name, mention.mbid)].append(mention)
+    groups = by_artist(sorted(mentions, key=_strongest_first), lambda each: (each.name, each.mbid), identities)
     return [
         replace(
             group[0],
@@ -87,9 +91,10 @@ def _strongest_first(artist: ProfileArtist) -> tuple[float, str, str, str, int, 
     return -weight, artist.source, artist.name, artist.mbid or "", -artist.play_count, artist.genres or []
 
 
-def _tagged(artist: ProfileArtist, library_genres: Callable[[Artist], Iterable[str]]) -> ProfileArtist:
-    genres = clean_genres(library_genres(Artist(artist.name, artist.mbid)))
-    return replace(artist, genres=genres, genre_source="library") if genres else artist
+def _tagged(artist: ProfileArtist, look_up: GenreLookup, source: GenreSource) -> ProfileArtist:
+    if artist.genres or not (genres := clean_genres(look_up(Artist(artist.name, artist.mbid)))):
+        return artist
+    return replace(artist, genres=genres, genre_source=source)
 
 
 def _patterns(activity: Iterable[Activity]) -> ListeningPatterns:

@@ -1,6 +1,5 @@
 """What one source says about a listener at one moment."""
 
-from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Annotated
 
@@ -8,7 +7,7 @@ from msgspec import Meta
 from msgspec.structs import replace
 
 from rehear.music.failures import report_failure
-from rehear.music.identity import Artist, Identities, valid_mbid
+from rehear.music.identity import by_artist, valid_mbid
 from rehear.music.listening.genres import clean_genres
 from rehear.music.profile import Count, GenreSource, PreferenceBasis, StrictRecord
 
@@ -56,11 +55,9 @@ def ranked_snapshot(source: str, windows: Iterable[Sequence[SourceArtist] | None
     popularity with everyone, so it is no evidence.
     """
     ranked = [(rank, row) for window in windows for rank, row in enumerate(window or (), 1)]
-    identities = Identities((row.name, valid_mbid(row.mbid)) for _, row in ranked)
-    groups: defaultdict[Artist, list[SourceArtist]] = defaultdict(list)
-    for rank, row in sorted(ranked, key=lambda pair: pair[0]):
-        scored = replace(row, preference_score=1 / rank, preference_basis="rank")
-        groups[identities.of(row.name, valid_mbid(row.mbid))].append(scored)
+    ranked.sort(key=lambda pair: pair[0])
+    scored = [replace(row, preference_score=1 / rank, preference_basis="rank") for rank, row in ranked]
+    groups = by_artist(scored, lambda row: (row.name, valid_mbid(row.mbid)))
     artists = [
         replace(
             rows[0],

@@ -11,7 +11,7 @@ from rehear.music.playlists.resolution import (
     generate_playlist,
     resolve_artists,
 )
-from rehear.music.playlists.selection import Candidate, PlaylistConfig, select_artists
+from rehear.music.playlists.selection import Candidate, PlaylistConfig, read_candidates, select_artists
 from rehear.music.playlists.tracks import Hit, Track, TrackProvider
 
 __all__ = [
@@ -31,6 +31,7 @@ __all__ = [
     "as_m3u",
     "generate_playlist",
     "latest_generation",
+    "read_candidates",
     "resolve_artists",
     "select_artists",
 ]

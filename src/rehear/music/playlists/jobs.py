@@ -13,8 +13,8 @@ from rehear.archive.files import replacing
 from rehear.jsonio import Record, dumps, loads, pretty, read_file
 from rehear.music.files import write_new
 from rehear.music.playlists.resolution import Playlist, Resolution
-from rehear.music.playlists.selection import aware
 from rehear.music.playlists.tracks import Track
+from rehear.music.times import aware
 
 JobStatus = Literal["running", "completed", "failed"]
 

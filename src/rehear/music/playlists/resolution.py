@@ -5,8 +5,9 @@ import time
 from collections.abc import Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime
-from typing import NamedTuple
+from typing import NamedTuple, get_args
 
+from rehear.errors import RehearError
 from rehear.jsonio import Record
 from rehear.music.identity import Artist
 from rehear.music.playlists.selection import Candidate, PlaylistConfig, Strategy, check_config, select_artists
@@ -73,6 +74,8 @@ def resolve_artists(
 ) -> Playlist:
     """An artist without tracks is not replaced and no title is made up, so a playlist can be short."""
     check_config(config)
+    if unknown := providers.keys() - get_args(TrackSource):
+        raise RehearError(f"A provider must be one of {', '.join(get_args(TrackSource))}, not {min(unknown)!r}.")
     tracks: list[Track] = []
     outcomes = []
     for artist, (status, found) in zip(artists, _look_up(artists, config, providers, pace), strict=True):

@@ -1,16 +1,19 @@
 """Which recommended artists a playlist is made from."""
 
 import math
+import os
 from collections.abc import Callable, Iterable
-from datetime import UTC, datetime, timedelta
+from datetime import datetime, timedelta
+from pathlib import Path
 from typing import Literal
 
 from rehear.errors import RehearError
-from rehear.jsonio import Record, dumps, loads
-from rehear.music.identity import Artist, Identities, plain_mbid
+from rehear.jsonio import Record, dumps, loads, read_file
+from rehear.music.identity import Artist, by_artist, plain_mbid
 from rehear.music.listening.genres import clean_genres
 from rehear.music.playlists.tracks import PlayableSource
 from rehear.music.profile import StrictRecord, trimmed_name
+from rehear.music.times import aware
 from rehear.scoring.names import name_key
 
 Strategy = Literal["audition", "weekly_digest", "genre_focus", "mood_mix", "rediscover"]
@@ -43,6 +46,10 @@ class Candidate(Record):
         self.artist_name = trimmed_name(self.artist_name)
 
 
+class _Answer(Record):
+    recommendations: list[Candidate]
+
+
 class PlaylistConfig(StrictRecord):
     strategy: Strategy = "audition"
     size: int = 25
@@ -55,17 +62,20 @@ class PlaylistConfig(StrictRecord):
         return 1 if self.strategy == "audition" else 3
 
 
+def read_candidates(path: str | os.PathLike[str]) -> list[Candidate]:
+    """A JSON array of recommendations, alone or under `recommendations`, as models answer."""
+    found: list[Candidate] | _Answer = read_file(Path(path), list[Candidate] | _Answer, "list of recommendations")
+    return found.recommendations if isinstance(found, _Answer) else found
+
+
 def select_artists(candidates: Iterable[Candidate], config: PlaylistConfig, now: datetime) -> list[Artist]:
     """The best distinct artists of the strategy's pool, as many as would fill the playlist."""
     check_config(config)
     pool = list(filter(_belongs(config, aware(now)), candidates))
     pool.sort(key=lambda each: -(each.confidence if each.score is None else each.score))
-    identities = Identities((each.artist_name, plain_mbid(each.mbid)) for each in pool)
-    artists: dict[Artist, Artist] = {}
-    for each in pool:
-        identity = identities.of(each.artist_name, plain_mbid(each.mbid))
-        artists.setdefault(identity, Artist(each.artist_name, identity.mbid))
-    return list(artists.values())[: math.ceil(config.size / config.tracks_per_artist)]
+    groups = by_artist(pool, lambda each: (each.artist_name, plain_mbid(each.mbid)))
+    artists = [Artist(group[0].artist_name, identity.mbid) for identity, group in groups.items()]
+    return artists[: math.ceil(config.size / config.tracks_per_artist)]
 
 
 def check_config(config: PlaylistConfig) -> None:
@@ -78,11 +88,6 @@ def check_config(config: PlaylistConfig) -> None:
     for strategy, setting, value in (("genre_focus", "genre", config.genre), ("mood_mix", "mood", config.mood)):
         if (config.strategy == strategy) != bool(name_key(value or "")):
             raise RehearError(f"The strategy {strategy} needs a {setting}, and no other strategy takes one.")
-
-
-def aware(moment: datetime) -> datetime:
-    """A time without a zone is in UTC."""
-    return moment if moment.tzinfo else moment.replace(tzinfo=UTC)
 
 
 def _belongs(config: PlaylistConfig, now: datetime) -> Callable[[Candidate], bool]:

@@ -17,6 +17,7 @@ SEARCH_SIZE = 25
 """Far more hits than are needed, so that other artists' cannot crowd out the right ones."""
 
 _REFERENCE_FIELDS = {"local": "local_path", "spotify": "spotify_uri", "deezer": "deezer_id", "musicbrainz": "mbid"}
+_RANKED = {"spotify", "deezer"}
 _DASHES = re.compile("[\u2010-\u2015\u2212]")
 
 
@@ -29,7 +30,7 @@ class Hit(Record):
     reference: str
     """A path, a Spotify URI, a Deezer id or a recording's MBID."""
     popularity: float = 0
-    """The most popular hits are taken first. Equal ones keep their order."""
+    """Spotify's and Deezer's most popular hits are taken first. Equal ones keep their order."""
     artist_mbids: list[str] = []
     """If given, they tell the artist from a namesake."""
 
@@ -69,7 +70,8 @@ def find_tracks(
     for source in filter(providers.__contains__, order):
         try:
             hits = [hit for hit in providers[source](artist, SEARCH_SIZE) if _is_track_by(artist, hit)]
-            hits.sort(key=lambda hit: -hit.popularity)
+            if source in _RANKED:
+                hits.sort(key=lambda hit: -hit.popularity)
         except Exception as error:
             report_failure(source, error)
             status = "error"
