@@ -1,10 +1,14 @@
+import asyncio
 import importlib
 import inspect
 import sys
+from functools import partial
+from types import SimpleNamespace
 
 import pytest
 
 from rehear.music.checks import CHECKS, REFERENCE, run_checks
+from rehear.music.playlists import UNPACED
 
 A, S, T = "listening.analysis", "seeds", "playlists.tracks"
 R, J = "playlists.resolution", "playlists.jobs"
@@ -17,10 +21,11 @@ FAULTS = {
     "extreme-scores": (A, "max(evidence, default=0) or 1", "1"),
     "identities": (A, "valid_mbid(row.mbid)", "None"),
     "genres": (A, "for mention in group for genre", "for mention in group[:1] for genre"),
-    "new-snapshot": (A, "list(snapshots)", "globals().setdefault('seen', []); snapshots += given"),
+    "new-snapshot": (A, "= list(snapshots)", "= globals()['seen'] = [*globals().get('seen', ()), *snapshots]"),
     "trends": (A, "1.1, 0.9", "1, 1"),
     "ranks": ("listening.snapshots", "=1 / rank", "=row.play_count"),
     "cap": (S, ">= size", "> size"),
+    "changed-profile": (S, "(profile.top_artists,", "(globals().setdefault('first', profile).top_artists,"),
     "rotation": (S, "(last + 1)", "last"),
     "controlled-randomness": (S, "floor(random()", "floor(system_random.random()"),
     "unweighted": (S, "0 < artist.taste", "0 <= artist.taste"),
@@ -34,6 +39,8 @@ FAULTS = {
     "upstream-error": (T, '"error" if status == "error" else ', ""),
     "fallback": (T, "continue", "break"),
     "unrelated-results": (T, "credited and not", "not"),
+    "crowded-results": (T, "(artist, SEARCH_SIZE) if", "(artist, SEARCH_SIZE)[:count] if"),
+    "secrets-in-logs": (T, "report_failure(source, error)", "report_failure(str(error), error)"),
     "size-cap": (R, "config.size - len(tracks)", "config.size"),
     "limited": (R, "found and not included", "False"),
     "counters": (R, "resolved_track_count > 0", "resolved_track_count >= 0"),
@@ -51,7 +58,7 @@ def test_ours_passes(rehear_cli):
 def test_each_check_catches_its_fault(check_id, monkeypatch):
     where, sound, faulty = FAULTS[check_id]
     module = importlib.import_module(f"rehear.music.{where}")
-    source = inspect.getsource(module).replace("    snapshots = list(", "    given = snapshots\n    snapshots = list(")
+    source = inspect.getsource(module)
     assert sound in source
     broken = {"__name__": module.__name__}
     exec(source.replace(sound, faulty), broken)
@@ -59,9 +66,10 @@ def test_each_check_catches_its_fault(check_id, monkeypatch):
     if where == T:
         monkeypatch.setattr(sys.modules[f"rehear.music.{R}"], "find_tracks", broken["find_tracks"])
     else:
-        function = broken[name]
-        monkeypatch.setattr(REFERENCE, name, function)
-    (result,) = (each for each in run_checks(REFERENCE) if each.id == check_id)
+        monkeypatch.setattr(REFERENCE, name, partial(broken[name], pace=UNPACED) if where == R else broken[name])
+    (result,) = (
+        each for each in run_checks(SimpleNamespace(**{name: getattr(REFERENCE, name)})) if each.id == check_id
+    )
     assert result.status == "failed"
     assert "expected" in result.message.lower() or "Overflow" in result.message
 
@@ -70,3 +78,40 @@ def test_a_users_file_fails_with_status_1(rehear_cli, project):
     (project / "mine.py").write_text("class Mine:\n    select_seeds = lambda profile, **options: []\n", "utf-8")
     report = rehear_cli.json("recs", "check", "mine.py:Mine", status=1)
     assert {"failed", "skipped"} <= {check["status"] for check in report["checks"]}
+
+
+def test_a_whole_file_can_be_checked(rehear_cli, project):
+    (project / "mine.py").write_text("from rehear.music.listening import analyze\n", "utf-8")
+    assert "9 passed, 0 failed" in rehear_cli("recs", "check", "mine.py").stdout
+
+
+def test_async_functions_share_one_loop_and_get_async_services():
+    loops = set()
+
+    def as_async(function):
+        async def call(*arguments, **options):
+            loops.add(loop := asyncio.get_running_loop())
+
+            def blocking(service):
+                return service and (lambda *given: asyncio.run_coroutine_threadsafe(service(*given), loop).result())
+
+            if isinstance(arguments[-1], dict):
+                arguments = *arguments[:-1], {name: blocking(service) for name, service in arguments[-1].items()}
+            return await asyncio.to_thread(function, *arguments, **options)
+
+        return call
+
+    async def from_async_code():
+        return run_checks(SimpleNamespace(**{name: as_async(each) for name, each in vars(REFERENCE).items()}))
+
+    assert {each.status for each in asyncio.run(from_async_code())} == {"passed"}
+    assert len(loops) == 1
+
+
+async def exits_later(snapshots):
+    sys.exit(0)
+
+
+@pytest.mark.parametrize("analyze", [lambda snapshots: sys.exit(0), exits_later])
+def test_an_implementation_that_exits_fails(analyze):
+    assert {each.status for each in run_checks(SimpleNamespace(analyze=analyze))} == {"failed", "skipped"}
