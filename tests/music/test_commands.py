@@ -48,3 +48,11 @@ def test_a_library_without_tracks_is_refused_before_anything_is_written(rehear_c
     done = rehear_cli("recs", "playlist", "answer.json", "--library", "library.csv", "--jobs", "jobs", status=2)
     assert "column names" in done.stderr
     assert not Path("jobs").exists()
+
+
+def test_the_example_in_the_docs_runs():
+    page = (Path(__file__).parents[2] / "docs/listening.md").read_text("utf-8")
+    names = {}
+    exec(page.partition("```python")[2].partition("```")[0], names)
+    assert len(names["seeds"]) == 10
+    assert [track.local_path for track in names["playlist"].tracks] == ["a.flac"]
