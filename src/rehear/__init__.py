@@ -38,6 +38,7 @@ if TYPE_CHECKING:
     from rehear.running.replay import replay as replay
     from rehear.running.split import split as split
     from rehear.running.validate import validate as validate
+    from rehear.scoring.list_contract import ListContract as ListContract
 else:
     # Each name is imported on first use, so that a production process or `--help` loads only what it needs.
     _NAMES = {
@@ -58,6 +59,7 @@ else:
         "running.replay": ("replay",),
         "running.split": ("split",),
         "running.validate": ("validate",),
+        "scoring.list_contract": ("ListContract",),
     }
     _HOMES = {name: module for module, names in _NAMES.items() for name in names}
     __all__ = sorted({"__version__", "shapes", "stats", *_HOMES})  # noqa: PLE0605

@@ -49,6 +49,16 @@ def _from_builtin(kind: type, value: Any) -> Any:
     raise NotImplementedError(f"a value of type {kind.__name__} cannot be read from JSON")
 
 
+def _pydantic_schema(kind: type) -> dict[str, Any]:
+    if not hasattr(kind, "model_json_schema"):
+        raise NotImplementedError
+    return dict(kind.model_json_schema(mode="serialization"))
+
+
+def schema_of(kind: Any) -> dict[str, Any]:
+    return msgspec.json.schema(kind, schema_hook=_pydantic_schema)
+
+
 @cache
 def _decoder(kind: Any) -> msgspec.json.Decoder[Any]:
     return msgspec.json.Decoder(kind, dec_hook=_from_builtin)

@@ -7,10 +7,8 @@ from collections.abc import Awaitable, Callable, Sequence
 from functools import cached_property
 from typing import Any, Generic, TypedDict, TypeVar, Unpack, overload
 
-import msgspec
-
 from rehear.errors import RehearError, describe
-from rehear.jsonio import digest
+from rehear.jsonio import digest, schema_of
 from rehear.recipes.context import Context
 from rehear.scoring.answer_key import AnswerKey
 from rehear.scoring.scorer import Scorer
@@ -105,15 +103,9 @@ class Recipe(Generic[Input, Result]):
 
     def _schema(self, kind: Any) -> dict[str, Any]:
         try:
-            return msgspec.json.schema(kind, schema_hook=_pydantic_schema)
+            return schema_of(kind)
         except (NameError, TypeError, ValueError) as error:
             raise RehearError(f"The recipe {self.name} uses a type that is not JSON: {describe(error)}") from None
-
-
-def _pydantic_schema(kind: type) -> dict[str, Any]:
-    if not hasattr(kind, "model_json_schema"):
-        raise NotImplementedError
-    return typing.cast("dict[str, Any]", kind.model_json_schema(mode="serialization"))
 
 
 @overload

@@ -5,10 +5,12 @@ from typing import Any
 
 from rehear.errors import RehearError
 from rehear.scoring.answer_key import AnswerKey
+from rehear.scoring.list_contract import KIND, ListContract
 from rehear.scoring.scorer import Scorer
 
 _KINDS: dict[str, Callable[[dict[str, Any]], Scorer]] = {
     "answer-key": lambda spec: AnswerKey(spec["schema"]),
+    KIND: ListContract.restore,
 }
 
 

@@ -5,11 +5,12 @@ from typing import Any, Protocol
 import msgspec
 
 
-class Issue(msgspec.Struct, frozen=True):
+class Issue(msgspec.Struct, frozen=True, omit_defaults=True):
     """A check that a result failed."""
 
     code: str
     detail: str
+    field: str | None = None
 
 
 class Mark(msgspec.Struct, gc=False):
