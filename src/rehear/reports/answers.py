@@ -8,6 +8,7 @@ from typing import Any
 from rehear import stats
 from rehear.archive.records import Row
 from rehear.jsonio import canonical, dumps, loads
+from rehear.reports.contract import codes_of, issues_of
 from rehear.reports.numbers import rate, rounded
 from rehear.reports.report import Confusion, Failure, FieldFigures, LabelFigures, Majority
 
@@ -17,8 +18,13 @@ MAX_LISTED = 10_000
 _LIST_POSITION = re.compile(r"(?<=\.)\d+(?=\.|$)")
 
 
+def answer_of(row: Row) -> dict[str, Any] | None:
+    """What counts as a case's answer. Generated lists differ every time, so theirs is the checks that they fail."""
+    return {"codes": codes_of(row)} if row.metrics else row.actual
+
+
 def answer_text(row: Row) -> str:
-    return dumps(row.actual).decode() if row.error is None else f"error: {row.error}"
+    return dumps(answer_of(row)).decode() if row.error is None else f"error: {row.error}"
 
 
 @dataclass(slots=True)
@@ -84,7 +90,8 @@ class _Field:
 class Answers:
     """Rows that gave the same answer to the same answer key are counted first, and analysed once."""
 
-    def __init__(self) -> None:
+    def __init__(self, *, labelled: bool = True) -> None:
+        self._labelled = labelled
         self.errors: Counter[str] = Counter()
         self.incorrect = self.unlisted_confusions = 0
         self._alike: dict[tuple[Any, ...], list[Any]] = {}
@@ -94,7 +101,9 @@ class Answers:
         self._fields: defaultdict[str, _Field] = defaultdict(_Field)
 
     def add(self, row: Row) -> None:
-        self._alike.setdefault((dumps((row.expected, row.actual, row.wrong)), row.error, row.ready), [row, 0])[1] += 1
+        if self._labelled:
+            key = (dumps((row.expected, row.actual, row.wrong)), row.error, row.ready)
+            self._alike.setdefault(key, [row, 0])[1] += 1
         if len(self._alike) > 1000:
             self._analyse()
         if not row.correct:
@@ -103,12 +112,13 @@ class Answers:
                 Failure(
                     row.id,
                     row.expected,
-                    row.actual,
+                    answer_of(row),
                     row.error,
                     row.confidence,
                     row.ready,
                     row.contested,
                     row.adversarial,
+                    [] if self._labelled else issues_of(row),
                 )
             )
             if len(self._failures) > 2 * MAX_LISTED:
@@ -156,6 +166,8 @@ class Answers:
         return {path: field.figures() for path, field in sorted(self._fields.items())}
 
     def majority(self, cases: int) -> Majority:
+        if not self._labelled:
+            return Majority({}, None)
         self._analyse()
         commonest = min(self._answer_keys, key=lambda key: (-self._answer_keys[key], key))
         return Majority(loads(commonest), rate(self._answer_keys[commonest], cases))

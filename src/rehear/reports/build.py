@@ -6,6 +6,7 @@ from rehear.archive.records import Row, RunInfo
 from rehear.reports import thresholds
 from rehear.reports.answers import MAX_LISTED, Answers
 from rehear.reports.columns import ADVERSARIAL, CONTESTED, FAILED, READY, SEEN, Columns
+from rehear.reports.contract import ContractTally, has_contract
 from rehear.reports.numbers import rate
 from rehear.reports.report import Evidence, HeldOut, Report, UsageTotals
 from rehear.reports.slices import Slices
@@ -14,7 +15,9 @@ from rehear.reports.stability import Stability
 
 
 def build_report(info: RunInfo, rows: Iterable[Row]) -> Report:
-    columns, answers, slices, spending, stability = Columns(), Answers(), Slices(), Spending(), Stability(info.repeats)
+    columns, slices, spending, stability = Columns(), Slices(), Spending(), Stability(info.repeats)
+    contract = ContractTally() if has_contract(info) else None
+    answers = Answers(labelled=contract is None)
     position = 0
     for row in rows:
         spending.add(row)
@@ -23,6 +26,8 @@ def build_report(info: RunInfo, rows: Iterable[Row]) -> Report:
         if row.repeat == 0:  # A repeat is the same case again, not more evidence about other cases.
             columns.add(row)
             answers.add(row)
+            if contract:
+                contract.add(row)
             if row.metadata:
                 slices.add(position, row.metadata)
             position += 1
@@ -86,6 +91,7 @@ def build_report(info: RunInfo, rows: Iterable[Row]) -> Report:
         confusion=answers.confusion(),
         failures=answers.failures(),
         omitted={name: count for name, count in omitted.items() if count > 0},
+        contract=contract.figures() if contract else None,
     )
     if (items := sum(field.items for field in fields.values())) > whole.cases:
         report.items, report.correct_items = items, sum(field.correct for field in fields.values())

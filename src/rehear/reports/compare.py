@@ -12,6 +12,7 @@ from rehear.errors import RehearError
 from rehear.jsonio import canonical, differences, loads, preview, same
 from rehear.reports.columns import CORRECT, FAILED, READY, Families, Numbering, flags_of
 from rehear.reports.comparison import CaseOutcome, Change, Comparison, Delta, Metric, PairedTest, Side, Tests
+from rehear.reports.contract import codes_of, has_contract
 from rehear.reports.numbers import rate, rounded, rounded_interval
 from rehear.reports.report import Report
 from rehear.reports.run import Run, RunSource, read_run
@@ -34,6 +35,8 @@ def compare(
         raise RehearError(f"--on takes one or more of {', '.join(_METRICS)}.")
     before, after = read_run(baseline), read_run(candidate)
     _require_same_cases(before, after)
+    if has_contract(before.info) and "accuracy" not in on:
+        raise RehearError("A list contract has only a pass rate, so --on can only be accuracy.")
     pairing = _Pairing()
     tests = _paired_tests(pairing.counts(before), pairing.counts(after), margin, on)
     return Comparison(
@@ -87,6 +90,7 @@ class _Pairing:
         families, flags = array("i"), array("B")
         outcomes = array("i", [0]) * run.info.cases
         self._outcomes_by_run.append(outcomes)
+        contract = has_contract(run.info)
         for row in run.rows():
             case = self._case_numbers.setdefault(row.id, len(self._case_numbers))
             if case == len(self._family_of_case):
@@ -94,14 +98,19 @@ class _Pairing:
             families.append(self._family_of_case[case])
             flags.append(flags_of(row))
             if row.repeat == 0:
-                outcomes[case] = self._outcome_numbers[canonical((row.correct, row.ready, row.actual, row.error))]
+                # Generated lists differ every time, so only a change in their failure codes is a change.
+                answer = (True, {"codes": codes_of(row)}, None) if contract else (row.ready, row.actual, row.error)
+                outcomes[case] = self._outcome_numbers[canonical((row.correct, *answer))]
         correct, ready, failed = (np.asarray(flags) & flag != 0 for flag in (CORRECT, READY, FAILED))
 
         def by_family(mask: Any) -> Any:
             return np.bincount(np.asarray(families)[mask], minlength=self._families.count)
 
+        accuracy = by_family(correct), by_family(slice(None))
+        if contract:  # Nothing is ready or reviewed, so those rates are not tested.
+            return [accuracy, *[(by_family(slice(0)), by_family(slice(0)))] * 2]
         return [
-            (by_family(correct), by_family(slice(None))),
+            accuracy,
             (by_family(correct & ready), by_family(ready)),
             (by_family(~ready & ~failed), by_family(~failed)),
         ]

@@ -10,6 +10,7 @@ from rehear.cases.case import Split
 from rehear.jsonio import Record
 from rehear.policy import Policy, SourceMode
 from rehear.reports.numbers import Interval
+from rehear.scoring.scorer import Issue
 
 
 class Evidence(Record, kw_only=True):
@@ -135,6 +136,25 @@ class Failure(Record, omit_defaults=True):
     ready: bool = False
     contested: bool = False
     adversarial: bool = False
+    issues: list[Issue] = []
+
+
+class ContractTotals(Record, kw_only=True):
+    cases: int
+    passed: int
+    codes: dict[str, int]
+    """How many cases had each failure, those of the model's call included."""
+    metrics: dict[str, int]
+    """Each count, summed over the cases."""
+    neighbor_checks: dict[str, int]
+
+
+class ContractFigures(Record, kw_only=True):
+    totals: ContractTotals
+    cohorts: dict[str, ContractTotals]
+    """By `metadata.cohort`."""
+    invalid_fields: dict[str, int]
+    """Invalid rows, by the first field at fault."""
 
 
 class Latency(Record):
@@ -260,6 +280,8 @@ class Report(Record, kw_only=True):
     """Incorrect cases: ready ones first, then by falling confidence."""
     omitted: dict[str, int]
     """How many entries were left out of each list that has a limit. `rows.jsonl` has them all."""
+    contract: ContractFigures | None = None
+    """Set when a list contract scored the run. Then correct means passed, and there are no labels or thresholds."""
 
     @property
     def passed(self) -> bool:

@@ -4,6 +4,8 @@ from rehear.errors import plural
 from rehear.reports.numbers import Interval
 from rehear.reports.report import Report
 
+CONTRACT_LIMITS = "A pass shows that a list keeps its contract. It does not show that the list is true or useful."
+
 
 def percent(share: float | None) -> str:
     return "-" if share is None else f"{share:.1%}"

@@ -2,6 +2,7 @@
 
 from rehear.errors import plural
 from rehear.reports.comparison import CaseOutcome, Change, Comparison, PairedTest
+from rehear.reports.report import Report
 from rehear.reports.text.layout import answer, paragraph, section, table
 from rehear.reports.wording import (
     cautions,
@@ -19,7 +20,7 @@ def comparison_text(comparison: Comparison, limit: int = 10) -> str:
         f"{comparison.recipe}: {plural(comparison.cases, f'{comparison.split} case')}\n{conditions}",
         table("<>>>><", comparison_rows(comparison)),
     ]
-    if changed := changed_cases(comparison.changed):
+    if changed := changed_cases(comparison.changed, contract=before.contract is not None):
         blocks.append(section(plural(len(changed), "changed case"), "<<<", ("case", "before", "after"), changed, limit))
     else:
         blocks.append("No case changed.")
@@ -34,7 +35,7 @@ def comparison_rows(comparison: Comparison) -> list[tuple[object, ...]]:
     return [
         ("", "baseline", "candidate", "points", "95% interval", ""),
         *(_test_line(name, test) for name, test in _named_tests(comparison).items()),
-        ("Failed", before.failed, after.failed, "", "", ""),
+        *((*counts, "", "", "") for counts in _failures(before, after)),
         ("Median latency", *(f"{report.latency_ms.p50:,.1f} ms" for report in (before, after)), "", "", ""),
         (
             "Cost",
@@ -46,8 +47,9 @@ def comparison_rows(comparison: Comparison) -> list[tuple[object, ...]]:
     ]
 
 
-def changed_cases(changes: list[Change]) -> list[tuple[str, str, str]]:
-    return [(change.id, _outcome(change.before), _outcome(change.after)) for change in changes]
+def changed_cases(changes: list[Change], *, contract: bool = False) -> list[tuple[str, str, str]]:
+    words = _codes if contract else _outcome
+    return [(change.id, words(change.before), words(change.after)) for change in changes]
 
 
 def margin_sentence(comparison: Comparison) -> str | None:
@@ -61,7 +63,20 @@ def margin_sentence(comparison: Comparison) -> str | None:
 
 def _named_tests(comparison: Comparison) -> dict[str, PairedTest]:
     tests = comparison.tests
+    if comparison.baseline.report.contract:
+        return {"Pass rate": tests.accuracy}
     return {"Accuracy": tests.accuracy, "Ready accuracy": tests.ready_accuracy, "Review rate": tests.review_rate}
+
+
+def _failures(before: Report, after: Report) -> list[tuple[str, int, int]]:
+    if not (before.contract and after.contract):
+        return [("Failed", before.failed, after.failed)]
+    first, second = before.contract.totals.codes, after.contract.totals.codes
+    return [(f"  {code}", first.get(code, 0), second.get(code, 0)) for code in first | second]
+
+
+def _codes(outcome: CaseOutcome) -> str:
+    return ", ".join((outcome.actual or {}).get("codes", ())) or "passed"
 
 
 def _test_line(name: str, test: PairedTest) -> tuple[str, ...]:

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from rehear.jsonio import preview
 from rehear.reports.report import Report
+from rehear.reports.text.contract import failed_checks
 from rehear.reports.text.layout import answer, section
 from rehear.reports.text.summary import summary
 from rehear.reports.wording import percent, span
@@ -12,7 +13,7 @@ _ROWS = 20
 
 
 def details(report: Report) -> str:
-    parts = (_calibration, _labels, _slices, _unstable_cases, _mistakes)
+    parts = (_calibration, _labels, _slices, _unstable_cases, failed_checks if report.contract else _mistakes)
     return "\n\n".join([summary(report), *(block for part in parts for block in part(report))])
 
 
@@ -51,7 +52,11 @@ def _slices(report: Report) -> Iterator[str]:
             for name, row in sorted(groups.items(), key=lambda item: -item[1].cases)
         ]
         header = ("", "cases", "accuracy", "95% interval", "ready", "ready accuracy")
-        yield section(f"By {key}", "<>>>>>", header, rows, _ROWS)
+        if not report.contract:
+            yield section(f"By {key}", "<>>>>>", header, rows, _ROWS)
+        elif key != "cohort" or not report.contract.cohorts:  # The summary has the cohorts.
+            header_of_passes = ("", "cases", "passed", "95% interval")
+            yield section(f"By {key}", "<>>>", header_of_passes, [row[:4] for row in rows], _ROWS)
 
 
 def _unstable_cases(report: Report) -> Iterator[str]:
@@ -60,7 +65,10 @@ def _unstable_cases(report: Report) -> Iterator[str]:
             (case.id, case.ready, ", ".join(f"{count} x {text}" for text, count in case.answers.items())[:120])
             for case in report.repeats.unstable_cases
         ]
-        yield section("Unstable cases", "<><", ("case", "times ready", "answers"), rows, _ROWS)
+        if report.contract:
+            yield section("Unstable cases", "<<", ("case", "outcomes"), [row[::2] for row in rows], _ROWS)
+        else:
+            yield section("Unstable cases", "<><", ("case", "times ready", "answers"), rows, _ROWS)
 
 
 def _mistakes(report: Report) -> Iterator[str]:

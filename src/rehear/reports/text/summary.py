@@ -3,6 +3,7 @@
 from rehear.errors import plural
 from rehear.reports.numbers import rate
 from rehear.reports.report import Report, ThresholdRow
+from rehear.reports.text.contract import contract_summary
 from rehear.reports.text.layout import paragraph, table
 from rehear.reports.wording import (
     cautions,
@@ -18,7 +19,7 @@ _LANDMARKS = (0, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99)
 
 
 def summary(report: Report) -> str:
-    blocks = [heading(report), headline(report)]
+    blocks = [heading(report), *(contract_summary(report, report.contract) if report.contract else [headline(report)])]
     if report.thresholds:
         blocks += [table(">>>>>><", threshold_rows(report)), paragraph(certificate_sentence(report))]
     if sentence := held_out_sentence(report):
@@ -104,5 +105,8 @@ def resource_rows(report: Report) -> list[tuple[str, str]]:
     if repeats := report.repeats:
         flips = f"{percent(repeats.flip_rate)} of cases changed answer and {percent(repeats.ready_flip_rate)} readiness"
         overall = f"{percent(repeats.accuracy)} correct and {repeats.failed:,} failed over all"
+        if report.contract:
+            flips = f"{percent(repeats.flip_rate)} of cases changed their failure codes"
+            overall = f"{percent(repeats.accuracy)} passed over all"
         rows.append(("Repeats", f"{repeats.repeats}: {flips}; {overall}"))
     return rows
