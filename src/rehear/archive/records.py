@@ -150,6 +150,8 @@ class RunInfo(Record, kw_only=True):
     look: int | None = None
     """For a live held-out run, which look at these cases it is, from 1."""
     scorer: dict[str, Any]
+    recipe_settings: Any = None
+    """For a recipe of rehear's own that is made from data, such as prompts: that data."""
 
     @property
     def min_confidence(self) -> float | None:

@@ -24,6 +24,8 @@ RecipeSource = str | os.PathLike[str] | Recipe[Any, Any] | Callable[..., Any]
 """A catalog name, `file.toml`, `package.module:name`, `file.py:name`, a URL, `cmd:COMMAND`, a recipe or a function."""
 
 _CATALOG = "rehear.catalog"
+_MADE_FROM_SETTINGS = {"music-recommendations": "rehear.music.quality.recipe"}
+"""For each such recipe, the module whose `restore` makes it."""
 _MODULE = re.compile(r"\w+(\.\w+)*")
 _LOADED_FROM: WeakKeyDictionary[Recipe[Any, Any], tuple[Path, str]] = WeakKeyDictionary()
 
@@ -54,6 +56,8 @@ def locate(recipe: Recipe[Any, Any]) -> str | None:
     """How an archive names a recipe: by its name if it is rehear's own, else by its place in the project."""
     if recipe is black_box.gated or _catalog().get(recipe.name) is recipe:
         return recipe.name
+    if recipe.name in _MADE_FROM_SETTINGS and recipe.settings is not None:
+        return recipe.name
     if (home := _home(recipe)) is None:
         return None
     file, attribute = home
@@ -62,12 +66,15 @@ def locate(recipe: Recipe[Any, Any]) -> str | None:
     return file.relative_to(project_root()).as_posix() + (attribute and f":{attribute}")
 
 
-def load_located(location: str | None, archive: Path) -> Recipe[Any, Any]:
+def load_located(location: str | None, archive: Path, settings: Any = None) -> Recipe[Any, Any]:
     """The recipe that an archive names. An archive is not trusted, so nothing runs unless it is a project's recipe."""
     if location == black_box.gated.name:
         return black_box.gated
     if location is not None and location in _catalog():
         return _catalog()[location]
+    if location in _MADE_FROM_SETTINGS:
+        made: Recipe[Any, Any] = importlib.import_module(_MADE_FROM_SETTINGS[location]).restore(settings)
+        return made
     advice = "Replay from the project that holds the recipe, or name it with --recipe."
     text = location or ""
     name, _, attribute = (text, "", "") if _is_toml(text) else text.rpartition(":")

@@ -35,6 +35,8 @@ class RecipeOptions(TypedDict, total=False):
     """An input for `rehear describe` to show."""
     scorer: Scorer
     """What judges a result, in place of an answer key."""
+    settings: Any
+    """For rehear's own recipes that are made from data: that data, which an archive keeps so as to make them again."""
 
 
 class Recipe(Generic[Input, Result]):
@@ -47,6 +49,7 @@ class Recipe(Generic[Input, Result]):
         self.check = options.get("check")
         self.example = options.get("example")
         self.purpose = (function.__doc__ or "").strip().partition("\n")[0]
+        self.settings = options.get("settings")
         self._options = options
         self.__doc__ = function.__doc__
         if unknown := options.keys() - RecipeOptions.__optional_keys__:

@@ -101,4 +101,5 @@ class Plan(Setup):
             prices=self.prices,
             recording=Recording(run_id, started, self.recipe.fingerprint, self.policy.min_confidence),
             scorer=self.recipe.scorer.spec(),
+            recipe_settings=self.recipe.settings,
         )

@@ -86,7 +86,7 @@ def _recipe(source: Run, settings: ReplaySettings) -> Recipe[Any, Any]:
     elif source.recipe and not (settings.allow_changed_recipe and source.info.recipe_location):
         recipe = source.recipe
     else:
-        recipe = load_located(source.info.recipe_location, source.path)
+        recipe = load_located(source.info.recipe_location, source.path, source.info.recipe_settings)
     if recipe.fingerprint != source.info.recipe_fingerprint and not settings.allow_changed_recipe:
         advice = (
             "To see what the new code decides on the same responses, add --allow-changed-recipe."
