@@ -6,9 +6,17 @@ from urllib.parse import urlsplit
 
 from rehear.credentials import Redactor
 from rehear.errors import RehearError
+from rehear.models.faults import Fault, Remedy
 from rehear.models.model import Model, check_url
-from rehear.models.transport import Transport
+from rehear.models.transport import Delivery, Transport
 from rehear.models.wire import Wire
+
+
+class _NoModel(Transport):
+    endpoint = "capture"
+
+    async def send(self, request: bytes) -> Delivery:
+        raise Fault("A capture answers only what it holds. Import one with `rehear recs replay`.", Remedy.STOP)
 
 
 def open_transport(wire: Wire, variables: Mapping[str, str], redactor: Redactor, timeout: float) -> Transport:
@@ -19,6 +27,8 @@ def open_transport(wire: Wire, variables: Mapping[str, str], redactor: Redactor,
         return LocalTransport(None if model.name == "local" else Path(model.wire_name).expanduser())
     if model.vendor == "black-box":
         raise RehearError("A black box is given as the recipe, not as a model.")
+    if model.vendor == "capture":
+        return _NoModel()
     return open_url(model_url(wire, variables), wire, variables, redactor, timeout)
 
 

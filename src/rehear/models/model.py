@@ -35,6 +35,7 @@ _PROVIDERS = {
     "vercel": Provider("openai", "https://ai-gateway.vercel.sh/v1", _VERCEL_KEYS),
     "openrouter": Provider("openai", "https://openrouter.ai/api/v1", ("OPENROUTER_API_KEY",)),
     "black-box": Provider("black-box"),
+    "capture": Provider("openai"),
 }
 # The gateways serve TypeSafe's models over System One, and every other model as chat.
 _GATEWAYS = {

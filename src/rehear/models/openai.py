@@ -79,6 +79,11 @@ class OpenAIChat(ChatWire):
         return _usage(response)
 
 
+def as_completion(text: str, finish_reason: str | None) -> dict[str, Any]:
+    """A response that holds a reply which was saved as bare text, so that it is read as a live one would be."""
+    return {"choices": [{"message": {"role": "assistant", "content": text}, "finish_reason": finish_reason}]}
+
+
 def _usage(response: dict[str, Any]) -> Usage:
     usage = response.get("usage")
     prompt, output = token_count(usage, "prompt_tokens"), token_count(usage, "completion_tokens")

@@ -30,6 +30,10 @@ class Evidence(Record, kw_only=True):
     confidence_source: str | None
     amendments: list[Amendment]
 
+    @property
+    def imported(self) -> bool:
+        return self.requested_model.startswith("capture:")
+
 
 class Group(Record, kw_only=True):
     """The headline figures for some of the cases."""

@@ -70,7 +70,9 @@ def cost_phrase(report: Report) -> str:
 def cautions(report: Report) -> list[str]:
     """What a reader must know before trusting the figures."""
     found = []
-    if report.evidence.source_mode == "fixture":
+    if report.evidence.imported:
+        found.append("These responses were imported. Only the capture says which model gave them, and to what prompt.")
+    elif report.evidence.source_mode == "fixture":
         found.append("These responses are fixtures. They show that the code runs, not how good a model is.")
     if (held_out := report.held_out) and held_out.model_changed:
         found.append(

@@ -41,7 +41,7 @@ def evaluate(settings: Settings) -> Run:
     if settings.out is not None and not settings.resume:
         refuse_existing(Path(settings.out), resumable=True)
     with Plan(settings) as plan, ExitStack() as resources:
-        live = Live(plan.connect(), max_requests=settings.max_requests)
+        live = Live(plan.connect(), max_requests=settings.max_requests, imported=settings.imported)
         if (folders := plan.reused_folders()) or settings.share:
             live.reuse = resources.enter_context(closing(Reuse(folders, plan.mode, map(Folder, settings.share))))
         info = plan.describe(live.connections.own.transport.endpoint)

@@ -27,6 +27,7 @@ class Live:
     max_requests: float = math.inf
     purse: Purse | None = None
     reuse: Reuse | None = None
+    imported: Callable[[CaseKey], Exchange] | None = None
     journal: Callable[[CaseKey, Exchange], None] | None = None
     requests: int = 0
 
@@ -39,7 +40,10 @@ class Live:
             return
         endpoint = connection.transport.endpoint
         exchange.endpoint = endpoint if exchange.target else None
-        if self.reuse and (earlier := self.reuse.find(case, endpoint, request, exchange.occurrence)):
+        earlier = self.reuse.find(case, endpoint, request, exchange.occurrence) if self.reuse else None
+        if self.imported and exchange.target is None:
+            earlier = self.imported(case)
+        if earlier:
             exchange.response = msgspec.Raw(dumps(earlier.response)) if earlier.error is None else None
             exchange.error, exchange.code = earlier.error, earlier.code
             exchange.usage, exchange.duration_ms = earlier.usage, earlier.duration_ms

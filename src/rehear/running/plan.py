@@ -25,7 +25,7 @@ class Plan(Setup):
     def __init__(self, settings: Settings) -> None:
         super().__init__(settings)
         self.settings = settings
-        self.mode: SourceMode = settings.mode or ("fixture" if settings.client else "live")
+        self.mode: SourceMode = settings.mode or ("fixture" if settings.client or settings.imported else "live")
         self.prices = [] if settings.prices is None else read_prices(settings.prices)
         if settings.budget is not None and not (settings.resume and settings.prices is None):
             price_for_budget(self.wire.model, self.prices)

@@ -8,9 +8,11 @@ from collections.abc import Callable, Sequence
 from dataclasses import KW_ONLY, dataclass
 from typing import Any, ParamSpec, TypeVar, get_args
 
+from rehear.archive.records import CaseKey
 from rehear.cases.case import Split
 from rehear.cases.reading import CaseSource
 from rehear.errors import RehearError
+from rehear.models.exchange import Exchange
 from rehear.models.model import Model
 from rehear.models.prices import PriceSource
 from rehear.policy import Policy, SourceMode
@@ -85,6 +87,8 @@ class Settings(CallSettings, Placement):
     """Like `reuse`, except that a request which failed there fails here too, so that the runs can be compared."""
     looks: PathLike | None = None
     """The ledger of held-out looks; `rehear-looks.jsonl` in the project's root by default."""
+    imported: Callable[[CaseKey], Exchange] | None = None
+    """Each case's one exchange with the model, as another tool captured it. The model is then `capture:NAME`."""
     progress: OnProgress | None = None
     on_spend: Callable[[float], None] | None = None
     """Called with the dollars that each new response cost, where `prices` can tell."""

@@ -35,12 +35,13 @@ def summary(report: Report) -> str:
 def heading(report: Report) -> str:
     evidence = report.evidence
     origin = {"live": "live", "fixture": "fixture", "replay": f"replay of {evidence.source_mode}"}[evidence.mode]
+    origin = "imported" if evidence.imported else origin
     families = f" in {report.families:,} families" if report.families < report.cases else ""
     threshold = "no threshold" if report.min_confidence is None else f"threshold {report.min_confidence:g}"
     returned = (
         f", answered by {', '.join(report.models)}" if report.models not in ([], [evidence.requested_model]) else ""
     )
-    source = f", confidence: {evidence.confidence_source}" if evidence.confidence_source else ""
+    source = f", confidence: {evidence.confidence_source}" if evidence.confidence_source and not report.contract else ""
     return (
         f"{report.recipe}: {plural(report.cases, f'{evidence.split} case')}{families}, {threshold}\n"
         f"Model {evidence.requested_model}{returned}{source} ({origin} responses of {evidence.evaluated_at[:10]})"
