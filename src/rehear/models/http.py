@@ -5,6 +5,7 @@ from datetime import timedelta
 from pyreqwest.client import ClientBuilder
 from pyreqwest.exceptions import BuilderError, RequestError, RequestTimeoutError
 from pyreqwest.http import Url
+from pyreqwest.request import RequestBuilder
 
 from rehear.credentials import public_url
 from rehear.errors import RehearError
@@ -14,14 +15,14 @@ from rehear.version import VERSION
 
 
 class HttpTransport(Transport):
-    def __init__(self, url: str, headers: dict[str, str], timeout: float) -> None:
+    def __init__(self, url: str, headers: dict[str, str], timeout: float, *, contact: str | None = None) -> None:
         self.endpoint = public_url(url)
         self._timeout = timeout
         try:
             self._url = Url(url)
             self._client = (
                 ClientBuilder()
-                .user_agent(f"rehear/{VERSION}")
+                .user_agent(f"rehear/{VERSION}" + (f" ( {contact} )" if contact else ""))
                 .default_headers({"Content-Type": "application/json", "Accept": "application/json", **headers})
                 .follow_redirects(False)
                 .timeout(timedelta(seconds=timeout))
@@ -31,8 +32,14 @@ class HttpTransport(Transport):
             raise RehearError(f"Cannot reach {self.endpoint}: check the URL, the proxy and the CA settings.") from None
 
     async def send(self, request: bytes) -> Delivery:
+        return await self._exchange(self._client.post(self._url).body_bytes(request))
+
+    async def get(self, query: dict[str, str]) -> Delivery:
+        return await self._exchange(self._client.get(self._url).query(query))
+
+    async def _exchange(self, request: RequestBuilder) -> Delivery:
         try:
-            response = await self._client.post(self._url).body_bytes(request).build().send()
+            response = await request.build().send()
             body = bytes(await response.bytes())
         except RequestError as error:
             raise self._fault(error) from None
