@@ -1,5 +1,7 @@
 """The command that evaluates a case file."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
@@ -20,11 +22,7 @@ _RESUME = "What was answered is saved. Repeat the command with --resume to go on
 
 @Parameter(name="*", group="The run")
 @dataclass(kw_only=True)
-class RunFlags:
-    split: Literal["development", "held-out"] = "development"
-    """The held-out split needs a frozen --policy."""
-    target_accuracy: float = 0.95
-    """The ready accuracy for which to certify a threshold."""
+class LimitFlags:
     repeats: int = 1
     """Evaluate each case this many times, to find unstable answers."""
     concurrency: int = 4
@@ -43,10 +41,19 @@ class RunFlags:
     """Continue the run in --out, if there is one."""
     reuse: Annotated[list[Path], Parameter(json_list=False, show_default=False)] = field(default_factory=list)
     """An earlier run whose responses answer identical requests for free."""
-    looks: Path | None = None
-    """The ledger of held-out looks; rehear-looks.jsonl in the project's root by default."""
     mode: Literal["live", "fixture"] = "live"
     """Mark the run as a fixture when its server is only a stand-in."""
+
+
+@Parameter(name="*", group="The run")
+@dataclass(kw_only=True)
+class RunFlags(LimitFlags):
+    split: Literal["development", "held-out"] = "development"
+    """The held-out split needs a frozen --policy."""
+    target_accuracy: float = 0.95
+    """The ready accuracy for which to certify a threshold."""
+    looks: Path | None = None
+    """The ledger of held-out looks; rehear-looks.jsonl in the project's root by default."""
 
 
 def evaluate(
@@ -75,24 +82,29 @@ def evaluate(
             estimate = rehear.estimate(recipe, source, **arguments)
         say_json(estimate) if as_json else say(_estimate_text(estimate, arguments))
         return 0
-    try:
-        with running_user_code(), progress_bar() as progress:
-            finished = rehear.evaluate(
-                recipe, source, **arguments, progress=progress, on_spend=progress.spend if progress else None
-            )
-    except Stopped as error:
-        complain(f"{error}\n{_RESUME}")
-        if as_json:
-            say_json({"archive": str(out), "status": "stopped", "reason": str(error)})
-        return error.exit_status
-    except KeyboardInterrupt:
-        complain(f"Interrupted. {_RESUME}")
-        raise
+    with saving_on_stop(out, as_json), running_user_code(), progress_bar() as progress:
+        finished = rehear.evaluate(
+            recipe, source, **arguments, progress=progress, on_spend=progress.spend if progress else None
+        )
     if as_json:
         say_json({"archive": str(out), "runId": finished.run_id, "report": finished.report})
     else:
         say(summary(finished.report), f"Saved in {out}. Next:\n  {_next_step(finished, out)}")
     return 0 if finished.report.passed else 1
+
+
+@contextmanager
+def saving_on_stop(out: Path | None, as_json: bool) -> Iterator[None]:
+    """Tell the user how to go on when a limit, a fault or Ctrl-C ends a live run."""
+    try:
+        yield
+    except Stopped as error:
+        if as_json:
+            say_json({"archive": str(out), "status": "stopped", "reason": str(error)})
+        raise Stopped(f"{error}\n{_RESUME}") from None
+    except KeyboardInterrupt:
+        complain(f"Interrupted. {_RESUME}")
+        raise
 
 
 def _next_step(run: "rehear.Run", out: Path | None) -> str:
