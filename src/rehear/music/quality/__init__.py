@@ -1,0 +1,1 @@
+"""How well a prompt and a model recommend artists: fixtures, prompts, the contract, captures and reports."""

@@ -1,0 +1,35 @@
+"""The assertion that Promptfoo calls. It is the same checker that scores rehear's own runs."""
+
+from pathlib import Path
+from typing import Any
+
+from rehear.errors import ModelError
+from rehear.jsonio import dumps, read_file
+from rehear.models.model import Model
+from rehear.models.openai import OpenAIChat, as_completion
+from rehear.scoring.restore import restore_scorer
+from rehear.scoring.scorer import Issue
+
+
+def grade(output: Any, context: dict[str, Any], checks_file: Path) -> dict[str, Any]:
+    checks = read_file(checks_file, dict[str, Any], "file of checks")
+    case_id = (context.get("vars") or {}).get("caseId")
+    if case_id not in checks["expected"]:
+        return _verdict([Issue("unknown-case", f"No fixture has the id {case_id!r}.")], {})
+    text = output if isinstance(output, str) else dumps(output).decode()
+    response = as_completion(text, (context.get("providerResponse") or {}).get("finishReason"))
+    try:
+        answer = OpenAIChat(Model()).reply(dumps(response)).answer_text()
+    except ModelError as error:
+        return _verdict([Issue(error.code, str(error))], {})
+    mark = restore_scorer(checks["scorer"]).mark(answer, checks["expected"][case_id])
+    return _verdict(mark.issues, mark.metrics)
+
+
+def _verdict(issues: list[Issue], metrics: dict[str, Any]) -> dict[str, Any]:
+    return {
+        "pass": not issues,
+        "score": int(not issues),
+        "reason": "; ".join(f"{issue.code}: {issue.detail}" for issue in issues) or "Every check passed.",
+        "namedScores": {name: value for name, value in metrics.items() if isinstance(value, int)},
+    }

@@ -1,0 +1,59 @@
+"""Asking several models: one ordinary evaluation, and one archive, for each."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import rehear
+from rehear.archive.writer import refuse_existing
+from rehear.music.quality.folders import archive_folders
+from rehear.music.quality.musicbrainz import MusicBrainz
+from rehear.music.quality.recipe import recipe_for
+from rehear.music.quality.report import QualityReport, Source, quality_report
+from rehear.music.quality.suite import Suite
+from rehear.running.engine import run_blocking
+from rehear.running.plan import Plan
+from rehear.running.settings import Settings
+
+
+def run_models(
+    suite: Suite,
+    models: Sequence[rehear.Model | str],
+    out: Path,
+    *,
+    musicbrainz: MusicBrainz | None = None,
+    **options: Any,
+) -> list[QualityReport]:
+    """Takes the options of `rehear.evaluate`. A `budget` is for all the models together."""
+    chosen = [rehear.Model(model) if isinstance(model, str) else model for model in models]
+    cases = list(map(suite.case, suite.fixtures))
+    if not options.get("resume"):
+        refuse_existing(out, resumable=True)
+    if options.get("budget") is not None and options.get("budget_ledger") is None:
+        options["budget_ledger"] = out / ".budget.db"
+    folders = archive_folders(out, [model.name for model in chosen])
+    for model, folder in zip(chosen, folders, strict=True):
+        _check_ready(suite, model, options | {"out": folder})
+    reports = []
+    for model, folder in zip(chosen, folders, strict=True):
+        run = rehear.evaluate(recipe_for(suite, musicbrainz), cases, model=model, out=folder, **options)
+        source = Source(
+            provider=model.vendor,
+            model=model.wire_name,
+            captured_at=run.info.evaluated_at,
+            capture_fixture_hash=suite.fixture_hash,
+            capture_prompt_hash=suite.prompt_hash,
+            provenance="matched",
+            archive=str(folder),
+        )
+        reports.append(quality_report(suite, source, run, list(suite.fixtures)))
+    return reports
+
+
+def _check_ready(suite: Suite, model: rehear.Model, options: dict[str, Any]) -> None:
+    """Find the last model's missing key or price before anything is spent on the first."""
+    if model.resolved().provider.protocol not in ("openai", "anthropic") or model.vendor == "capture":
+        raise rehear.RehearError(f"{model.name} is not a chat model. Use openai:NAME or anthropic:NAME.")
+    recipe = recipe_for(suite)
+    with Plan(Settings(recipe, map(suite.case, suite.fixtures), model=model, **options)) as plan:
+        run_blocking(plan.connect().close())

@@ -1,0 +1,122 @@
+"""The files with which Promptfoo, or any other tool, asks the suite's prompts. The same input gives the same bytes."""
+
+import hashlib
+import re
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from rehear import Model, RehearError
+from rehear.jsonio import digest, pretty
+from rehear.models.chat import CHAT_TOKEN_LIMIT, TOKEN_LIMIT_FIELDS
+from rehear.music.quality.fixtures import Fixture
+from rehear.music.quality.recipe import REVISION
+from rehear.music.quality.suite import Suite
+
+CONFIG = "promptfooconfig.yaml"
+DEFAULT_MODELS = (Model("openai:gpt-4.1-mini"), Model("anthropic:claude-haiku-4-5"))
+
+_NOTE = "Written by rehear recs prepare. A hash identifies what was prepared, not what a model received."
+_PROMPTFOO_PREFIXES = {"openai": "openai:chat:", "anthropic": "anthropic:messages:", "openrouter": "openrouter:"}
+# Promptfoo renders a variable as a template, loads one that names a file or a package, and drops a final newline.
+_ACTIVE = re.compile(r"\{(?=[{%#])|#(?=\})|\A(?=file://|package:)|(?<=\n)\Z")
+_ASSERTION = b'''\
+"""Written by rehear recs prepare. PROMPTFOO_PYTHON must name a Python that has rehear."""
+
+from pathlib import Path
+
+from rehear.music.quality.assertion import grade
+
+
+def get_assert(output, context):
+    return grade(output, context, Path(__file__).with_name("checks.json"))
+'''
+
+
+class Prepared(NamedTuple):
+    manifest: dict[str, Any]
+    kept_config: bool
+    """The config had been edited, so it was left as it was."""
+
+
+def prepare(suite: Suite, out: Path, models: Sequence[Model] = ()) -> Prepared:
+    """Write the files into `out`, in place of those of an earlier `prepare`."""
+    manifest = {
+        "schemaVersion": 1,
+        "fixtureHash": suite.fixture_hash,
+        "promptHash": suite.prompt_hash,
+        "checkerVersion": REVISION,
+        "cases": [{"id": name, "cohort": fixture.cohort} for name, fixture in suite.fixtures.items()],
+        "caseHashes": {name: digest([fixture, suite.prompts[name]]) for name, fixture in suite.fixtures.items()},
+        "note": _NOTE,
+    }
+    expected = {name: fixture.expected() for name, fixture in suite.fixtures.items()}
+    files = {
+        "manifest.json": pretty(manifest),
+        "cases.json": pretty([_test(suite, fixture) for fixture in suite.fixtures.values()]),
+        "checks.json": pretty({"scorer": suite.contract.spec(), "expected": expected}),
+        "assertion.py": _ASSERTION,
+        CONFIG: _signed(_config(models or DEFAULT_MODELS)),
+    }
+    if kept_config := (out / CONFIG).exists() and _was_edited((out / CONFIG).read_bytes()):
+        if models:
+            raise RehearError(f"{out / CONFIG} has been edited, so --model cannot replace it. Remove it first.")
+        del files[CONFIG]
+    ours = (out / "manifest.json").is_file() and _NOTE.encode() in (out / "manifest.json").read_bytes()
+    if not ours and (taken := [name for name in files if (out / name).exists()]):
+        raise RehearError(f"{out / taken[0]} was not written by `rehear recs prepare`. Choose another --out.")
+    out.mkdir(parents=True, exist_ok=True)
+    for name, data in files.items():
+        (out / name).write_bytes(data)
+    return Prepared(manifest, kept_config)
+
+
+def _test(suite: Suite, fixture: Fixture) -> dict[str, Any]:
+    return {
+        "description": f"{fixture.id}: {fixture.description}",
+        "vars": {
+            "caseId": fixture.id,
+            "cohort": fixture.cohort,
+            "recommendationPrompt": _ACTIVE.sub(r'{{ "\g<0>" }}', suite.prompts[fixture.id]),
+            "fixtureHash": suite.fixture_hash,
+            "promptHash": suite.prompt_hash,
+        },
+        "assert": [{"type": "python", "value": "file://assertion.py"}],
+    }
+
+
+def _config(models: Sequence[Model]) -> bytes:
+    return pretty(  # JSON is YAML too.
+        {
+            "description": "Recommendation quality",
+            "prompts": ["{{recommendationPrompt}}"],
+            "providers": [_provider(model.resolved()) for model in models],
+            "tests": "file://cases.json",
+            "evaluateOptions": {"cache": False},
+        }
+    )
+
+
+def _provider(model: Model) -> dict[str, Any]:
+    if model.vendor not in _PROMPTFOO_PREFIXES:
+        raise RehearError(f"For Promptfoo, --model takes {':NAME, '.join(_PROMPTFOO_PREFIXES)}:NAME, not {model.name}.")
+    # By default Promptfoo allows too few tokens for twenty artists, and puts reasoning in front of the answer.
+    limit = {} if model.options.keys() & TOKEN_LIMIT_FIELDS else {"max_tokens": CHAT_TOKEN_LIMIT}
+    config: dict[str, Any] = {**limit, "showThinking": False, **model.options}
+    if model.base_url:
+        if model.public().base_url != model.base_url:
+            raise RehearError("The config is plain text, so --base-url cannot hold a password or a query.")
+        # Without a key of its own, Promptfoo would send this server the vendor's.
+        config |= {"apiBaseUrl": model.base_url} | ({} if model.api_key_env else {"apiKey": "none"})
+    if model.api_key_env:
+        config["apiKeyEnvar"] = model.api_key_env
+    return {"id": _PROMPTFOO_PREFIXES[model.vendor] + model.wire_name, "config": config}
+
+
+def _signed(config: bytes) -> bytes:
+    checksum = hashlib.sha256(config).hexdigest()[:12]
+    return f"# Written by rehear recs prepare ({checksum}). Once you edit it, it is left alone.\n".encode() + config
+
+
+def _was_edited(config: bytes) -> bool:
+    return config != _signed(config.partition(b"\n")[2])

@@ -1,0 +1,91 @@
+"""The bundled prompt: a part that is the same for everyone, so that providers can cache it, then the profile."""
+
+from typing import Any
+
+from rehear.jsonio import dumps
+from rehear.music.profile import MAX_ARTISTS, MAX_GENRES, Locale, ProfileArtist, TasteProfile
+from rehear.music.quality.contract import COUNT, EXAMPLE_ARTIST
+
+_GENRES_PER_ARTIST = 8
+
+_LANGUAGES: dict[Locale, str] = {
+    "en": "English",
+    "es": "español",
+    "fr": "français",
+    "de": "Deutsch",
+    "pt-BR": "português do Brasil",
+    "it": "italiano",
+    "nl": "Nederlands",
+    "ro": "română",
+    "pl": "polski",
+    "tr": "Türkçe",
+    "uk": "українська",
+    "ru": "русский",
+    "ja": "日本語",
+    "ko": "한국어",
+    "zh-CN": "简体中文",
+}
+
+INSTRUCTIONS = f"""\
+You help a listener find music. From the profile below, choose {COUNT[0]} to {COUNT[1]} real artists whom this \
+listener would probably enjoy. Name each once, and name nobody from the profile, under any spelling.
+
+Choosing
+- The profile shows only part of what they have heard, so never say that an artist is new to them.
+- When it shows separate interests, serve each on its own terms. Do not merge them into one style, let one genre \
+take over, or deal out fixed shares.
+- A missing tag or an empty history tells you nothing. It is not a dislike.
+- Vary the list. Favour lesser-known artists, and include a few well-known ones.
+
+Answering
+Reply with a JSON array and nothing else. Each element is an object with these keys:
+- "artistName": the name under which the artist releases music.
+- "reasoning": two or three sentences. The first contains that exact name and says how the artist sounds and what \
+they are known for. The rest say why they suit this listener. You may compare them with an artist in the profile \
+if you name both.
+- "confidence": a number from 0 to 1, for how likely the listener is to enjoy them.
+- "genres": an array of short genre names.
+- "suggestedAlbum": a good first album. If you are not sure of one, leave the key out; never give null or "".
+
+The reasoning and the genres must be about the very artist you name. Similar names are easy to mix up: Beach House \
+is not The Beach Boys.
+
+This shows the form of one element. Do not copy its values.
+{{"artistName":"{EXAMPLE_ARTIST}","reasoning":"{EXAMPLE_ARTIST} is known for a certain sound. It is close to one \
+of this listener's interests.","confidence":0.7,"genres":["a genre"],"suggestedAlbum":"An Album Title"}}"""
+
+_READING = """\
+Listener's profile
+seedWeight is a source's own number, and cannot be compared with another source's. Where tasteWeight is given, go \
+by that. All weights are relative: they are neither play counts nor probabilities. Genres of null mean that the \
+artist has no tags."""
+
+
+def build_prompt(profile: TasteProfile) -> str:
+    artists = profile.top_artists[:MAX_ARTISTS]
+    artist_lines = "\n".join(dumps(_artist(artist)).decode() for artist in artists)
+    genres = ", ".join(f"{dumps(genre.name).decode()} {genre.weight:.2f}" for genre in profile.top_genres[:MAX_GENRES])
+    patterns = profile.listening_patterns
+    locale = profile.response_locale
+    parts = [
+        INSTRUCTIONS,
+        *([f'Write every "reasoning" in this language: {_LANGUAGES[locale]}.'] if locale else []),
+        _READING,
+        f"Artists, strongest first ({len(artists)} of {len(profile.top_artists)} shown; any others are unknown):\n"
+        + (artist_lines or "(none known)"),
+        f"Genres and their weights: {genres or '(none known)'}",
+        f"Total listens: {patterns.total_listens}. Recent trend: {patterns.recent_trend}.",
+    ]
+    return "\n\n".join(parts)
+
+
+def _artist(artist: ProfileArtist) -> dict[str, Any]:
+    optional = {"tasteWeight": artist.taste_weight, "preferenceBasis": artist.preference_basis}
+    return {
+        "artistName": artist.name,
+        "source": artist.source,
+        "seedWeight": artist.play_count,
+        **{key: value for key, value in optional.items() if value is not None},
+        "genres": artist.genres[:_GENRES_PER_ARTIST] if artist.genres else None,
+        "genreSource": artist.genre_source,
+    }
