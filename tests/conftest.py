@@ -51,6 +51,12 @@ def llama_server():
     return required(os.environ.get("REHEAR_TEST_LLAMA_URL"), "a llama-server at REHEAR_TEST_LLAMA_URL")
 
 
+@pytest.fixture(scope="session")
+def promptfoo():
+    """The real Promptfoo, with the tools to run it where it can reach only loopback. `.ci/run` installs it."""
+    return required(shutil.which("unshare") and shutil.which("ip") and shutil.which("promptfoo"), "promptfoo on Linux")
+
+
 @pytest.fixture
 def browser():
     """Headless Chromium. Playwright's sync API holds an event loop, so it must not outlive the test."""

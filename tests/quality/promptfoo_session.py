@@ -1,0 +1,37 @@
+"""Runs Promptfoo against a stand-in server. It is started inside a network namespace that has only loopback."""
+
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+from support.server import Reply, Server, completion, message
+
+import rehear
+from rehear.music.quality.prepare import CONFIG, prepare
+from rehear.music.quality.suite import Suite
+
+
+def main(promptfoo):
+    subprocess.run(["ip", "link", "set", "lo", "up"], check=True)
+    suite, script = Suite(["fixtures.json"]), json.loads(Path("script.json").read_bytes())
+    cases = {prompt: name for name, prompt in suite.prompts.items()}
+
+    def respond(request):
+        content = request.body["messages"][0]["content"]
+        text, cut = script[cases[content if isinstance(content, str) else content[0]["text"]]]
+        if text is None:
+            return Reply({"error": {"type": "invalid_request_error", "message": "Refused."}}, 400)
+        if "/messages" in request.path:
+            thought = {"type": "thinking", "thinking": "Hmm.", "signature": "s"}
+            return message(text, stop="max_tokens" if cut else "end_turn", blocks=[thought])
+        return completion(text, finish="length" if cut else "stop", reasoning_content="Hmm.")
+
+    with Server(respond) as server:
+        prepare(suite, Path("prepared"), [rehear.Model(name, server.url) for name in ("openai:a", "anthropic:b")])
+        flags = ["--output", "export.json", "--no-table", "--no-progress-bar", "--no-share"]
+        return subprocess.run([promptfoo, "eval", "--config", f"prepared/{CONFIG}", *flags]).returncode
+
+
+if __name__ == "__main__":
+    sys.exit(main(sys.argv[1]))
