@@ -4,10 +4,13 @@ from collections.abc import Callable
 
 from cyclopts import App
 
-from rehear.cli import listening
+from rehear.cli import listening, recommendations
 
 app = App(name="recs", help="Check music recommendations, from listening history to playlist.", sort_key=100)
 _COMMANDS: list[Callable[..., int | None]] = [
+    recommendations.prepare,
+    recommendations.run,
+    recommendations.replay,
     listening.profile,
     listening.seeds,
     listening.playlist,

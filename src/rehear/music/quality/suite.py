@@ -12,7 +12,7 @@ from rehear.jsonio import digest, dumps, loads
 from rehear.music.quality.contract import EXAMPLE_ARTIST, recommendation_contract
 from rehear.music.quality.fixtures import Fixture, read_fixtures
 from rehear.music.quality.prompt import build_prompt
-from rehear.recipes.loading import load_named
+from rehear.recipes.loading import load_object
 
 PromptBuilder = Callable[[dict[str, Any]], str]
 """From a profile, as plain JSON values, to the prompt."""
@@ -72,7 +72,7 @@ def _render(builder: PromptBuilder | None, fixture: Fixture) -> str:
 def _load_builder(name: str) -> PromptBuilder:
     if name.startswith("cmd:"):
         return lambda profile: _ask_command(name.removeprefix("cmd:"), profile)
-    if ":" not in name or not callable(builder := load_named(name)):
+    if ":" not in name or not callable(builder := load_object(name)):
         raise RehearError("--prompt takes a function, as file.py:name or package.module:name, or 'cmd:COMMAND'.")
     return builder  # type: ignore[no-any-return]
 
