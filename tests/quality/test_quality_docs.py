@@ -1,0 +1,55 @@
+"""The examples of the two pages, run as they are printed."""
+
+import json
+import re
+import shlex
+from pathlib import Path
+
+from support.lists import rows
+from support.server import completion
+
+REPOSITORY = Path(__file__).parents[2]
+
+
+def blocks(page, language):
+    text = (REPOSITORY / "docs" / page).read_text(encoding="utf-8")
+    return re.findall(rf"^```{language}\n(.*?)^```$", text, re.MULTILINE | re.DOTALL)
+
+
+def test_the_books_example(server, rehear_cli, project):
+    for name, language in (("books.py", "python"), ("readers.jsonl", "json")):
+        (project / name).write_text(blocks("list-contracts.md", language)[0], encoding="utf-8")
+    books = [{"title": title, "year": 1965} for title in ("Hyperion", "DUNE", "Emma")]
+    server.respond = lambda request: completion(json.dumps({"books": books}))
+    report = rehear_cli.json(*shlex.split(blocks("list-contracts.md", "sh")[0])[1:])["report"]
+    assert {name: cohort["codes"] for name, cohort in report["contract"]["cohorts"].items()} == {
+        "cold-start": {},
+        "one-book": {"leak": 1},
+    }
+    assert rehear_cli.json("replay", "books-1")["report"]["contract"] == report["contract"]
+
+
+def test_the_fixture_and_the_capture(rehear_cli, project):
+    for name, text in zip(("fixtures.json", "capture.json"), blocks("recommendations.md", "json"), strict=True):
+        (project / name).write_text(text, encoding="utf-8")
+    report = rehear_cli.json("recs", "replay", "capture.json", "--fixtures", "fixtures.json", status=1)
+    assert (report["complete"], report["runs"][0]["codes"]) == (True, ["count", "no-neighbor"])
+
+
+def test_the_commands_of_the_page_and_of_the_workflow(server, rehear_cli, project):
+    server.respond = lambda request: completion("[]") | {"content": [{"type": "text", "text": "[]"}]}
+    workflow = (REPOSITORY / "examples/recommendation-workflow/recommendation-quality.yml").read_text(encoding="utf-8")
+    for command in re.findall(r"rehear (recs .*|compare .*)", blocks("recommendations.md", "sh")[0] + workflow):
+        rehear_cli(*shlex.split(command), status=int(command.startswith("recs run")))
+    kept = project / re.search(r"path: (.*)", workflow)[1]
+    assert (kept / "manifest.json").is_file()
+    assert (kept / "run/report.json").is_file()
+
+
+def test_a_profile_from_a_listening_history_is_evaluated(server, rehear_cli, project):
+    history = {"topartists": {"artist": [{"name": "Low", "playcount": "9"}]}}
+    (project / "top.json").write_text(json.dumps(history), encoding="utf-8")
+    rehear_cli("recs", "profile", "top.json", "--out", "me.json")
+    server.respond = lambda request: completion(json.dumps(rows("LOW")))
+    report = rehear_cli.json("recs", "run", "--model", "openai:a", "--fixtures", "me.json", status=1)
+    assert report["cohorts"]["personal"]["codes"] == {"leak": 1}
