@@ -22,13 +22,15 @@ def main(promptfoo):
         text, cut = script[cases[content if isinstance(content, str) else content[0]["text"]]]
         if text is None:
             return Reply({"error": {"type": "invalid_request_error", "message": "Refused."}}, 400)
-        if "/messages" in request.path:
+        if request.path == "/v1/messages":
             thought = {"type": "thinking", "thinking": "Hmm.", "signature": "s"}
             return message(text, stop="max_tokens" if cut else "end_turn", blocks=[thought])
         return completion(text, finish="length" if cut else "stop", reasoning_content="Hmm.")
 
     with Server(respond) as server:
-        prepare(suite, Path("prepared"), [rehear.Model(name, server.url) for name in ("openai:a", "anthropic:b")])
+        prepare(
+            suite, Path("prepared"), [rehear.Model(name, f"{server.url}/v1") for name in ("openai:a", "anthropic:b")]
+        )
         flags = ["--output", "export.json", "--no-table", "--no-progress-bar", "--no-share"]
         return subprocess.run([promptfoo, "eval", "--config", f"prepared/{CONFIG}", *flags]).returncode
 

@@ -77,7 +77,7 @@ def test_requests_are_named_quoted_and_a_second_apart(catalogue, rehear_cli, pro
     flags = ("--musicbrainz", "--contact", "me@example.org", "--musicbrainz-url", f"{catalogue.url}/ws/2/")
     done = rehear_cli("recs", "replay", saved(project / "c.json", capture(outputs)), *flags, status=1)
     first = catalogue.requests[0]
-    assert "3 not found" in done.stdout
+    assert "not found 3" in done.stdout
     assert urlsplit(first.path).path == "/ws/2/artist"
     assert query_of(first)["query"][0].startswith(r'artist:"AC\/DC\" OR \*" OR alias:')
     assert re.fullmatch(r"rehear/\S+ \( me@example.org \)", first.headers["user-agent"])

@@ -147,7 +147,7 @@ def export_row(case_id, position, column=0, **fields):
         "promptIdx": column,
         "testIdx": position,
         "provider": {"id": "openai:chat:llama3:8b"},
-        "vars": {"caseId": case_id, **HASHES},
+        "vars": {"caseId": case_id, **{name: f"sha256:{value}" for name, value in HASHES.items()}},
         "prompt": {"raw": SUITE.prompts[case_id]},
         "response": {"output": good_answer(case_id)},
         "latencyMs": 7,

@@ -10,6 +10,7 @@ from rehear import Model, RehearError
 from rehear.jsonio import digest, pretty
 from rehear.models.chat import CHAT_TOKEN_LIMIT, TOKEN_LIMIT_FIELDS
 from rehear.music.quality.fixtures import Fixture
+from rehear.music.quality.promptfoo_export import HASH_LABEL
 from rehear.music.quality.recipe import REVISION
 from rehear.music.quality.suite import Suite
 
@@ -78,8 +79,8 @@ def _test(suite: Suite, fixture: Fixture) -> dict[str, Any]:
             "caseId": fixture.id,
             "cohort": fixture.cohort,
             "recommendationPrompt": _ACTIVE.sub(r'{{ "\g<0>" }}', suite.prompts[fixture.id]),
-            "fixtureHash": suite.fixture_hash,
-            "promptHash": suite.prompt_hash,
+            "fixtureHash": HASH_LABEL + suite.fixture_hash,
+            "promptHash": HASH_LABEL + suite.prompt_hash,
         },
         "assert": [{"type": "python", "value": "file://assertion.py"}],
     }
@@ -89,7 +90,8 @@ def _config(models: Sequence[Model]) -> bytes:
     return pretty(  # JSON is YAML too.
         {
             "description": "Recommendation quality",
-            "prompts": ["{{recommendationPrompt}}"],
+            # As a message, since Promptfoo drops the blank lines of plain text that it sends to Anthropic.
+            "prompts": ['[{"role": "user", "content": {{ recommendationPrompt | dump }} }]'],
             "providers": [_provider(model.resolved()) for model in models],
             "tests": "file://cases.json",
             "evaluateOptions": {"cache": False},
@@ -106,8 +108,10 @@ def _provider(model: Model) -> dict[str, Any]:
     if model.base_url:
         if model.public().base_url != model.base_url:
             raise RehearError("The config is plain text, so --base-url cannot hold a password or a query.")
+        # Anthropic's client adds /v1 itself.
+        url = model.base_url.rstrip("/").removesuffix("/v1" if model.vendor == "anthropic" else "")
         # Without a key of its own, Promptfoo would send this server the vendor's.
-        config |= {"apiBaseUrl": model.base_url} | ({} if model.api_key_env else {"apiKey": "none"})
+        config |= {"apiBaseUrl": url} | ({} if model.api_key_env else {"apiKey": "none"})
     if model.api_key_env:
         config["apiKeyEnvar"] = model.api_key_env
     return {"id": _PROMPTFOO_PREFIXES[model.vendor] + model.wire_name, "config": config}

@@ -1,5 +1,6 @@
 """From Promptfoo's JSON export to captures. Its config and its verdicts are never read."""
 
+import contextlib
 from collections import Counter, defaultdict
 from typing import Any
 
@@ -9,6 +10,9 @@ from rehear.errors import RehearError
 from rehear.jsonio import Record, dumps, loads
 from rehear.models.connection import MAX_ERROR_LENGTH
 from rehear.music.quality.capture import Capture, Imported
+
+HASH_LABEL = "sha256:"
+"""Says what a variable's 64 hex digits are. Promptfoo's export takes bare ones for a key."""
 
 _PROVIDER_FAILED = 2
 _API_NAMES = ("chat:", "messages:", "responses:", "completion:")
@@ -34,6 +38,14 @@ class _Provider(Record):
 
 class _Prompt(Record):
     raw: str = ""
+
+    def text(self) -> str:
+        """The prompt itself, which the prepared config wraps in one message."""
+        with contextlib.suppress(msgspec.DecodeError):
+            match loads(self.raw.encode("utf-8", "backslashreplace")):
+                case [{"role": "user", "content": str(content)}]:
+                    return content
+        return self.raw
 
 
 class _TestCase(Record):
@@ -107,9 +119,9 @@ def _capture(rows: list[_Row], timestamp: str) -> Imported:
     for name in ("fixtureHash", "promptHash"):
         if len(hashes := {str(row.variable(name)) for row in rows if row.variable(name)}) > 1:
             raise RehearError(f"The Promptfoo export mixes cases with more than one {name}.")
-        if hashes:
-            fields[name] = hashes.pop()
-    prompts = {_case_id(row): row.prompt.raw for row in rows if row.prompt and row.prompt.raw and not _failure(row)}
+        if hashes and (labelled := hashes.pop()).startswith(HASH_LABEL):
+            fields[name] = labelled.removeprefix(HASH_LABEL)
+    prompts = {_case_id(row): row.prompt.text() for row in rows if row.prompt and row.prompt.raw and not _failure(row)}
     return Imported(loads(dumps(fields), Capture), prompts)
 
 

@@ -143,6 +143,8 @@ def check_replaceable(path: Path) -> None:
     """A report may take the place of an earlier report, and of nothing else."""
     if path.exists() and not (path.is_file() and (not (data := path.read_bytes()) or b'"missingCases":' in data)):
         raise RehearError(f"{path} exists and is not an earlier report. Choose another name for the report.")
+    if not (nearest := next(folder for folder in path.absolute().parents if folder.exists())).is_dir():
+        raise RehearError(f"Cannot write the report {path}: {nearest} is not a folder.")
 
 
 def write_reports(path: Path, reports: Sequence[QualityReport]) -> None:

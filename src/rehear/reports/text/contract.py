@@ -34,8 +34,8 @@ def contract_lines(contract: ContractFigures) -> list[tuple[str, str]]:
     lines = {
         "Failed checks": counted(contract.totals.codes),
         "Invalid fields": counted(contract.invalid_fields),
-        "Rows": counted({name: metrics[key] for key, name in _COUNTS.items() if key in metrics}),
-        "Lookups": counted({name: metrics[key] for key, name in _LOOKUPS.items() if key in metrics}),
+        "Rows": ", ".join(f"{name} {metrics[key]:,}" for key, name in _COUNTS.items() if key in metrics),
+        "Lookups": ", ".join(f"{name} {metrics[key]:,}" for key, name in _LOOKUPS.items() if key in metrics),
     }
     return [(name, text) for name, text in lines.items() if text]
 
