@@ -6,6 +6,7 @@ from support.lists import SOUL, SUITE, capture, good_answer, read, rows, saved
 
 import rehear
 from rehear.music.quality.replay import replay_capture
+from rehear.reports.markdown import comparison_markdown, report_markdown
 
 REPORT = Path("evaluation-results/recommendation-quality/report.json")
 HASHES = {"fixtureHash": SUITE.fixture_hash, "promptHash": SUITE.prompt_hash}
@@ -136,7 +137,8 @@ def test_imported_captures_are_ordinary_archives(rehear_cli, project):
     assert (report.confusion, report.fields, report.majority_baseline.accuracy) == ({}, {}, None)
     assert report.evidence.evaluated_at == after["capturedAt"]
     assert rehear.read_run("before").report.latency_ms.total_case_time >= 250
-    for text in (rehear_cli("report", "after").stdout, rehear_cli("compare", "before", "after").stdout):
+    texts = [rehear_cli("report", "after").stdout, rehear_cli("compare", "before", "after").stdout]
+    for text in (*texts, report_markdown(rehear.read_run("after")), comparison_markdown(comparison)):
         assert "provider-error" in text
         assert "imported" in text
         assert not any(word in text.lower() for word in ("ready", "review", "commonest"))

@@ -15,6 +15,7 @@ from rehear.reports.numbers import rate
 from rehear.reports.report import Report
 from rehear.reports.run import Run
 from rehear.reports.text.comparison import changed_cases, comparison_rows, margin_sentence
+from rehear.reports.text.contract import cohort_rows
 from rehear.reports.text.layout import answer, inert
 from rehear.reports.text.summary import heading, resource_rows, threshold_rows
 from rehear.reports.wording import cautions, certificate_sentence, held_out_sentence, percent, span
@@ -33,6 +34,9 @@ def report_markdown(run: Run) -> str:
     report = run.report
     title, origin = heading(report).split("\nModel ", 1)
     blocks = [f"## Evaluation of {prose(title)}", f"Model {prose(origin)}", *_cautions([report]), _headline(report)]
+    if report.contract and report.contract.cohorts:
+        header, *cohorts = cohort_rows(report.contract)
+        blocks.append(_listing("<>>>>>><", list(map(str, header)), cohorts[:_ROWS], len(cohorts)))
     if report.thresholds:
         blocks += [prose(certificate_sentence(report)), folded("Thresholds", table(">>>>>><", threshold_rows(report)))]
     if sentence := held_out_sentence(report):
@@ -54,7 +58,8 @@ def comparison_markdown(comparison: Comparison) -> str:
     # Regressions come first, since only a few cases are shown.
     changes = heapq.nsmallest(_ROWS, comparison.changed, lambda change: change.after.correct - change.before.correct)
     if changes:
-        rows = [tuple(map(Code, cells)) for cells in changed_cases(changes)]
+        contract = comparison.baseline.report.contract is not None
+        rows = [tuple(map(Code, cells)) for cells in changed_cases(changes, contract=contract)]
         listing = _listing("<<<", ("case", "before", "after"), rows, len(comparison.changed))
         blocks.append(folded(plural(len(comparison.changed), "changed case"), listing))
     else:
@@ -118,6 +123,8 @@ def _headline(report: Report) -> str:
         ("Review", report.review, report.completed, report.review_rate_interval95),
         ("Failed", report.failed, report.cases, None),
     ]
+    if report.contract:
+        rates = [("Passed", report.correct, report.cases, report.accuracy_interval95)]
     rows = [
         (name, f"{part:,} of {whole:,}", percent(rate(part, whole)), span(bounds) if bounds else "")
         for name, part, whole, bounds in rates
@@ -150,8 +157,13 @@ def _rows(run: Run) -> Iterator[str]:
         yield _listing("<>>", ("metric", "cases", "mean"), means, len(measured))
     if worst:
         total = run.report.cases - run.report.correct
-        listing = _listing("<<><<", ("case", "status", "confidence", "expected", "got"), [*map(_mistake, worst)], total)
-        yield folded(f"{plural(total, 'mistake')}, the most confident first", listing)
+        rows = [*map(_mistake, worst)]
+        if run.report.contract:
+            listing = _listing("<<", ("case", "issues"), [(row[0], row[-1]) for row in rows], total)
+            yield folded(plural(total, "failed case"), listing)
+        else:
+            listing = _listing("<<><<", ("case", "status", "confidence", "expected", "got"), rows, total)
+            yield folded(f"{plural(total, 'mistake')}, the most confident first", listing)
 
 
 def _mistake(row: Row) -> tuple[str, ...]:

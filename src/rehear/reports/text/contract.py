@@ -41,12 +41,17 @@ def contract_lines(contract: ContractFigures) -> list[tuple[str, str]]:
 
 
 def cohort_table(contract: ContractFigures) -> Iterator[str]:
+    header, *rows = cohort_rows(contract)
+    if rows:
+        yield section("By cohort", "<>>>>>><", list(map(str, header)), rows, _ROWS)
+
+
+def cohort_rows(contract: ContractFigures) -> list[tuple[object, ...]]:
     def line(name: str, totals: ContractTotals) -> tuple[object, ...]:
         counts = (totals.metrics[key] for key in _COUNTS)
-        return name[:40], f"{totals.passed:,}/{totals.cases:,}", *counts, counted(totals.codes)
+        return name[:40], f"{totals.passed:,} of {totals.cases:,}", *counts, counted(totals.codes)
 
-    if rows := [line(*cohort) for cohort in contract.cohorts.items()]:
-        yield section("By cohort", "<>>>>>><", ("", "passed", *_COUNTS.values(), "failed checks"), rows, _ROWS)
+    return [("", "passed", *_COUNTS.values(), "failed checks"), *(line(*one) for one in contract.cohorts.items())]
 
 
 def failed_checks(report: Report) -> Iterator[str]:
