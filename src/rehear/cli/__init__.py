@@ -8,7 +8,7 @@ from typing import NoReturn
 
 from cyclopts import App, CycloptsError, Parameter
 
-from rehear.cli import archives, decisions, demo, evaluation, preparation, recs
+from rehear.cli import archives, decisions, demo, evaluation, preparation, recs, strategies
 from rehear.cli.output import complain, configure_streams
 from rehear.errors import RehearError
 from rehear.version import VERSION
@@ -42,6 +42,7 @@ _COMMANDS: dict[str, Callable[..., int | None]] = {
 for position, (name, command) in enumerate(_COMMANDS.items()):
     app.command(command, name=name, sort_key=position)
 app.command(recs.app)
+app.command(strategies.app)
 
 
 def main() -> NoReturn:

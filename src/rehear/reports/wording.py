@@ -15,6 +15,11 @@ def span(interval: Interval | None) -> str:
     return "-" if interval is None else f"{interval[0]:.1%} to {interval[1]:.1%}"
 
 
+def points(difference: float, interval: Interval | None) -> str:
+    bounds = "" if interval is None else f" (95% interval {interval[0] * 100:+.1f} to {interval[1] * 100:+.1f})"
+    return f"{difference * 100:+.1f} points{bounds}"
+
+
 def dollars(amount: float) -> str:
     return f"${amount:,.2f}" if abs(amount) >= 1 or not amount else f"${amount:.8f}".rstrip("0")
 

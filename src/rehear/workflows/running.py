@@ -1,0 +1,172 @@
+"""Evaluating and replaying several strategies, each through the ordinary engine."""
+
+import os
+import shutil
+import uuid
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from rehear.archive.writer import refuse_existing
+from rehear.cases.reading import CaseSource
+from rehear.errors import RehearError, Stopped, did_you_mean
+from rehear.project import project_root
+from rehear.recipes.loading import RecipeSource, load_subject
+from rehear.reports.run import Run, RunSource
+from rehear.running.evaluate import evaluate
+from rehear.running.plan import Plan
+from rehear.running.replay import replay
+from rehear.running.sealing import temporary_folder
+from rehear.running.settings import OnProgress, PathLike, Settings
+from rehear.workflows.folder import INDEX, Workflow, WorkflowSource, read_workflow, write_index
+from rehear.workflows.strategies import Strategies, named
+
+
+def compare_strategies(
+    strategies: Strategies,
+    cases: CaseSource,
+    *,
+    out: PathLike | None = None,
+    policy: WorkflowSource | None = None,
+    reuse: RunSource | Sequence[RunSource] = (),
+    **options: Any,
+) -> Workflow:
+    """Evaluate recipes in turn on the same cases. A request that an earlier one made is never sent again.
+
+    `policy` is the development comparison whose frozen policies apply, and `reuse` takes comparisons as well as runs.
+    The other options are those of `evaluate`; `max_requests` and `budget` cover all the strategies together.
+    """
+    recipes = named(strategies)
+    if len(recipes) < 2:
+        raise RehearError("Give at least two strategies. For one recipe, use `rehear evaluate`.")
+    frozen = _frozen_policies(policy, recipes, options.get("split"))
+    path, holder = _destination(out, recipes, options)
+    if options.get("budget") is not None and options.get("budget_ledger") is None:
+        options["budget_ledger"] = path / ".budget.db"
+    options |= {"cases": cases if isinstance(cases, str | os.PathLike) else list(cases), "reuse": _runs_in(reuse)}
+    arguments = {
+        name: _arguments(recipe, options | {"out": path / name, "policy": frozen.get(name)})
+        for name, recipe in recipes.items()
+    }
+    for own in arguments.values():  # A fault in the last strategy must not cost the calls of the first.
+        with Plan(Settings(**own)):
+            pass
+    runs = _evaluate_in_turn(arguments, path)
+    if not (path / INDEX).exists():
+        write_index(runs, path)
+    return Workflow(runs, path, holder)
+
+
+def replay_strategies(
+    workflow: WorkflowSource,
+    *,
+    min_confidence: float | None = None,
+    out: PathLike | None = None,
+    strategies: Strategies = (),
+    allow_changed_recipe: bool = False,
+    progress: OnProgress | None = None,
+) -> Workflow:
+    """Run every strategy again on its recorded responses, offline. A response that was never recorded is refused.
+
+    `strategies` names the recipes that are no longer where their archives say.
+    """
+    source, moved = read_workflow(workflow), named(strategies)
+    _require_among(moved, source)
+    path, holder = temporary_folder() if out is None else (Path(out), None)
+    refuse_existing(path)
+    runs: dict[str, Run] = {}
+    try:
+        for name, run in source.runs.items():
+            try:
+                runs[name] = replay(
+                    run,
+                    min_confidence=None if run.info.default_min_confidence is None else min_confidence,
+                    out=path / name,
+                    recipe=moved.get(name),
+                    allow_changed_recipe=allow_changed_recipe,
+                    progress=progress,
+                )
+            except RehearError as error:
+                raise RehearError(f"Cannot replay the strategy {name}. {error}") from None
+        write_index(runs, path)
+    except BaseException:
+        shutil.rmtree(path, ignore_errors=True)
+        raise
+    return Workflow(runs, path, holder)
+
+
+def _evaluate_in_turn(arguments: dict[str, dict[str, Any]], path: Path) -> dict[str, Run]:
+    runs: dict[str, Run] = {}
+    sent = 0
+    for name, own in arguments.items():
+        was_complete = (path / name / "run.json").exists()
+        allowed = max(0, own.get("max_requests", Settings.max_requests) - sent)
+        own.update(share=list(runs.values()), max_requests=allowed)
+        try:
+            runs[name] = run = evaluate(**own)
+        except Stopped as error:
+            raise Stopped(f"The strategy {name}: {error}", path) from None
+        if not was_complete:
+            sent += run.report.usage.requests - run.report.usage.reused_requests
+    return runs
+
+
+def _arguments(source: RecipeSource, options: dict[str, Any]) -> dict[str, Any]:
+    """The common options, less those that mean nothing to this strategy."""
+    recipe, black_box = load_subject(source)
+    if black_box:
+        return options | {"recipe": source, "model": None, "client": None, "mode": _mode(options)}
+    return options | {"recipe": recipe} | ({"min_confidence": None} if recipe.min_confidence is None else {})
+
+
+def _mode(options: dict[str, Any]) -> str:
+    return options.get("mode") or ("fixture" if options.get("client") else "live")
+
+
+def _frozen_policies(policy: WorkflowSource | None, recipes: dict[str, RecipeSource], split: Any) -> dict[str, Path]:
+    if policy is None:
+        if split == "held-out":
+            raise RehearError(
+                "A held-out comparison needs policies that were frozen on a development one. "
+                "Compare on the development split first, then pass its folder: --policy DIR."
+            )
+        return {}
+    development = read_workflow(policy)
+    _require_among(recipes, development)
+    return {name: run.path for name, run in development.runs.items()}
+
+
+def _require_among(recipes: dict[str, RecipeSource], workflow: Workflow) -> None:
+    for name in recipes:
+        if name not in workflow.runs:
+            raise RehearError(
+                f"The comparison in {workflow.path} has no strategy {name!r}{did_you_mean(name, workflow.runs)}. "
+                f"It has {', '.join(workflow.runs)}."
+            )
+
+
+def _destination(out: PathLike | None, recipes: dict[str, RecipeSource], options: dict[str, Any]) -> tuple[Path, Any]:
+    if out is None:
+        if options.get("resume"):
+            raise RehearError("--resume needs the --out of the comparison to continue.")
+        if _mode(options) == "fixture":
+            return temporary_folder()
+        return project_root() / ".rehear" / "runs" / str(uuid.uuid4()), None
+    path = Path(out)
+    if not options.get("resume"):
+        refuse_existing(path, resumable=True)
+    elif (path / INDEX).exists() and list(done := read_workflow(path).runs) != list(recipes):
+        raise RehearError(f"{path} is a finished comparison of {', '.join(done)}. Use --reuse {path} and a new --out.")
+    elif others := {entry.name for entry in path.glob("[!.]*")} - {INDEX, *recipes}:
+        raise RehearError(f"Cannot resume {path}: it holds {min(others)!r}, which is none of these strategies.")
+    return path, None
+
+
+def _runs_in(reuse: RunSource | Sequence[RunSource]) -> list[RunSource]:
+    """Each run, and the runs inside each comparison, finished or not."""
+    folders = [reuse] if isinstance(reuse, str | os.PathLike | Run) else reuse
+    return [
+        run
+        for folder in folders
+        for run in [manifest.parent for manifest in sorted(Path(folder).glob("*/manifest.json"))] or [Path(folder)]
+    ]

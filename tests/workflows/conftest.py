@@ -1,0 +1,13 @@
+import shutil
+from pathlib import Path
+
+import pytest
+
+EXAMPLE = Path(__file__).parents[2] / "examples" / "support_routing"
+
+
+@pytest.fixture
+def example(project):
+    """The support-routing example, copied into the test's project as a user would copy it."""
+    shutil.copytree(EXAMPLE, project, dirs_exist_ok=True, ignore=shutil.ignore_patterns("__pycache__"))
+    return project
