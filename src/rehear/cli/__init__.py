@@ -8,7 +8,7 @@ from typing import NoReturn
 
 from cyclopts import App, CycloptsError, Parameter
 
-from rehear.cli import archives, decisions, demo, evaluation, preparation, recs, strategies
+from rehear.cli import archives, decisions, demo, documents, evaluation, preparation, recs, strategies
 from rehear.cli.output import complain, configure_streams
 from rehear.errors import RehearError
 from rehear.version import VERSION
@@ -43,6 +43,7 @@ for position, (name, command) in enumerate(_COMMANDS.items()):
     app.command(command, name=name, sort_key=position)
 app.command(recs.app)
 app.command(strategies.app)
+app.command(documents.app)
 
 
 def main() -> NoReturn:
