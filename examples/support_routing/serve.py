@@ -1,0 +1,60 @@
+"""Serve the support desk on this machine, with the very strategy that was evaluated."""
+
+import argparse
+import asyncio
+import contextlib
+import sys
+from pathlib import Path
+
+import msgspec
+import strategies
+from by_example import clarify_by_example
+from conversation import Conversation, Desk, Reply, Turn
+from web import Server
+
+import rehear
+
+
+def arguments() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--port", type=int, default=3000, help="0 takes any free one (default: %(default)s)")
+    parser.add_argument("--strategy", choices=["primary", "cascade"], default="primary")
+    parser.add_argument("--model", default="", help="as for rehear evaluate (default: the policy's, or else local)")
+    parser.add_argument("--base-url", help="where that model is served, if not by its vendor")
+    parser.add_argument("--policy", type=Path, help="the strategy's frozen policy.json, from a comparison")
+    parser.add_argument("--desk", type=Path, default=Path(__file__).with_name("desk.toml"), help="queues and questions")
+    return parser.parse_args()
+
+
+async def serve(options: argparse.Namespace) -> None:
+    desk = msgspec.toml.decode(options.desk.read_text(encoding="utf-8-sig"), type=Desk)
+    msgspec.convert({"request": "Are these routes valid?", "routes": desk.routes}, strategies.Request)
+    model = rehear.Model(options.model, options.base_url)
+    if not options.model and options.policy and (frozen := rehear.Policy.read(options.policy).selected_on):
+        model = msgspec.structs.replace(frozen.model_settings, base_url=options.base_url)
+    clarifier = clarify_by_example(desk.requirements) if model.vendor in ("", "local") else "clarify"
+    loop = asyncio.get_running_loop()
+    async with (
+        rehear.Decider(getattr(strategies, options.strategy), model=model, policy=options.policy) as route,
+        rehear.Decider(clarifier, model=model) as clarify,
+    ):
+        conversation = Conversation(desk, clarify, route)
+
+        def reply(turn: Turn) -> Reply:
+            return asyncio.run_coroutine_threadsafe(conversation.reply(turn), loop).result()
+
+        with Server(options.port, reply) as server:
+            print(f"Open http://127.0.0.1:{server.server_port}/ and press Ctrl-C here to stop.", flush=True)
+            try:
+                await asyncio.to_thread(server.serve_forever)
+            finally:
+                server.shutdown()
+
+
+if __name__ == "__main__":
+    try:
+        with contextlib.suppress(KeyboardInterrupt):
+            asyncio.run(serve(arguments()))
+    except (rehear.RehearError, msgspec.DecodeError, OSError, OverflowError) as error:
+        print(f"Cannot start: {error}", file=sys.stderr)
+        sys.exit(2)
