@@ -21,6 +21,7 @@ def arguments() -> argparse.Namespace:
     parser.add_argument("--strategy", choices=["primary", "cascade"], default="primary")
     parser.add_argument("--model", default="", help="as for rehear evaluate (default: the policy's, or else local)")
     parser.add_argument("--base-url", help="where that model is served, if not by its vendor")
+    parser.add_argument("--api-key-env", help="the variable that holds the key for --base-url")
     parser.add_argument("--policy", type=Path, help="the strategy's frozen policy.json, from a comparison")
     parser.add_argument("--desk", type=Path, default=Path(__file__).with_name("desk.toml"), help="queues and questions")
     return parser.parse_args()
@@ -29,9 +30,9 @@ def arguments() -> argparse.Namespace:
 async def serve(options: argparse.Namespace) -> None:
     desk = msgspec.toml.decode(options.desk.read_text(encoding="utf-8-sig"), type=Desk)
     msgspec.convert({"request": "Are these routes valid?", "routes": desk.routes}, strategies.Request)
-    model = rehear.Model(options.model, options.base_url)
+    model = rehear.Model(options.model, options.base_url, options.api_key_env)
     if not options.model and options.policy and (frozen := rehear.Policy.read(options.policy).selected_on):
-        model = msgspec.structs.replace(frozen.model_settings, base_url=options.base_url)
+        model = msgspec.structs.replace(frozen.model_settings, base_url=model.base_url, api_key_env=model.api_key_env)
     clarifier = clarify_by_example(desk.requirements) if model.vendor in ("", "local") else "clarify"
     loop = asyncio.get_running_loop()
     async with (

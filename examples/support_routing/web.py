@@ -1,5 +1,6 @@
 """The HTTP side of the starter: three files and one JSON endpoint, for a browser on this machine only."""
 
+import contextlib
 import logging
 import threading
 from collections.abc import Callable
@@ -58,8 +59,9 @@ class _Handler(BaseHTTPRequestHandler):
         self.send_response(status)
         for name, value in {**_HEADERS, "Content-Type": f"{kind}; charset=utf-8", "Content-Length": len(body)}.items():
             self.send_header(name, str(value))
-        self.end_headers()
-        self.wfile.write(body)
+        with contextlib.suppress(ConnectionError):  # The tab was closed meanwhile.
+            self.end_headers()
+            self.wfile.write(body)
 
     def _require_own_page(self) -> None:
         """Any site that the user visits can aim at a loopback port, directly or through a name of its own."""
