@@ -206,10 +206,12 @@ def test_the_request_limit_covers_all_strategies_and_resuming_pays_nothing_twice
     assert "already exists" in rehear_cli(*command, status=2).stderr
 
 
-def test_the_budget_covers_all_strategies(models):
+def test_the_budget_covers_all_strategies_and_holds_on_resuming(models):
     fallback = PRICE | {"model": "SmolLM2-135M-Instruct", "inputPerMillion": 1e6}
-    with pytest.raises(rehear.Stopped, match="strategy cascade"):
-        compare(prices=[PRICE, fallback], budget=1, out="run")
+    with pytest.raises(rehear.Stopped, match="strategy primary"):
+        compare(prices=[PRICE, fallback], budget=1, max_requests=2, out="run")
+    with pytest.raises(rehear.Stopped, match=r"strategy cascade.*budget"):
+        compare(out="run", resume=True)
     assert sent(models) == {"primary": 6}
 
 

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from rehear.archive.folder import MANIFEST, Folder
 from rehear.archive.writer import refuse_existing
 from rehear.cases.reading import CaseSource
 from rehear.errors import RehearError, Stopped, did_you_mean
@@ -41,6 +42,7 @@ def compare_strategies(
         raise RehearError("Give at least two strategies. For one recipe, use `rehear evaluate`.")
     frozen = _frozen_policies(policy, recipes, options.get("split"))
     path, holder = _destination(out, recipes, options)
+    options |= {name: kept for name, kept in _earlier_spending(path).items() if options.get(name) is None}
     if options.get("budget") is not None and options.get("budget_ledger") is None:
         options["budget_ledger"] = path / ".budget.db"
     options |= {"cases": cases if isinstance(cases, str | os.PathLike) else list(cases), "reuse": _runs_in(reuse)}
@@ -162,11 +164,22 @@ def _destination(out: PathLike | None, recipes: dict[str, RecipeSource], options
     return path, None
 
 
+def _earlier_spending(path: Path) -> dict[str, Any]:
+    """A stopped comparison's prices and budget, which must also bind the strategies that had not yet started."""
+    kept: dict[str, Any] = {}
+    for folder in map(Folder, _archives_in(path)):
+        if prices := folder.info().prices:
+            kept["prices"] = prices
+        if budget := folder.manifest().budget:
+            kept |= {"budget": budget.dollars, "budget_ledger": budget.ledger}
+    return kept
+
+
+def _archives_in(folder: RunSource) -> list[Path]:
+    return [manifest.parent for manifest in sorted(Path(folder).glob(f"*/{MANIFEST}"))]
+
+
 def _runs_in(reuse: RunSource | Sequence[RunSource]) -> list[RunSource]:
     """Each run, and the runs inside each comparison, finished or not."""
     folders = [reuse] if isinstance(reuse, str | os.PathLike | Run) else reuse
-    return [
-        run
-        for folder in folders
-        for run in [manifest.parent for manifest in sorted(Path(folder).glob("*/manifest.json"))] or [Path(folder)]
-    ]
+    return [run for folder in folders for run in _archives_in(folder) or [Path(folder)]]
