@@ -240,6 +240,15 @@ def test_an_existing_function_can_be_a_strategy():
     assert "fixtures" in workflow.report.limitations[0]
 
 
+def test_the_cases_may_be_a_spreadsheet(rehear_cli, models):
+    table = write("tickets.csv", "text,queue\nbilling 0.9 refund,billing\nlegal 0.9,billing\n")
+    columns = ("--input", "request=text", "--expected", "suggestedRoute=queue", "--rationale", "From the log.")
+    routes = ("--constant", 'routes={"billing": "Payments", "legal": "Disputes"}')
+    flags = ("--cases", table, *columns, *routes, "--model", "jev-1.13.0", "--out", "run")
+    strategies = rehear_cli.json("strategies", "evaluate", *ALL[:2], *flags)["report"]["strategies"]
+    assert [(found["correct"], found["wrong"]) for found in strategies.values()] == [(1, 0), (1, 1)]
+
+
 def test_an_archive_from_another_comparison_is_noticed(models):
     compare(out="first"), compare(out="second")
     shutil.rmtree("first/primary")

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from cyclopts import App, Parameter
 
+from rehear.cli.case_flags import TableFlags, case_source
 from rehear.cli.evaluation import RunFlags, saving_on_stop
 from rehear.cli.flags import CallFlags, CasesFlag, JsonFlag
 from rehear.cli.output import command, progress_bar, running_user_code, say, say_json
@@ -27,6 +28,7 @@ def evaluate(
     out: Path,
     call: CallFlags | None = None,
     run: RunFlags | None = None,
+    table: TableFlags | None = None,
     as_json: JsonFlag = False,
 ) -> int:
     """Evaluate strategies in turn. A request that an earlier one made is never sent again.
@@ -41,7 +43,7 @@ def evaluate(
 
     options = (call or CallFlags()).arguments() | asdict(run or RunFlags())
     with saving_on_stop(out, as_json), running_user_code(), progress_bar() as progress:
-        workflow = compare_strategies(strategies, cases, out=out, progress=progress, **options)
+        workflow = compare_strategies(strategies, case_source(cases, table), out=out, progress=progress, **options)
     return _show(workflow, out, as_json, _saved(workflow, out))
 
 

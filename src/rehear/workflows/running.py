@@ -3,13 +3,13 @@
 import os
 import shutil
 import uuid
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 from rehear.archive.folder import MANIFEST, Folder
 from rehear.archive.writer import refuse_existing
-from rehear.cases.reading import CaseSource
+from rehear.cases.source import CaseSource
 from rehear.errors import RehearError, Stopped, did_you_mean
 from rehear.project import project_root
 from rehear.recipes.loading import RecipeSource, load_subject
@@ -45,7 +45,7 @@ def compare_strategies(
     options |= {name: kept for name, kept in _earlier_spending(path).items() if options.get(name) is None}
     if options.get("budget") is not None and options.get("budget_ledger") is None:
         options["budget_ledger"] = path / ".budget.db"
-    options |= {"cases": cases if isinstance(cases, str | os.PathLike) else list(cases), "reuse": _runs_in(reuse)}
+    options |= {"cases": list(cases) if isinstance(cases, Iterator) else cases, "reuse": _runs_in(reuse)}
     arguments = {
         name: _arguments(recipe, options | {"out": path / name, "policy": frozen.get(name)})
         for name, recipe in recipes.items()
