@@ -29,6 +29,8 @@ if TYPE_CHECKING:
     from rehear.recipes.recipe import Recipe as Recipe
     from rehear.recipes.recipe import recipe as recipe
     from rehear.reports.compare import compare as compare
+    from rehear.reports.html.comparison import comparison_html as comparison_html
+    from rehear.reports.html.report import report_html as report_html
     from rehear.reports.run import Run as Run
     from rehear.reports.run import read_run as read_run
     from rehear.running.decide import Decider as Decider
@@ -52,6 +54,8 @@ else:
         "recipes.context": ("Context", "Tokens"),
         "recipes.recipe": ("Recipe", "recipe"),
         "reports.compare": ("compare",),
+        "reports.html.comparison": ("comparison_html",),
+        "reports.html.report": ("report_html",),
         "reports.run": ("Run", "read_run"),
         "running.decide": ("Decider", "decide"),
         "running.estimate": ("estimate",),

@@ -8,7 +8,7 @@ from cyclopts import Parameter
 
 import rehear
 from rehear.cli.case_flags import TableFlags, case_source
-from rehear.cli.exports import ExportFlags, MarkdownFlag, export_comparison, export_run, wrote
+from rehear.cli.exports import ExportFlags, HtmlFlag, MarkdownFlag, NoCaseTextFlag, export_comparison, export_run, wrote
 from rehear.cli.flags import JsonFlag, PlacementFlags, RunArgument
 from rehear.cli.output import progress_bar, running_user_code, say, say_json
 
@@ -82,6 +82,8 @@ def compare(
     *,
     margin: float | None = None,
     on: Annotated[list[Literal["accuracy", "ready-accuracy", "review-rate"]] | None, Parameter(json_list=False)] = None,
+    html: HtmlFlag = None,
+    no_case_text: NoCaseTextFlag = False,
     markdown: MarkdownFlag = None,
     as_json: JsonFlag = False,
 ) -> int:
@@ -94,7 +96,9 @@ def compare(
     from rehear.reports.text.comparison import comparison_text
 
     comparison = rehear.compare(baseline, candidate, margin=margin, on=on)
-    written = export_comparison(comparison, markdown)
+    written = export_comparison(
+        comparison, (baseline, candidate), ExportFlags(html=html, no_case_text=no_case_text, markdown=markdown)
+    )
     say_json(comparison) if as_json else say(comparison_text(comparison), *wrote(written))
     return 0 if comparison.passed else 1
 

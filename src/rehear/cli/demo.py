@@ -8,6 +8,7 @@ from typing import Annotated
 from cyclopts import Parameter
 
 import rehear
+from rehear.cli.exports import ExportFlags, export_run
 from rehear.cli.flags import JsonFlag
 from rehear.cli.output import command, progress_bar, say, say_json
 
@@ -67,16 +68,22 @@ def demo(
     final = rehear.evaluate("route", cases, split="held-out", policy=policy, looks=looks, out=held_out)
     show(summary(final.report))
 
+    page = folder / "report.html"
+    step("5. Write a page to explore and to share", "report", chosen, "--html", page)
+    export_run(candidate, ExportFlags(html=page))
+    show(f"Open {page.absolute().as_uri()}")
+
     show(
         "\n== Try next\n"
         f"See the mistakes:    {command('report', first)}\n"
+        f"Check the labels:    {command('review', first)}\n"
         f"Try a threshold:     {command('replay', first, '--min-confidence', 0.6)}\n"
         f"Make one decision:   {command('run', 'route', '--policy', policy, '--input', _TICKET)}\n"
         f"Use your own cases:  write them like {cases}, then {command('validate', 'route', '--cases', 'FILE')}"
     )
     if as_json:
         reports = {"development": baseline.report, "chosen": candidate.report, "heldOut": final.report}
-        say_json({"folder": str(folder), **reports, "tests": comparison.tests})
+        say_json({"folder": str(folder), "html": str(page), **reports, "tests": comparison.tests})
 
 
 def _best_promise(baseline: "rehear.Run", out: Path) -> "tuple[rehear.Run, tuple[str, float]]":

@@ -15,6 +15,10 @@ if TYPE_CHECKING:
     from rehear.reports.run import Run
 
 MarkdownFlag = Annotated[Path | None, Parameter(help="Write a summary for a pull request to this file.")]
+HtmlFlag = Annotated[Path | None, Parameter(help="Write one self-contained web page to this file.")]
+NoCaseTextFlag = Annotated[
+    bool, Parameter(show_default=False, help="Leave all case text out of the page, for sharing.")
+]
 
 _Export = tuple[Path | None, str, Callable[[TextIO], object]]
 """A file if it was asked for, how every file of its kind starts, and what writes it."""
@@ -23,6 +27,8 @@ _Export = tuple[Path | None, str, Callable[[TextIO], object]]
 @Parameter(name="*")
 @dataclass(kw_only=True)
 class ExportFlags:
+    html: HtmlFlag = None
+    no_case_text: NoCaseTextFlag = False
     markdown: MarkdownFlag = None
     junit: Path | None = None
     """Write JUnit XML, with a test for each case, to this file."""
@@ -32,9 +38,12 @@ class ExportFlags:
 
 def export_run(run: "Run", flags: ExportFlags) -> list[Path]:
     from rehear.reports import flat, junit, markdown
+    from rehear.reports.html import page, report
 
+    case_text = _case_text(flags.no_case_text, flags.html, flags.markdown, flags.junit, flags.csv)
     return _write(
         [
+            (flags.html, page.OPENING, lambda file: file.write(report.report_html(run, case_text=case_text))),
             (flags.markdown, markdown.OPENING, lambda file: file.write(markdown.report_markdown(run))),
             (flags.junit, junit.OPENING, lambda file: junit.write_junit([junit.run_suite(run)], file)),
             (flags.csv, flat.OPENING, lambda file: flat.write_csv(run.folder, file)),
@@ -42,10 +51,24 @@ def export_run(run: "Run", flags: ExportFlags) -> list[Path]:
     )
 
 
-def export_comparison(comparison: "Comparison", path: Path | None) -> list[Path]:
-    from rehear.reports.markdown import OPENING, comparison_markdown
+def export_comparison(comparison: "Comparison", runs: tuple[Path, Path], flags: ExportFlags) -> list[Path]:
+    from rehear.reports import markdown
+    from rehear.reports.html import page
+    from rehear.reports.html.comparison import comparison_html
 
-    return _write([(path, OPENING, lambda file: file.write(comparison_markdown(comparison)))])
+    case_text = _case_text(flags.no_case_text, flags.html, flags.markdown)
+    return _write(
+        [
+            (flags.html, page.OPENING, lambda file: file.write(comparison_html(comparison, runs, case_text=case_text))),
+            (flags.markdown, markdown.OPENING, lambda file: file.write(markdown.comparison_markdown(comparison))),
+        ]
+    )
+
+
+def _case_text(left_out: bool, html: Path | None, *others: Path | None) -> bool:
+    if left_out and (html is None or any(others)):
+        raise RehearError("--no-case-text applies only to --html FILE. Write other formats in a command of their own.")
+    return not left_out
 
 
 def wrote(paths: Sequence[Path]) -> list[str]:

@@ -34,7 +34,7 @@ def comparison_rows(comparison: Comparison) -> list[tuple[object, ...]]:
     before, after = comparison.baseline.report, comparison.candidate.report
     return [
         ("", "baseline", "candidate", "points", "95% interval", ""),
-        *(_test_line(name, test) for name, test in _named_tests(comparison).items()),
+        *(_test_line(name, test) for name, test in named_tests(comparison).items()),
         *((*counts, "", "", "") for counts in _failures(before, after)),
         ("Median latency", *(f"{report.latency_ms.p50:,.1f} ms" for report in (before, after)), "", "", ""),
         (
@@ -56,12 +56,12 @@ def margin_sentence(comparison: Comparison) -> str | None:
     if comparison.margin is None:
         return None
     within = f"by more than {comparison.margin * 100:g} points"
-    if unproven := [name.lower() for name, test in _named_tests(comparison).items() if test.no_worse is False]:
+    if unproven := [name.lower() for name, test in named_tests(comparison).items() if test.no_worse is False]:
         return f"Not shown: {' and '.join(unproven)} may be worse {within}."
     return f"Shown: the candidate is not worse {within}."
 
 
-def _named_tests(comparison: Comparison) -> dict[str, PairedTest]:
+def named_tests(comparison: Comparison) -> dict[str, PairedTest]:
     tests = comparison.tests
     if comparison.baseline.report.contract:
         return {"Pass rate": tests.accuracy}

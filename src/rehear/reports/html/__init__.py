@@ -1,0 +1,1 @@
+"""Reports and comparisons as single HTML files that make no request."""

@@ -1,0 +1,61 @@
+"""A report with nothing left in it that a case or a model wrote, apart from the names of fields."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from msgspec.structs import replace
+
+from rehear.jsonio import canonical, dumps, loads
+from rehear.reports.report import Confusion, Majority, Report
+from rehear.reports.run import Run
+
+
+def anonymous(run: Run, report: Report) -> Report:
+    """Labels and slice values may be names or free text, so they are numbered unless the result's type lists them."""
+    names = {canonical(value): value for value in (None, True, False, *_literals(run.info.scorer.get("schema")))}
+    listed = len(names)
+
+    def name(value: Any) -> Any:
+        return names.setdefault(canonical(value), f"label {len(names) - listed + 1}")
+
+    def renamed(answer: str) -> str:
+        if answer.startswith("error: "):
+            return "error: "
+        return dumps({path: name(value) for path, value in loads(answer.encode()).items()}).decode()
+
+    def misses(entry: Confusion) -> dict[str, int]:
+        merged: dict[str, int] = {}
+        for miss, count in entry.misses.items():
+            merged[renamed(miss)] = merged.get(renamed(miss), 0) + count
+        return merged
+
+    keys = [renamed(key) for key in report.confusion]
+    return replace(
+        report,
+        evidence=replace(report.evidence, provenance=[replace(part, source="") for part in report.evidence.provenance]),
+        majority_baseline=Majority({}, report.majority_baseline.accuracy),
+        confusion={
+            key: replace(entry, misses=misses(entry))
+            for key, entry in zip(keys, report.confusion.values(), strict=True)
+        },
+        fields={
+            path: replace(field, labels=[replace(row, label=name(row.label)) for row in field.labels])
+            for path, field in report.fields.items()
+        },
+        slices={
+            key: {f"{key} {number}": group for number, group in enumerate(groups.values(), 1)}
+            for key, groups in report.slices.items()
+        },
+        repeats=report.repeats and replace(report.repeats, unstable_cases=[]),
+        failures=[],
+    )
+
+
+def _literals(schema: Any) -> Iterator[Any]:
+    if isinstance(schema, dict):
+        if isinstance(listed := schema.get("enum"), list):
+            yield from listed
+        schema = list(schema.values())
+    if isinstance(schema, list):
+        for part in schema:
+            yield from _literals(part)

@@ -1,0 +1,90 @@
+"""A case as a page shows it: a line in a list, and the evidence behind that line."""
+
+from typing import Any
+
+from rehear.archive.records import Row
+from rehear.errors import plural
+from rehear.jsonio import Record, dumps, same
+from rehear.reports.casebook import Entry
+from rehear.reports.html.text import answer, block, shown
+
+MAX_BLOCK = 20_000
+MAX_EXCHANGES = 20
+_MAX_GIST = 1_000
+_MAX_ANSWER = 200
+
+Part = tuple[str, str]
+"""A title and its text."""
+
+
+class Outcome(Record):
+    kind: str
+    answer: str
+    confidence: str
+
+
+class Line(Record, omit_defaults=True):
+    id: str
+    gist: str
+    expected: str
+    outcomes: list[Outcome]
+    """One for each run on the page."""
+    kind: str
+    """What the list is filtered by."""
+    tags: list[str] = []
+
+
+def outcome(row: Row, *, lists: bool) -> Outcome:
+    confidence = "" if row.confidence is None else f"{row.confidence:g}"
+    if row.error is not None:
+        return Outcome("failed", shown(row.code or "error", _MAX_ANSWER), confidence)
+    if lists:
+        codes = ", ".join(dict.fromkeys(issue.code for issue in row.issues))
+        return Outcome("passed" if row.correct else "broke-checks", shown(codes, _MAX_ANSWER), "")
+    kind = f"{'right' if row.correct else 'wrong'}-{'ready' if row.ready else 'review'}"
+    return Outcome(kind, shown(answer(row.actual or {}), _MAX_ANSWER), confidence)
+
+
+def varying(given: dict[str, Any], constant: dict[str, Any]) -> dict[str, Any]:
+    """The fields that set this input apart from the others."""
+    return {key: value for key, value in given.items() if not (key in constant and same(value, constant[key]))} or given
+
+
+def line(entry: Entry, constant: dict[str, Any], *, lists: bool) -> Line:
+    row, case = entry.row, entry.checkpoint.case
+    values = varying(case.input, constant).values()
+    gist = " · ".join(value if isinstance(value, str) else dumps(value).decode() for value in values)
+    tags = ["contested"] * case.contested + ["adversarial"] * case.adversarial + ["seen before"] * row.seen
+    tags += [f"{key}: {answer({key: value})}" for key, value in list(case.metadata.items())[:8]]
+    expected = "" if lists else shown(answer(row.expected), _MAX_ANSWER)
+    found = outcome(row, lists=lists)
+    return Line(
+        shown(row.id, 200), shown(gist, _MAX_GIST), expected, [found], found.kind, [shown(tag, 60) for tag in tags]
+    )
+
+
+def case_parts(entry: Entry) -> list[Part]:
+    case = entry.checkpoint.case
+    return _blocks({"Input": case.input, "Expected": case.expected, "Why": case.rationale})
+
+
+def answer_parts(entry: Entry, prefix: str = "") -> list[Part]:
+    row, exchanges = entry.row, entry.checkpoint.exchanges
+    parts = {
+        "Error": row.error,
+        "Failed checks": "\n".join(f"{issue.code}: {issue.detail}" for issue in row.issues) or None,
+        "Measures": row.metrics or None,
+        "Result": row.result,
+    }
+    for number, exchange in enumerate(exchanges[:MAX_EXCHANGES], 1):
+        suffix = f" {number}" * (len(exchanges) > 1)
+        parts[f"Request{suffix}"] = exchange.request
+        parts[f"Response{suffix}"] = exchange.response
+        parts[f"Fault{suffix}"] = "\n\n".join(filter(None, (exchange.error, exchange.error_body))) or None
+    if (more := len(exchanges) - MAX_EXCHANGES) > 0:
+        parts["Left out"] = f"{plural(more, 'more request')}. The archive has them all."
+    return _blocks({prefix + title: value for title, value in parts.items()})
+
+
+def _blocks(parts: dict[str, Any]) -> list[Part]:
+    return [(title, block(value, MAX_BLOCK)) for title, value in parts.items() if value is not None]

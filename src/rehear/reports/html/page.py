@@ -1,0 +1,79 @@
+"""Filling a template, with its style and scripts inline under a policy that allows nothing else."""
+
+import base64
+import hashlib
+from collections.abc import Sequence
+from functools import cache
+from typing import Any
+
+import jinja2
+from markupsafe import Markup
+
+from rehear.errors import plural
+from rehear.jsonio import dumps
+from rehear.reports import wording
+from rehear.reports.html import text
+from rehear.reports.numbers import rate
+from rehear.version import VERSION
+
+OPENING = "<!doctype html><!-- rehear -->"
+"""How every page starts, so that an earlier one may be replaced."""
+
+_MAX_TEXT = 600
+
+
+def script_json(value: Any) -> Markup:
+    """JSON for a data block. Without a `<`, nothing in it can end the block."""
+    return Markup(dumps(value).decode().replace("<", "\\u003c"))
+
+
+def render(
+    template: str, *, styles: Sequence[str], scripts: Sequence[str], connect: str = "none", **values: Any
+) -> str:
+    """`connect` is `self` for a page that talks to the server that it came from."""
+    style, script = _joined("base.css", *styles), _joined("base.js", *scripts)
+    policy = (
+        f"default-src 'none'; style-src {_source(style)}; script-src {_source(script)}; img-src data:; "
+        f"connect-src '{connect}'; base-uri 'none'; form-action 'none'"
+    )
+    return OPENING + _environment().get_template(template).render(style=style, script=script, policy=policy, **values)
+
+
+def _joined(*names: str) -> Markup:
+    environment = _environment()
+    assert environment.loader
+    return Markup("\n".join(environment.loader.get_source(environment, name)[0] for name in names))
+
+
+def _source(inline: str) -> str:
+    return f"'sha256-{base64.b64encode(hashlib.sha256(inline.encode()).digest()).decode()}'"
+
+
+def _finalize(value: Any) -> Any:
+    """Every value in a template passes here before it is escaped."""
+    if isinstance(value, Markup):
+        return value
+    return f"{value:,}" if type(value) is int else text.shown(str(value), _MAX_TEXT)
+
+
+@cache
+def _environment() -> jinja2.Environment:
+    environment = jinja2.Environment(
+        loader=jinja2.ChoiceLoader([jinja2.PackageLoader(__package__, name) for name in ("templates", "assets")]),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        finalize=_finalize,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters |= {
+        "percent": wording.percent,
+        "span": wording.span,
+        "dollars": wording.dollars,
+        "plural": plural,
+        "name": lambda value: text.shown(value, 80),
+        "label": text.label,
+        "at": lambda share: f"{share * 100:.2f}%",
+    }
+    environment.globals |= {"wording": wording, "rate": rate, "version": VERSION}
+    return environment

@@ -1,0 +1,62 @@
+"""The page of one run."""
+
+from typing import Any
+
+from rehear.reports.casebook import Casebook
+from rehear.reports.html import cases, plots
+from rehear.reports.html.anonymous import anonymous
+from rehear.reports.html.confusion import confusions
+from rehear.reports.html.listing import MAX_CASES, Listing, listing
+from rehear.reports.html.page import render, script_json
+from rehear.reports.report import Report
+from rehear.reports.run import Run, RunSource, read_run
+from rehear.reports.verdict import run_verdict
+
+
+def report_html(run: RunSource, *, case_text: bool = True) -> str:
+    """A run's report as one HTML document. Without `case_text` it holds only figures, for sharing."""
+    run = read_run(run)
+    report = run.report if case_text else anonymous(run, run.report)
+    lists = run.info.scorer["kind"] != "answer-key"
+    return render(
+        "report.html",
+        styles=["report.css"],
+        scripts=["slider.js", "cases.js"],
+        report=report,
+        lists=lists,
+        verdict=run_verdict(report, lists=lists),
+        thresholds=_thresholds(report) if report.thresholds else None,
+        confusions=None if lists else confusions(report),
+        listing=_listing(run, lists=lists) if case_text else None,
+        unit=plots.Axis(0, 1),
+    )
+
+
+def _thresholds(report: Report) -> dict[str, Any]:
+    rows, axis = report.thresholds, plots.risk_axis(report)
+    stops = [plots.slider_stop(report, row, axis) for row in rows]
+
+    def position(threshold: float | None) -> int | None:
+        return next((index for index, row in enumerate(rows) if row.min_confidence == threshold), None)
+
+    certified, own = position(report.suggested_min_confidence), position(report.min_confidence)
+    nearest = min(range(len(rows)), key=lambda index: abs(rows[index].min_confidence - (report.min_confidence or 0)))
+    return {
+        "stops": stops,
+        "data": script_json(stops),
+        "certified": certified,
+        "own": own,
+        "start": nearest if certified is None else certified,
+        "scale": {threshold: position(threshold) for threshold in (0, 0.25, 0.5, 0.75, 0.99, 1)},
+        "axis": axis,
+        "curve": plots.risk_curve(report, axis),
+    }
+
+
+def _listing(run: Run, *, lists: bool) -> Listing:
+    with Casebook(run, limit=MAX_CASES) as book:
+        constant = book.constant_inputs()
+        return listing(
+            (cases.line(entry, constant, lists=lists), cases.case_parts(entry) + cases.answer_parts(entry))
+            for entry in book
+        )

@@ -1,0 +1,113 @@
+"""The answer to "can I ship this, at what threshold, and how sure are we?", in a headline and a few sentences."""
+
+from typing import Literal, NamedTuple
+
+from rehear.errors import plural
+from rehear.reports.comparison import Comparison
+from rehear.reports.report import HeldOut, Report
+from rehear.reports.text.comparison import margin_sentence, named_tests
+from rehear.reports.wording import certificate_sentence, held_out_sentence, percent, span
+
+
+class Verdict(NamedTuple):
+    tone: Literal["good", "open", "bad"]
+    """`open` leaves the decision to the reader, or to more evidence."""
+    headline: str
+    reasons: list[str]
+
+
+def run_verdict(report: Report, *, lists: bool = False) -> Verdict:
+    """Whatever makes a run unfit as evidence takes the headline from what it measured."""
+    if lists:
+        found = _lists(report)
+    elif report.held_out:
+        found = _held_out(report, report.held_out)
+    else:
+        found = _development(report)
+    reasons = found.reasons
+    if failed := report.repeats.failed if report.repeats else report.failed:
+        whole = (
+            plural(report.cases * report.repeats.repeats, "trial") if report.repeats else plural(report.cases, "case")
+        )
+        codes = ", ".join(f"{count:,} {code}" for code, count in report.errors.items()) or "in later repeats"
+        reasons = [f"{failed:,} of {whole} gave no answer ({codes}). Fix the cause, and evaluate again.", *reasons]
+        found = Verdict("bad", f"Not yet: {failed:,} of {whole} failed", reasons)
+    if report.held_out and report.held_out.model_changed:
+        found = Verdict("bad", "Not yet: the policy was chosen on another model", reasons)
+    if report.evidence.source_mode == "fixture":
+        found = Verdict("bad" if failed else "open", "Not evidence for shipping: the responses are fixtures", reasons)
+    return found
+
+
+def _development(report: Report) -> Verdict:
+    if (certification := report.certification) is None:
+        advice = "These are development cases: test on held-out ones before you ship."
+        return Verdict("open", "There is no threshold to certify", [_measured(report), advice])
+    target = f"{certification.target_accuracy * 100:g}%"
+    if (threshold := report.suggested_min_confidence) is None:
+        tone: Literal["open", "bad"] = "open" if certification.status == "too-few-cases" else "bad"
+        return Verdict(
+            tone, f"Not yet: no threshold is certified for {target} accuracy", [certificate_sentence(report)]
+        )
+    advice = "Before you ship, test the frozen policy on held-out cases."
+    if threshold != report.min_confidence:
+        advice = f"This run used {report.min_confidence:g}: replay it at {threshold:g} to freeze that policy. {advice}"
+    return Verdict(
+        "good", f"Threshold {threshold:g} is certified for {target} accuracy", [certificate_sentence(report), advice]
+    )
+
+
+def _held_out(report: Report, held_out: HeldOut) -> Verdict:
+    look = [sentence] if (sentence := held_out_sentence(report)) else []
+    fresh = held_out.fresh
+    if not fresh.cases:
+        return Verdict("bad", "Not fresh evidence: every held-out case was seen before", [*look, _measured(report)])
+    cases = "fresh held-out cases" if held_out.seen_cases else "held-out cases"
+    if fresh.ready_accuracy_interval95 is None:
+        return Verdict("bad", f"Not yet: none of the {cases} went through", [_measured(report), *look])
+    # A policy does not record the accuracy that it was chosen for, so the reader must set the bar.
+    threshold = "with no threshold" if report.min_confidence is None else f"at threshold {report.min_confidence:g}"
+    advice = (
+        f"Ship it {threshold} if {percent(fresh.ready_accuracy_interval95[0])}, the low end of the interval, "
+        "is good enough and production traffic is like these cases."
+    )
+    headline = f"On {cases}, {percent(fresh.ready_accuracy)} of what goes through is right"
+    return Verdict("open", headline, [advice, *look] if held_out.seen_cases else [_measured(report), advice, *look])
+
+
+def _lists(report: Report) -> Verdict:
+    reasons = [
+        f"That is {percent(report.accuracy)} (95% interval {span(report.accuracy_interval95)}). "
+        "The checks cannot tell whether a list is to anyone's taste: `rehear review` records that.",
+        *filter(None, [held_out_sentence(report)]),
+    ]
+    headline = f"{report.correct:,} of {plural(report.cases, 'list')} passed every check"
+    return Verdict("good" if report.correct == report.cases else "bad", headline, reasons)
+
+
+def _measured(report: Report) -> str:
+    if not report.ready:
+        return f"None of the {plural(report.cases, 'case')} goes through without review."
+    return (
+        f"{report.ready:,} of {plural(report.cases, 'case')} go through without review, and {report.ready_correct:,} "
+        f"of those are right (95% interval {span(report.ready_accuracy_interval95)})."
+    )
+
+
+def comparison_verdict(comparison: Comparison) -> Verdict:
+    better, worse = (
+        " and ".join(name.lower() for name, test in named_tests(comparison).items() if test.verdict == verdict)
+        for verdict in ("better", "worse")
+    )
+    findings = [f"worse on {worse}"] * bool(worse) + [f"better on {better}"] * bool(better)
+    headline = f"The candidate is {', and '.join(findings)}" if findings else "These cases cannot tell the runs apart"
+    reasons = [f"{len(comparison.changed):,} of {plural(comparison.cases, 'case')} changed."]
+    if any(test.verdict == "not-distinguishable" for test in named_tests(comparison).values()):
+        reasons[0] += " A rate that is not distinguishable may still differ by as much as its interval allows."
+    if comparison.delta.failed > 0:
+        reasons.append(f"The candidate gave no answer in {plural(comparison.delta.failed, 'more case')}.")
+    reasons += filter(None, [margin_sentence(comparison)])
+    if worse or comparison.delta.failed > 0 or not comparison.passed:
+        return Verdict("bad", headline, reasons)
+    live = all(side.report.evidence.source_mode == "live" for side in (comparison.baseline, comparison.candidate))
+    return Verdict("good" if live and (better or comparison.margin is not None) else "open", headline, reasons)
