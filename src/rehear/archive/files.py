@@ -23,7 +23,7 @@ _BUFFER_BYTES = 2**18
 READ_ERRORS = (OSError, EOFError, zstd.ZstdError)
 
 
-def _private(path: str, flags: int) -> int:
+def private(path: str, flags: int) -> int:
     return os.open(path, flags, 0o600)
 
 
@@ -32,7 +32,7 @@ def replacing(path: Path) -> Iterator[IO[bytes]]:
     """Write a file that appears whole or not at all."""
     draft = path.with_name(f".{path.name}.draft")
     try:
-        with open(draft, "wb", opener=_private) as file:
+        with open(draft, "wb", opener=private) as file:
             yield file
             file.flush()
             os.fsync(file.fileno())
@@ -63,7 +63,7 @@ class Log:
         if self._fault:  # A line written after a torn one would be joined to it.
             raise self._fault
         try:
-            self._file = self._file or open(self.plain, "ab", buffering=0, opener=_private)  # noqa: SIM115
+            self._file = self._file or open(self.plain, "ab", buffering=0, opener=private)  # noqa: SIM115
             unwritten = line + b"\n"
             while unwritten:
                 unwritten = unwritten[self._file.write(unwritten) :]

@@ -8,7 +8,7 @@ from typing import NoReturn
 
 from cyclopts import App, CycloptsError, Parameter
 
-from rehear.cli import archives, decisions, demo, documents, evaluation, preparation, recs, strategies
+from rehear.cli import archives, decisions, demo, documents, evaluation, preparation, recs, review, strategies
 from rehear.cli.output import complain, configure_streams
 from rehear.errors import RehearError
 from rehear.version import VERSION
@@ -35,6 +35,7 @@ _COMMANDS: dict[str, Callable[..., int | None]] = {
     "replay": archives.replay,
     "compare": archives.compare,
     "report": archives.report,
+    "review": review.review,
     "run": decisions.run,
     "list": decisions.list_recipes,
     "describe": decisions.describe,

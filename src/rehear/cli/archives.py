@@ -109,4 +109,4 @@ def report(run: RunArgument, /, *, files: ExportFlags | None = None, as_json: Js
 
     found = rehear.read_run(run)
     written = export_run(found, files or ExportFlags())
-    say_json(found.report) if as_json else say(*wrote(written) or [details(found.report)])
+    say_json(found.reviewed_report()) if as_json else say(*wrote(written) or [details(found.reviewed_report())])

@@ -16,9 +16,7 @@ if TYPE_CHECKING:
 
 MarkdownFlag = Annotated[Path | None, Parameter(help="Write a summary for a pull request to this file.")]
 HtmlFlag = Annotated[Path | None, Parameter(help="Write one self-contained web page to this file.")]
-NoCaseTextFlag = Annotated[
-    bool, Parameter(show_default=False, help="Leave all case text out of the page, for sharing.")
-]
+NoCaseTextFlag = Annotated[bool, Parameter(show_default=False, help="Leave all case text out of that page.")]
 
 _Export = tuple[Path | None, str, Callable[[TextIO], object]]
 """A file if it was asked for, how every file of its kind starts, and what writes it."""

@@ -9,6 +9,7 @@ from rehear.archive.records import Amendment, BudgetUse, ProvenanceCount
 from rehear.cases.case import Split
 from rehear.jsonio import Record
 from rehear.policy import Policy, SourceMode
+from rehear.reports.human_review import HumanReview
 from rehear.reports.numbers import Interval
 from rehear.scoring.scorer import Issue
 
@@ -261,6 +262,8 @@ class Report(Record, kw_only=True):
     """The certified threshold, or None."""
     certification: Certification | None
     held_out: HeldOut | None
+    human_review: HumanReview | UnsetType = UNSET
+    """Never in the archive: `Run.reviewed_report` adds it."""
     repeats: Repeats | None
     latency_ms: Latency
     usage: UsageTotals

@@ -6,10 +6,14 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+import msgspec
+
 from rehear.archive.folder import Folder
+from rehear.archive.judgements import JudgementLog
 from rehear.archive.records import Checkpoint, Row, RunInfo
 from rehear.policy import Policy
 from rehear.reports.flat import flat_rows
+from rehear.reports.human_review import human_review
 from rehear.reports.report import Report
 
 
@@ -39,6 +43,16 @@ class Run:
     @cached_property
     def report(self) -> Report:
         return self.folder.document("report.json", Report)
+
+    @cached_property
+    def judgement_log(self) -> JudgementLog:
+        return JudgementLog(self.path, self.run_id)
+
+    def reviewed_report(self) -> Report:
+        """The report, with `human_review` set if anyone has reviewed the run."""
+        review = human_review(*self.judgement_log.read())
+        found = review.judgements or review.ignored_lines
+        return msgspec.structs.replace(self.report, human_review=review) if found else self.report
 
     @cached_property
     def policy(self) -> Policy:

@@ -104,10 +104,15 @@ def comparison_verdict(comparison: Comparison) -> Verdict:
     reasons = [f"{len(comparison.changed):,} of {plural(comparison.cases, 'case')} changed."]
     if any(test.verdict == "not-distinguishable" for test in named_tests(comparison).values()):
         reasons[0] += " A rate that is not distinguishable may still differ by as much as its interval allows."
+    before, after = (side.report for side in (comparison.baseline, comparison.candidate))
+    unseen = [report.ready - report.ready_correct for report in (before, after)]
+    if unseen[0] != unseen[1]:
+        reasons.append(f"Mistakes that go through unreviewed went from {unseen[0]:,} to {unseen[1]:,}.")
     if comparison.delta.failed > 0:
         reasons.append(f"The candidate gave no answer in {plural(comparison.delta.failed, 'more case')}.")
     reasons += filter(None, [margin_sentence(comparison)])
     if worse or comparison.delta.failed > 0 or not comparison.passed:
         return Verdict("bad", headline, reasons)
-    live = all(side.report.evidence.source_mode == "live" for side in (comparison.baseline, comparison.candidate))
-    return Verdict("good" if live and (better or comparison.margin is not None) else "open", headline, reasons)
+    live = before.evidence.source_mode == after.evidence.source_mode == "live"
+    shown = comparison.margin is not None or (better and unseen[1] <= unseen[0])
+    return Verdict("good" if live and shown else "open", headline, reasons)

@@ -6,6 +6,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from rehear.jsonio import canonical, dumps, loads
+from rehear.reports.human_review import HumanReview
 from rehear.reports.report import Confusion, Majority, Report
 from rehear.reports.run import Run
 
@@ -48,6 +49,16 @@ def anonymous(run: Run, report: Report) -> Report:
         },
         repeats=report.repeats and replace(report.repeats, unstable_cases=[]),
         failures=[],
+        human_review=report.human_review and _figures_only(report.human_review),
+    )
+
+
+def _figures_only(review: HumanReview) -> HumanReview:
+    return replace(
+        review,
+        reviewers=[f"reviewer {number}" for number, _ in enumerate(review.reviewers, 1)],
+        lists=review.lists and replace(review.lists, interests=[]),
+        judgements=[],
     )
 
 

@@ -35,7 +35,7 @@ class Line(Record, omit_defaults=True):
 
 
 def outcome(row: Row, *, lists: bool) -> Outcome:
-    confidence = "" if row.confidence is None else f"{row.confidence:g}"
+    confidence = "" if row.confidence is None else _cut(row.confidence)
     if row.error is not None:
         return Outcome("failed", shown(row.code or "error", _MAX_ANSWER), confidence)
     if lists:
@@ -65,10 +65,10 @@ def line(entry: Entry, constant: dict[str, Any], *, lists: bool) -> Line:
 
 def case_parts(entry: Entry) -> list[Part]:
     case = entry.checkpoint.case
-    return _blocks({"Input": case.input, "Expected": case.expected, "Why": case.rationale})
+    return _blocks({"Expected": case.expected, "Why": case.rationale, "Input": case.input})
 
 
-def answer_parts(entry: Entry, prefix: str = "") -> list[Part]:
+def answer_parts(entry: Entry) -> list[Part]:
     row, exchanges = entry.row, entry.checkpoint.exchanges
     parts = {
         "Error": row.error,
@@ -83,7 +83,24 @@ def answer_parts(entry: Entry, prefix: str = "") -> list[Part]:
         parts[f"Fault{suffix}"] = "\n\n".join(filter(None, (exchange.error, exchange.error_body))) or None
     if (more := len(exchanges) - MAX_EXCHANGES) > 0:
         parts["Left out"] = f"{plural(more, 'more request')}. The archive has them all."
-    return _blocks({prefix + title: value for title, value in parts.items()})
+    return _blocks(parts)
+
+
+def paired_parts(before: Entry, after: Entry) -> list[Part]:
+    """What is the same in both runs is shown once, and the rest side by side."""
+    first, second = dict(answer_parts(before)), dict(answer_parts(after))
+    alike = {title: text for title, text in first.items() if second.get(title) == text}
+    return [(f"{title}, in both runs", text) for title, text in alike.items()] + [
+        (f"{title}, {run}", parts.get(title, "None."))
+        for title in first | second
+        if title not in alike
+        for run, parts in (("baseline", first), ("candidate", second))
+    ]
+
+
+def _cut(confidence: float) -> str:
+    """Never rounded up, or 0.7996 would seem to have reached a threshold of 0.8."""
+    return f"{confidence:.10f}"[: -6 if 0.999 < confidence < 1 else -7]
 
 
 def _blocks(parts: dict[str, Any]) -> list[Part]:

@@ -75,5 +75,4 @@ def _changed_cases(
             line = cases.line(after, constant, lists=lists)
             line.outcomes.insert(0, cases.outcome(before.row, lists=lists))
             line.kind = _KINDS[ranks[after.row.id][0]]
-            evidence = cases.answer_parts(before, "Baseline: ") + cases.answer_parts(after, "Candidate: ")
-            yield line, cases.case_parts(after) + evidence
+            yield line, cases.case_parts(after) + cases.paired_parts(before, after)

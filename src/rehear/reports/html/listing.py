@@ -24,7 +24,7 @@ class Listing(NamedTuple):
 
 
 def listing(cases: Iterable[tuple[Line, list[Part]]]) -> Listing:
-    """Lines stay plain, to be searched. Evidence goes in gzipped bundles, each unpacked when one of its cases is opened."""
+    """Lines stay plain, to be searched. Evidence goes in gzipped bundles, unpacked when a case is opened."""
     lines: list[Line] = []
     bundles: list[tuple[int, str]] = []
     pending: list[bytes] = []

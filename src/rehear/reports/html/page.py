@@ -56,6 +56,12 @@ def _finalize(value: Any) -> Any:
     return f"{value:,}" if type(value) is int else text.shown(str(value), _MAX_TEXT)
 
 
+def _with_code(sentence: str) -> Markup:
+    """What a sentence has in backticks is set as code."""
+    pieces = enumerate(text.shown(sentence, _MAX_TEXT).split("`"))
+    return Markup().join(Markup("<code>{}</code>").format(piece) if odd % 2 else piece for odd, piece in pieces)
+
+
 @cache
 def _environment() -> jinja2.Environment:
     environment = jinja2.Environment(
@@ -71,7 +77,8 @@ def _environment() -> jinja2.Environment:
         "span": wording.span,
         "dollars": wording.dollars,
         "plural": plural,
-        "name": lambda value: text.shown(value, 80),
+        "name": lambda value, limit=80: text.shown(value, limit),
+        "with_code": _with_code,
         "label": text.label,
         "at": lambda share: f"{share * 100:.2f}%",
     }

@@ -9,6 +9,7 @@ from rehear.reports.html.confusion import confusions
 from rehear.reports.html.listing import MAX_CASES, Listing, listing
 from rehear.reports.html.page import render, script_json
 from rehear.reports.report import Report
+from rehear.reports.review_wording import review_figures, review_findings, review_sentence
 from rehear.reports.run import Run, RunSource, read_run
 from rehear.reports.verdict import run_verdict
 
@@ -16,7 +17,7 @@ from rehear.reports.verdict import run_verdict
 def report_html(run: RunSource, *, case_text: bool = True) -> str:
     """A run's report as one HTML document. Without `case_text` it holds only figures, for sharing."""
     run = read_run(run)
-    report = run.report if case_text else anonymous(run, run.report)
+    report = run.reviewed_report() if case_text else anonymous(run, run.reviewed_report())
     lists = run.info.scorer["kind"] != "answer-key"
     return render(
         "report.html",
@@ -28,6 +29,7 @@ def report_html(run: RunSource, *, case_text: bool = True) -> str:
         thresholds=_thresholds(report) if report.thresholds else None,
         confusions=None if lists else confusions(report),
         listing=_listing(run, lists=lists) if case_text else None,
+        review=_review(report),
         unit=plots.Axis(0, 1),
     )
 
@@ -50,6 +52,16 @@ def _thresholds(report: Report) -> dict[str, Any]:
         "scale": {threshold: position(threshold) for threshold in (0, 0.25, 0.5, 0.75, 0.99, 1)},
         "axis": axis,
         "curve": plots.risk_curve(report, axis),
+    }
+
+
+def _review(report: Report) -> dict[str, Any] | None:
+    if not (review := report.human_review):
+        return None
+    return {
+        "sentence": review_sentence(report, review),
+        "figures": review_figures(review),
+        "findings": review_findings(review),
     }
 
 

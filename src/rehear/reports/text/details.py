@@ -6,6 +6,7 @@ from rehear.jsonio import preview
 from rehear.reports.report import Report
 from rehear.reports.text.contract import failed_checks
 from rehear.reports.text.layout import answer, section
+from rehear.reports.text.review import review_blocks
 from rehear.reports.text.summary import summary
 from rehear.reports.wording import percent, span
 
@@ -14,7 +15,7 @@ _ROWS = 20
 
 def details(report: Report) -> str:
     parts = (_calibration, _labels, _slices, _unstable_cases, failed_checks if report.contract else _mistakes)
-    return "\n\n".join([summary(report), *(block for part in parts for block in part(report))])
+    return "\n\n".join([summary(report), *(block for part in parts for block in part(report)), *review_blocks(report)])
 
 
 def _calibration(report: Report) -> Iterator[str]:

@@ -29,7 +29,7 @@ function evidence(parts) {
   const blocks = parts.map(([title, text]) => {
     const block = element("pre", "", text);
     block.tabIndex = 0;
-    return element("div", "", element("h4", "", title), block);
+    return element("div", /^Request( \d+)?$|, baseline$/.test(title) ? "new-row" : "", element("h4", "", title), block);
   });
   return element("div", "evidence", ...blocks);
 }

@@ -1,0 +1,107 @@
+"""What people found when they reviewed a run: a log beside its folder, to which lines are only ever added."""
+
+import os
+from pathlib import Path
+from typing import Any, Literal
+
+import msgspec
+
+from rehear.archive.files import private
+from rehear.errors import RehearError
+from rehear.jsonio import Record, dumps, loads
+
+FORMAT = "rehear-review/1"
+
+LabelVerdict = Literal["confirmed", "corrected", "unsure"]
+Identity = Literal["correct", "misdescribed", "nonexistent"]
+
+
+class LabelFinding(Record, tag="label", tag_field="kind", omit_defaults=True, kw_only=True):
+    verdict: LabelVerdict | None = None
+    """None withdraws an earlier verdict."""
+    was: dict[str, Any] | None = None
+    expected: dict[str, Any] | None = None
+    """For a correction, the case's answer key as it was and as it should be."""
+
+
+class ItemFinding(Record, tag="item", tag_field="kind", omit_defaults=True, kw_only=True):
+    """About one row of a list. A question that is None has not been answered."""
+
+    item: int
+    """Its position among the list's valid rows, from 0."""
+    name: str
+    identity: Identity | None = None
+    fits: bool | None = None
+    interests: dict[str, bool] = {}
+    """Whether it serves each of a profile's separate interests."""
+    unfamiliar: bool | None = None
+    preview: bool | None = None
+    exported: bool | None = None
+
+
+class Judgement(Record, omit_defaults=True, kw_only=True):
+    """Each line names its format and its run, so that several people's logs can simply be joined."""
+
+    format: str
+    run_id: str
+    case_id: str
+    reviewer: str
+    at: str
+    finding: LabelFinding | ItemFinding
+    note: str = ""
+
+    @property
+    def subject(self) -> tuple[str, int | None]:
+        return self.case_id, self.finding.item if isinstance(self.finding, ItemFinding) else None
+
+    @property
+    def has_answers(self) -> bool:
+        found = self.finding
+        if isinstance(found, LabelFinding):
+            return found.verdict is not None
+        return found != ItemFinding(item=found.item, name=found.name)
+
+
+class _Versioned(Record):
+    format: str
+
+
+class JudgementLog:
+    def __init__(self, run_folder: Path, run_id: str) -> None:
+        real = run_folder.resolve()
+        self.path = real.with_name(f"{real.name}.review.jsonl")
+        self.run_id = run_id
+
+    def read(self) -> tuple[list[Judgement], int]:
+        """Each reviewer's last word on each subject, oldest first, and how many lines are torn or of another run."""
+        judgements, ignored = [], 0
+        if self.path.exists():
+            with self.path.open("rb") as file:
+                for line in filter(bytes.strip, file):
+                    if (judgement := self._decode(line)) and judgement.run_id == self.run_id:
+                        judgements.append(judgement)
+                    else:
+                        ignored += 1
+        judgements.sort(key=lambda judgement: judgement.at)
+        last = {(judgement.reviewer, judgement.subject): index for index, judgement in enumerate(judgements)}
+        return [judgements[index] for index in sorted(last.values())], ignored
+
+    def _decode(self, line: bytes) -> Judgement | None:
+        try:
+            if (written := loads(line, _Versioned).format) != FORMAT:
+                raise RehearError(f"{self.path} has the format {written!r}. Upgrade rehear to read it.")
+            return loads(line, Judgement)
+        except (msgspec.DecodeError, UnicodeDecodeError):
+            return None
+
+    def append(self, judgement: Judgement) -> None:
+        """Returns once the line is on disk. A line that a crash tore is ended first, so that it spoils no other."""
+        try:
+            with open(self.path, "a+b", opener=private) as file:
+                file.seek(max(file.tell() - 1, 0))
+                torn = file.read(1) not in (b"", b"\n")
+                file.write(b"\n" * torn + dumps(judgement) + b"\n")
+                file.flush()
+                os.fsync(file.fileno())
+        except OSError as error:
+            raise RehearError(f"Cannot write {self.path}: {error.strerror}.") from None

@@ -1,0 +1,97 @@
+"""Reviewers' findings in words and rows, shared by every renderer."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from rehear.archive.judgements import ItemFinding, Judgement
+from rehear.errors import plural
+from rehear.reports.human_review import HumanReview, Tally
+from rehear.reports.report import Report
+from rehear.reports.text.layout import answer
+
+HELD_OUT_LABELS = (
+    "These are held-out cases, so replay cannot correct their labels: the result stands as it was measured. "
+    "Corrections are recorded, shown in reports and exported for later runs."
+)
+
+
+class Findings(NamedTuple):
+    title: str
+    header: tuple[str, ...]
+    rows: Sequence[tuple[str, ...]]
+
+
+def review_sentence(report: Report, review: HumanReview) -> str:
+    sentences = []
+    if review.last_at:
+        who = ", ".join(review.reviewers) or "someone"
+        sentences.append(
+            f"{review.cases:,} of {plural(report.cases, 'case')} reviewed by {who}, last on {review.last_at[:10]}."
+        )
+    if review.labels and review.labels.corrected:
+        advice = "To apply corrections, give the file of `rehear review RUN --export FILE` to `replay --cases`."
+        sentences += ["The figures use the labels as they were.", HELD_OUT_LABELS if report.held_out else advice]
+    if review.ignored_lines:
+        sentences.append(f"Ignored in the review log: {plural(review.ignored_lines, 'line')}, torn or of another run.")
+    return " ".join(sentences)
+
+
+def review_figures(review: HumanReview) -> dict[str, dict[str, str]]:
+    """By topic, so that a mistake of identity is never read as a matter of taste."""
+    if labels := review.labels:
+        names = ("confirmed", "corrected", "unsure", "disputed")
+        return {"Labels": {name: f"{getattr(labels, name):,}" for name in names}}
+    if not (lists := review.lists):
+        return {}
+    identity = {name: _share(Tally(count, sum(lists.identity.values()))) for name, count in lists.identity.items()}
+    return {
+        "Identity": {
+            "exist, as described": identity["correct"],
+            "described wrongly": identity["misdescribed"],
+            "do not exist": identity["nonexistent"],
+        },
+        "Taste": {"fit": _share(lists.fits), "usefully unfamiliar": _share(lists.unfamiliar)},
+        "Playback": {"previews work": _share(lists.preview), "exported tracks work": _share(lists.exported)},
+    }
+
+
+def review_findings(review: HumanReview) -> list[Findings]:
+    titles = ("Corrections and doubts", "Identity mistakes", "Poor fits", "Playback faults", "Notes")
+    rows: dict[str, list[tuple[str, ...]]] = {title: [] for title in titles}
+    for judgement in review.judgements:
+        for title, what in list(_remarks(judgement)) or [("Notes", _name(judgement))] * bool(judgement.note):
+            rows[title].append((judgement.case_id, what, judgement.note, judgement.reviewer, judgement.at[:10]))
+    found = [Findings(title, ("case", "finding", "note", "by", "on"), lines) for title, lines in rows.items()]
+    if review.lists:
+        served = [(each.case_id, each.interest, _share(each.served)) for each in review.lists.interests]
+        found.append(Findings("Each interest", ("case", "interest", "served by"), served))
+    return [findings for findings in found if findings.rows]
+
+
+def _remarks(judgement: Judgement) -> Iterator[tuple[str, str]]:
+    finding = judgement.finding
+    if not isinstance(finding, ItemFinding):
+        if finding.verdict == "corrected":
+            yield "Corrections and doubts", f"{answer(finding.was, None)} should be {answer(finding.expected, None)}"
+        elif finding.verdict == "unsure":
+            yield "Corrections and doubts", "unsure"
+        return
+    if finding.identity == "nonexistent":
+        yield "Identity mistakes", f"{finding.name}: does not exist"
+        return
+    faults = (
+        (finding.identity == "misdescribed", "Identity mistakes", "described wrongly"),
+        (finding.fits is False, "Poor fits", "does not fit"),
+        (finding.preview is False, "Playback faults", "the preview fails"),
+        (finding.exported is False, "Playback faults", "the exported track fails"),
+    )
+    yield from ((title, f"{finding.name}: {fault}") for found, title, fault in faults if found)
+
+
+def _name(judgement: Judgement) -> str:
+    finding = judgement.finding
+    return finding.name if isinstance(finding, ItemFinding) else finding.verdict or ""
+
+
+def _share(tally: Tally) -> str:
+    return f"{tally.yes:,} of {tally.judged:,}" if tally.judged else "unjudged"

@@ -1,0 +1,42 @@
+"""A run's cases with what its reviewers decided about their labels."""
+
+import os
+from collections.abc import Iterator
+
+from msgspec.structs import replace
+
+from rehear.archive.outputs import output_file
+from rehear.cases.case import UNSPECIFIED, Case, Provenance
+from rehear.errors import RehearError
+from rehear.jsonio import dumps
+from rehear.reports.human_review import Ruling, rulings
+from rehear.reports.run import RunSource, read_run
+
+
+def reviewed_cases(run: RunSource) -> Iterator[Case]:
+    """Every case of the run, reviewed or not, as `replay(run, cases=...)` takes them."""
+    run = read_run(run)
+    if run.info.scorer["kind"] != "answer-key":
+        raise RehearError("A run of lists has no labels to export. `rehear report RUN --json` gives its judgements.")
+    ruled = rulings(run.judgement_log.read()[0])
+    cases = (checkpoint.case for checkpoint in run.checkpoints() if not checkpoint.repeat)
+    return (_amended(case, ruled[case.id]) if case.id in ruled else case for case in cases)
+
+
+def export_cases(run: RunSource, path: str | os.PathLike[str]) -> None:
+    """Write `reviewed_cases` to a new case file."""
+    cases = reviewed_cases(run)
+    with output_file(path) as file:
+        file.writelines(f"{dumps(case).decode()}\n" for case in cases)
+
+
+def _amended(case: Case, ruling: Ruling) -> Case:
+    if ruling.verdict == "unsure":
+        return replace(case, contested=True)
+    credit = "" if case.provenance == UNSPECIFIED else f" First labelled: {case.provenance.source}"
+    source = f"{ruling.verdict.capitalize()} by {ruling.judgement.reviewer}.{credit}"
+    case = replace(case, provenance=Provenance("human-reviewed", source), contested=case.contested or ruling.disputed)
+    if ruling.expected is None:
+        return case
+    # The old rationale argued for the old label.
+    return replace(case, expected=ruling.expected, rationale=ruling.judgement.note or "Corrected in review.")

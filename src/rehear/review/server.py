@@ -1,0 +1,117 @@
+"""The server of the review page. Only a page opened from its secret address can read from it or write to it."""
+
+import contextlib
+import os
+import re
+import secrets
+import threading
+from collections.abc import Callable
+from http import HTTPStatus
+from http.server import BaseHTTPRequestHandler
+from socketserver import ThreadingTCPServer
+from typing import Any
+
+import msgspec
+
+from rehear.errors import RehearError
+from rehear.jsonio import dumps
+from rehear.review.page import ReviewPage
+from rehear.review.session import Review
+
+MAX_BODY = 2**20
+
+_LOOPBACK = "127.0.0.1"
+_CASE = re.compile(r"cases/([0-9]{1,9})")
+_HEADERS = {
+    "Cache-Control": "no-store",
+    "Content-Security-Policy": "frame-ancestors 'none'",  # The rest of the policy is in the page.
+    "Cross-Origin-Opener-Policy": "same-origin",
+    "Cross-Origin-Resource-Policy": "same-origin",
+    "X-Content-Type-Options": "nosniff",
+}
+
+
+class ReviewServer(ThreadingTCPServer):
+    """Open `url` while `serve_forever()` runs. With the port 0, a free one is taken."""
+
+    daemon_threads = True  # Browsers hold idle connections open.
+    allow_reuse_address = os.name == "posix"  # On Windows it would let another program take the port.
+
+    def __init__(self, review: Review, port: int = 0) -> None:
+        self.page = ReviewPage(review)
+        self.lock = threading.Lock()
+        self.token = secrets.token_urlsafe(24)
+        try:
+            super().__init__((_LOOPBACK, port), _Handler)
+        except (OSError, OverflowError) as error:
+            cause = error.strerror if isinstance(error, OSError) else "there is no such port"
+            raise RehearError(f"Cannot listen on port {port}: {cause}. Choose another --port.") from None
+        port = self.server_address[1]
+        self.hosts = {f"{_LOOPBACK}:{port}", f"localhost:{port}"}
+        self.url = f"http://{_LOOPBACK}:{port}/{self.token}/"
+
+
+class _Handler(BaseHTTPRequestHandler):
+    server: ReviewServer
+    timeout = 30
+
+    def handle(self) -> None:
+        with contextlib.suppress(ConnectionError):  # The tab was closed.
+            super().handle()
+
+    def do_GET(self) -> None:
+        if (path := self._admitted(writing=False)) is None:
+            return
+        if case := _CASE.fullmatch(path):
+            self._answer(lambda: self.server.page.case(int(case[1])))
+        elif path:
+            self._refuse(HTTPStatus.NOT_FOUND, "There is no such page.")
+        else:
+            with self.server.lock:
+                html = self.server.page.html()
+            self._send(HTTPStatus.OK, "text/html", html.encode())
+
+    def do_POST(self) -> None:
+        if (path := self._admitted(writing=True)) is None:
+            return
+        length = self.headers.get("Content-Length", "")
+        if not (case := _CASE.fullmatch(path)):
+            self._refuse(HTTPStatus.NOT_FOUND, "There is no such page.")
+        elif not re.fullmatch("[0-9]{1,9}", length) or int(length) > MAX_BODY:
+            self._refuse(HTTPStatus.REQUEST_ENTITY_TOO_LARGE, "A judgement must state its length, of at most 1 MiB.")
+        else:
+            body = self.rfile.read(int(length))
+            self._answer(lambda: self.server.page.submit(int(case[1]), body))
+
+    def _admitted(self, *, writing: bool) -> str | None:
+        """The path after the token. Checking the host defeats a site that points its own name at loopback."""
+        host, origin = self.headers.get("Host"), self.headers.get("Origin")
+        token, slash, path = self.path.removeprefix("/").partition("/")
+        own_origin = origin == f"http://{host}" or (origin is None and not writing)
+        known = secrets.compare_digest(token.encode(), self.server.token.encode())
+        if host in self.server.hosts and own_origin and known and slash:
+            return path
+        self._refuse(HTTPStatus.FORBIDDEN, "Open the whole address that `rehear review` printed.")
+        return None
+
+    def _answer(self, work: Callable[[], Any]) -> None:
+        try:
+            with self.server.lock:
+                answer = work()
+        except (RehearError, msgspec.DecodeError, UnicodeDecodeError) as error:
+            self._refuse(HTTPStatus.BAD_REQUEST, str(error))
+        else:
+            self._send(HTTPStatus.OK, "application/json", dumps(answer))
+
+    def _refuse(self, status: HTTPStatus, message: str) -> None:
+        self._send(status, "text/plain", message.encode("utf-8", "backslashreplace"))
+
+    def _send(self, status: HTTPStatus, kind: str, body: bytes) -> None:
+        self.send_response(status)
+        for name, value in (_HEADERS | {"Content-Type": f"{kind}; charset=utf-8", "Content-Length": len(body)}).items():
+            self.send_header(name, str(value))
+        self.end_headers()
+        self.wfile.write(body)
+
+    def log_message(self, format: str, *args: Any) -> None:
+        """Say nothing: every request line holds the token."""

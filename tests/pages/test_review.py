@@ -1,0 +1,249 @@
+import http.client
+import json
+import shutil
+import signal
+from pathlib import Path
+from urllib.parse import urlsplit
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from playwright.sync_api import expect
+from support.cases import both_splits, case, mixed_cases
+from support.pages import BIG, MARKUP, fits_its_window, marked_up_cases, serving, visiting
+from support.runs import every_byte, fixture_run
+
+import rehear
+from rehear.jsonio import same
+from rehear.reports.html.text import label
+from rehear.review import Review, ReviewServer, reviewed_cases
+from rehear.review.labels import read_label
+
+LOG = Path("run.review.jsonl")
+
+
+@pytest.fixture
+def run():
+    """Cases 0 to 3 are mistakes, the most confident first."""
+    return fixture_run([*(case(n, "shipping", 0.99 - n / 100) for n in range(4)), case(4)], out="run")
+
+
+def ask(url, path="", form=None, **headers):
+    """The status and the body. A form is sent as the page itself would send it."""
+    parts = urlsplit(url)
+    connection = http.client.HTTPConnection(parts.netloc, timeout=30)
+    headers = {"Origin": form and f"http://{parts.netloc}"} | headers
+    body = form if isinstance(form, bytes) else form and json.dumps(form)
+    sent = {name.replace("_", "-"): value for name, value in headers.items() if value}
+    connection.request("POST" if form else "GET", parts.path + path, body, sent)
+    response = connection.getresponse()
+    assert "Access-Control-Allow-Origin" not in response.headers
+    assert response.headers["Content-Security-Policy"] == "frame-ancestors 'none'"
+    with response:
+        return response.status, response.read().decode()
+
+
+def findings(run):
+    return {each.case_id: each.finding for each in run.reviewed_report().human_review.judgements}
+
+
+def test_a_review_by_keyboard_is_reported_exported_and_replayed(run, browser, rehear_cli):
+    sealed = every_byte("run")
+    with serving(run) as server, visiting(browser, server.url) as page:
+        for keys, then in (("c", 1), ("m", 2), ("nA dispute.\n", 2), ("eLEG\n", 3), ("u", 4)):
+            expect(page.locator("#about")).not_to_be_empty()
+            page.keyboard.type(keys)
+            expect(page.locator("#about")).to_have_text(f"case-{then}")
+            page.evaluate("queue")
+        expect(page.locator("#started")).to_have_text("4 reviewed")
+        page.reload()
+        expect(page.locator("#about")).to_have_text("case-4")
+        page.keyboard.type("kk")
+        expect(page.locator("#expected")).to_have_text("billing legal")
+    assert every_byte("run") == sealed
+
+    review = rehear_cli.json("report", "run")["humanReview"]
+    assert review["labels"] == {"confirmed": 1, "corrected": 2, "unsure": 1, "disputed": 0}
+    assert {(each["reviewer"], each["runId"]) for each in review["judgements"]} == {("first", run.run_id)}
+    assert all(each["at"] >= run.info.created_at for each in review["judgements"])
+    assert '"billing" should be "legal"' in rehear_cli("report", "run").stdout
+    assert "4 of 5 cases reviewed by first" in rehear.report_html(run)
+    assert "A dispute." in rehear.report_html(run)
+
+    assert "2 of them corrected" in rehear_cli("review", "run", "--export", "fixed.jsonl").stdout
+    assert rehear_cli.json("replay", "run", "--cases", "fixed.jsonl")["report"]["correct"] == run.report.correct + 1
+    cases = {each.id: each for each in rehear.read_cases("fixed.jsonl")}
+    assert (cases["case-2"].expected, cases["case-2"].rationale) == ({"suggestedRoute": "legal"}, "A dispute.")
+    assert [cases[f"case-{n}"].provenance.method for n in (0, 3, 4)] == ["human-reviewed", "unspecified", "unspecified"]
+    assert cases["case-3"].contested
+    assert "already exists" in rehear_cli("review", "run", "--export", "fixed.jsonl", status=2).stderr
+
+
+def test_a_label_that_replay_would_refuse_is_refused_and_a_verdict_can_be_withdrawn(run, browser):
+    with serving(run) as server, visiting(browser, server.url) as page:
+        expect(page.locator("#about")).to_have_text("case-0")
+        page.keyboard.type("ebiling\n")
+        expect(page.locator("#problem")).to_contain_text("did you mean 'billing'")
+        assert not LOG.exists()
+        page.keyboard.press("Escape")
+        page.keyboard.type("ckx")
+        expect(page.locator("#status")).to_have_text("Saved case-0: withdrawn.")
+    assert len(LOG.read_bytes().splitlines()) == 2
+    assert not run.reviewed_report().human_review
+
+
+def test_the_page_says_when_a_judgement_was_not_saved(run, browser):
+    with serving(run) as server, visiting(browser, server.url) as page:
+        expect(page.locator("#about")).to_have_text("case-0")
+        LOG.mkdir()
+        page.keyboard.type("cj")
+        expect(page.locator("#problem")).to_contain_text("Cannot write")
+        page.evaluate("queue")
+        expect(page.locator("#about")).to_have_text("case-0")
+
+
+def test_markup_stays_text_on_a_narrow_screen(browser):
+    with (
+        serving(fixture_run(marked_up_cases(), out="run"), MARKUP) as server,
+        visiting(browser, server.url, viewport={"width": 340, "height": 700}) as page,
+    ):
+        expect(page.locator("#expected")).to_have_text(MARKUP)
+        expect(page.locator("#input")).to_contain_text(str(BIG))
+        page.keyboard.type("de")
+        expect(page.locator("#choices")).to_contain_text(MARKUP)
+        assert page.locator("img").count() == 0
+        assert fits_its_window(page)
+
+
+def test_a_large_integer_is_corrected_exactly(browser):
+    @rehear.recipe(min_confidence=None)
+    async def order(given: dict, ctx: rehear.Context) -> dict:
+        return {"order": BIG, "code": "007"}
+
+    labelled = {"id": "a", "input": {}, "expected": {"order": 1, "code": "007"}, "rationale": "A test."}
+    run = fixture_run([labelled], order, out="run")
+    with serving(run) as server, visiting(browser, server.url) as page:
+        expect(page.locator("#answer")).to_have_text(f"order: {BIG}, code: 007")
+        page.keyboard.type(f"e{BIG + 2}\t12\n")
+        expect(page.locator("#verdict")).to_have_text("corrected")
+    assert next(reviewed_cases(run)).expected == {"order": BIG + 2, "code": "12"}
+
+
+@given(st.none() | st.booleans() | st.integers() | st.text() | st.sampled_from(["null", "12", "007", '"a"', " a"]))
+def test_a_label_that_is_left_alone_reads_back_the_same(value):
+    assert same(read_label(label(value), value), value)
+
+
+def test_judgements_outlive_a_kill_and_a_torn_line(run, rehear_cli):
+    def start():
+        process = rehear_cli.start("review", "run", "--reviewer", "first")
+        return process, process.stdout.readline().split()[1]
+
+    process, url = start()
+    assert ask(url, "cases/0", {"action": "accept"})[0] == 200
+    process.kill()
+    process.communicate()
+    with LOG.open("ab") as file:
+        file.write(LOG.read_bytes()[:50])
+
+    process, new_url = start()
+    assert ask(new_url, "cases/1", {"action": "confirm"})[0] == 200
+    process.send_signal(signal.SIGINT)
+    out, err = process.communicate()
+    assert (process.returncode, err) == (0, "")
+    assert "2 of 5 cases reviewed" in out
+    assert "--export" in out
+    assert urlsplit(url).path != urlsplit(new_url).path
+    assert run.reviewed_report().human_review.ignored_lines == 1
+    assert LOG.stat().st_mode & 0o777 == 0o600
+
+
+def test_only_the_page_itself_is_admitted(run):
+    confirm = {"action": "confirm"}
+    with serving(run) as server:
+        assert server.server_address[0] == "127.0.0.1"
+        url, root = server.url, server.url.replace(f"{server.token}/", "")
+        other = f"other.invalid:{server.server_address[1]}"
+        refused = [
+            ask(root),
+            ask(root, "cases/0"),
+            ask(root, "wrong/cases/0", confirm),
+            ask(url, "cases/0", Host=other),
+            ask(url, "cases/0", Origin=f"http://{other}"),
+            ask(url, "cases/0", confirm, Host=other, Origin=f"http://{other}"),
+            *(ask(url, "cases/0", confirm, Origin=origin) for origin in (None, "null", "http://127.0.0.1:1")),
+        ]
+        assert {status for status, _ in refused} == {403}
+        assert not LOG.exists()
+        assert ask(url, "cases/0", confirm)[0] == 200
+
+
+def test_a_page_of_another_origin_can_neither_read_nor_write_even_with_the_address(run, browser):
+    with serving(run) as server, serving(run) as elsewhere:
+        page = browser.new_page()
+        page.goto(elsewhere.url + "plain-text")
+        attempt = "([url, options]) => fetch(url, options).then((response) => response.text(), () => 'blocked')"
+        assert "case-0" in page.evaluate(attempt, [elsewhere.url + "cases/0", {}])
+        assert page.evaluate(attempt, [server.url + "cases/0", {}]) == "blocked"
+        post = {"method": "POST", "mode": "no-cors", "body": '{"action": "confirm"}'}
+        page.evaluate(attempt, [server.url + "cases/0", post])
+    assert not LOG.exists()
+
+
+def test_bad_requests_get_a_message_and_record_nothing(run):
+    with serving(run) as server:
+        forms = [
+            b"{",
+            b'{"action": "note", "note": "\xff"}',
+            {"action": "correct"},
+            {"action": "correct", "values": [" "]},
+        ]
+        forms += [{"action": "confirm", "note": "x" * 2001}, {"item": 0}]
+        assert {ask(server.url, "cases/0", form)[0] for form in forms} == {400}
+        assert ask(server.url, "cases/5") == (400, "The run has only 5 cases.")
+        assert ask(server.url, "cases/0", b" ", Content_Length=str(2**21))[0] == 413
+        with Review(run, "second") as review, pytest.raises(rehear.RehearError, match="Choose another --port"):
+            ReviewServer(review, server.server_address[1])
+    assert not LOG.exists()
+
+
+def test_judgements_belong_to_one_run_and_one_format(run):
+    with Review(run, "first") as review:
+        review.correct("case-0", {"suggestedRoute": "legal"})
+    shutil.rmtree("run")
+    again = fixture_run(mixed_cases(2), out="run")
+    assert findings(again) == {}
+    assert "Ignored in the review log: 1 line" in rehear.report_html(again)
+    LOG.write_bytes(LOG.read_bytes().replace(b"rehear-review/1", b"rehear-review/2"))
+    with pytest.raises(rehear.RehearError, match="Upgrade rehear"):
+        again.reviewed_report()
+
+
+def test_reviewers_who_differ_make_a_case_contested_and_doubt_undoes_nothing(run):
+    with Review(run, "first") as first, Review(run, "second") as second:
+        first.confirm("case-0")
+        second.correct("case-0", {"suggestedRoute": "legal"})
+        first.correct("case-1", {"suggestedRoute": "shipping"})
+        first.correct("case-1", {"suggestedRoute": None})
+        second.doubt("case-1")
+    cases = {each.id: (each.expected["suggestedRoute"], each.contested) for each in reviewed_cases(run)}
+    assert (cases["case-0"], cases["case-1"]) == (("legal", True), (None, False))
+    assert run.reviewed_report().human_review.labels.disputed == 1
+
+
+def test_a_held_out_review_says_that_replay_cannot_correct_it(rehear_cli):
+    cases = both_splits()
+    run = fixture_run(cases, split="held-out", policy=fixture_run(cases, out="development").policy, out="run")
+    with serving(run) as server:
+        assert "replay cannot correct their labels" in ask(server.url)[1]
+        ask(server.url, "cases/0", {"action": "correct", "values": ["legal"]})
+    assert "replay cannot correct their labels" in rehear.report_html(run)
+    assert "replay cannot correct" in rehear_cli("review", "run", "--export", "fixed.jsonl").stdout
+
+
+def test_a_random_order_is_repeatable_and_repeats_are_one_case():
+    run = fixture_run(mixed_cases(30), repeats=2, out="run")
+    with Review(run, "a", order="random") as one, Review(run, "b", order="random") as two, Review(run, "c") as usual:
+        assert one.book.ids == two.book.ids != usual.book.ids
+        assert [entry.checkpoint.case.id for entry in one.book] == one.book.ids
+    assert len(list(reviewed_cases(run))) == 30
