@@ -1,10 +1,10 @@
 import base64
 import json
 import random
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
+import msgspec
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -66,7 +66,7 @@ def test_a_held_out_run_has_no_slider_and_says_which_look_it_is(server):
     first = rehear.report_html(live_run(cases, split="held-out", policy=development.policy, out="first"))
     assert headline(first)[1] == "On held-out cases, 100.0% of what goes through is right"
     assert "look 1" in headline(first)[2]
-    assert 'type="range"' not in first
+    assert 'id="threshold"' not in first
     assert 'id="stops"' not in first
 
     other = rehear.replay(development, min_confidence=0.7, out="other")
@@ -78,7 +78,7 @@ def test_a_held_out_run_has_no_slider_and_says_which_look_it_is(server):
 def test_a_recipe_with_no_threshold_is_offered_none(server):
     html = rehear.report_html(live_run([echo_case(0, 1, 1), echo_case(1, 2, 3)], echo))
     assert headline(html)[1] == "There is no threshold to certify"
-    assert 'type="range"' not in html
+    assert 'id="threshold"' not in html
 
 
 def test_the_slider_shows_what_a_replay_finds(browser):
@@ -197,9 +197,8 @@ def test_without_case_text_nothing_of_the_cases_remains(browser):
         ]
 
 
-@dataclass
-class Queue:
-    suggestedRoute: Literal["billing", "shipping", "legal"]
+class Queue(msgspec.Struct, rename="camel"):
+    suggested_route: Literal["billing", "shipping", "legal"]
 
 
 def test_without_case_text_labels_that_the_code_declares_keep_their_names():
@@ -233,15 +232,15 @@ def test_few_but_huge_cases_stay_under_the_byte_bound():
 
 def test_a_comparison_lists_the_worst_changes_first_with_both_answers(browser):
     run = fixture_run(mixed_cases(100))
-    other = rehear.replay(run, min_confidence=0.55)
+    other = rehear.replay(run, min_confidence=0.5)
     comparison = rehear.compare(run, other, margin=0.01)
     html = rehear.comparison_html(comparison, (run, other))
     tone, heading, text = headline(html)
     assert (tone, heading) == ("bad", "The candidate is worse on ready accuracy, and better on review rate")
-    assert "went from 0 to 10" in text
+    assert "went from 0 to 20" in text
     assert "Not shown" in text
     with opening(browser, html) as page:
-        assert page.locator("#kind option").all_inner_texts()[1:] == ["newly wrong and ready (10)", "newly ready (40)"]
+        assert page.locator("#kind option").all_inner_texts()[1:] == ["newly wrong and ready (20)", "newly ready (40)"]
         page.click(".case summary")
         expect(page.locator(".evidence h4")).to_contain_text(["Response, in both", "Result, baseline", "Result, candi"])
     assert "There is no changed case." in rehear.comparison_html(rehear.compare(run, run), (run, run))

@@ -97,9 +97,9 @@ def test_the_page_says_when_a_judgement_was_not_saved(run, browser):
         expect(page.locator("#about")).to_have_text("case-0")
         LOG.mkdir()
         page.keyboard.type("cj")
-        expect(page.locator("#problem")).to_contain_text("Cannot write")
         page.evaluate("queue")
-        expect(page.locator("#about")).to_have_text("case-0")
+        expect(page.locator("#problem")).to_contain_text("Not saved: case-0. Cannot write")
+        expect(page.locator("#started")).to_have_text("0 reviewed")
 
 
 def test_markup_stays_text_on_a_narrow_screen(browser):
@@ -124,7 +124,9 @@ def test_a_large_integer_is_corrected_exactly(browser):
     run = fixture_run([labelled], order, out="run")
     with serving(run) as server, visiting(browser, server.url) as page:
         expect(page.locator("#answer")).to_have_text(f"order: {BIG}, code: 007")
-        page.keyboard.type(f"e{BIG + 2}\t12\n")
+        page.keyboard.type(f"e{BIG + 2}")
+        page.keyboard.press("Tab")
+        page.keyboard.type("12\n")
         expect(page.locator("#verdict")).to_have_text("corrected")
     assert next(reviewed_cases(run)).expected == {"order": BIG + 2, "code": "12"}
 

@@ -32,7 +32,7 @@ def label_view(review: Review, entry: Entry) -> dict[str, Any]:
         "answer": shown(row.error or answer(row.actual or {}), MAX_BLOCK),
         "canAccept": bool(row.actual) and not row.correct,
         "fields": [
-            {"path": shown(path, 200), "value": label(value), "choices": _choices(review, path)}
+            {"path": shown(path, 200), "value": label(value), "choices": _choices(review, entry, path)}
             for path, value in (finding.expected or row.expected).items()
         ],
         "verdict": finding.verdict,
@@ -77,8 +77,12 @@ def _own_finding(review: Review, case_id: str) -> LabelFinding:
     return own.finding if own and isinstance(own.finding, LabelFinding) else LabelFinding()
 
 
-def _choices(review: Review, path: str) -> list[str]:
-    """The labels and answers that the run has at this path. A report pools a list's positions as `*`."""
+def _choices(review: Review, entry: Entry, path: str) -> list[str]:
+    """The options of the input among which the label stands, and the run's labels and answers at this path."""
+    current = entry.row.expected[path]
+    tables = (value for value in entry.checkpoint.case.input.values() if isinstance(value, dict | list))
+    offered = [option for table in tables if current in list(table) for option in table]
+    # A report pools the positions of a list as `*`.
     fields = (field for pooled, field in review.run.report.fields.items() if fnmatchcase(path, pooled))
-    names = (label(row.label) for field in fields for row in field.labels[:_MAX_CHOICES])
-    return [name for name in names if len(name) <= 200]
+    names = dict.fromkeys(map(label, offered + [row.label for field in fields for row in field.labels[:_MAX_CHOICES]]))
+    return [name for name in names if len(name) <= 200][:_MAX_CHOICES]

@@ -16,13 +16,14 @@ function enqueue(step) {
 }
 
 async function request(position, form) {
+  const failure = (cause) => new Error(form ? `Not saved: ${view.line.id}. ${cause}` : cause);
   const options = form && { method: "POST", body: JSON.stringify(form) };
   const response = await fetch(`cases/${position}`, options).catch(() => {
-    throw new Error(`${form ? "Not saved: the" : "The"} review has stopped. Start it again, and open its new address.`);
+    throw failure("The review has stopped. Start it again, and open its new address.");
   });
-  if (!response.ok) throw new Error(await response.text());
+  if (!response.ok) throw failure(await response.text());
   view = await response.json();
-  byId("problem").textContent = "";
+  if (form) byId("problem").textContent = ""; // Moving on must not hide that something was not saved.
   drawFrame();
   draw();
 }
