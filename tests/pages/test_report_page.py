@@ -64,7 +64,7 @@ def test_a_held_out_run_has_no_slider_and_says_which_look_it_is(server):
     cases = both_splits()
     development = live_run(cases, out="development")
     first = rehear.report_html(live_run(cases, split="held-out", policy=development.policy, out="first"))
-    assert headline(first)[1] == "On held-out cases, 100.0% of what goes through is right"
+    assert headline(first)[:2] == ("measured", "On held-out cases, 100.0% of what goes through is right")
     assert "look 1" in headline(first)[2]
     assert 'id="threshold"' not in first
     assert 'id="stops"' not in first

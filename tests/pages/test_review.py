@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from playwright.sync_api import expect
 from support.cases import both_splits, case, mixed_cases
-from support.pages import BIG, MARKUP, fits_its_window, marked_up_cases, serving, visiting
+from support.pages import BIG, MARKUP, fits_its_window, headline, marked_up_cases, serving, visiting
 from support.runs import every_byte, fixture_run
 
 import rehear
@@ -68,6 +68,7 @@ def test_a_review_by_keyboard_is_reported_exported_and_replayed(run, browser, re
     assert all(each["at"] >= run.info.created_at for each in review["judgements"])
     assert '"billing" should be "legal"' in rehear_cli("report", "run").stdout
     assert "4 of 5 cases reviewed by first" in rehear.report_html(run)
+    assert "Review has corrected 2 labels" in headline(rehear.report_html(run))[2]
     assert "A dispute." in rehear.report_html(run)
 
     assert "2 of them corrected" in rehear_cli("review", "run", "--export", "fixed.jsonl").stdout

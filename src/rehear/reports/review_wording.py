@@ -30,7 +30,7 @@ def review_sentence(report: Report, review: HumanReview) -> str:
         )
     if review.labels and review.labels.corrected:
         advice = "To apply corrections, give the file of `rehear review RUN --export FILE` to `replay --cases`."
-        sentences += ["The figures use the labels as they were.", HELD_OUT_LABELS if report.held_out else advice]
+        sentences.append(HELD_OUT_LABELS if report.held_out else advice)
     if review.ignored_lines:
         sentences.append(f"Ignored in the review log: {plural(review.ignored_lines, 'line')}, torn or of another run.")
     return " ".join(sentences)

@@ -10,8 +10,8 @@ from rehear.reports.wording import certificate_sentence, held_out_sentence, perc
 
 
 class Verdict(NamedTuple):
-    tone: Literal["good", "open", "bad"]
-    """`open` leaves the decision to the reader, or to more evidence."""
+    tone: Literal["good", "measured", "open", "bad"]
+    """`measured` leaves the decision to the reader, and `open` to more evidence."""
     headline: str
     reasons: list[str]
 
@@ -49,12 +49,11 @@ def _development(report: Report) -> Verdict:
         return Verdict(
             tone, f"Not yet: no threshold is certified for {target} accuracy", [certificate_sentence(report)]
         )
+    promise = certificate_sentence(report).removeprefix(f"Certified threshold: {threshold:g}. ")
     advice = "Before you ship, test the frozen policy on held-out cases."
     if threshold != report.min_confidence:
         advice = f"This run used {report.min_confidence:g}: replay it at {threshold:g} to freeze that policy. {advice}"
-    return Verdict(
-        "good", f"Threshold {threshold:g} is certified for {target} accuracy", [certificate_sentence(report), advice]
-    )
+    return Verdict("good", f"Threshold {threshold:g} is certified for {target} accuracy", [promise, advice])
 
 
 def _held_out(report: Report, held_out: HeldOut) -> Verdict:
@@ -72,7 +71,11 @@ def _held_out(report: Report, held_out: HeldOut) -> Verdict:
         "is good enough and production traffic is like these cases."
     )
     headline = f"On {cases}, {percent(fresh.ready_accuracy)} of what goes through is right"
-    return Verdict("open", headline, [advice, *look] if held_out.seen_cases else [_measured(report), advice, *look])
+    return Verdict(
+        "open" if held_out.seen_cases else "measured",
+        headline,
+        [advice, *look] if held_out.seen_cases else [_measured(report), advice, *look],
+    )
 
 
 def _lists(report: Report) -> Verdict:
@@ -110,7 +113,7 @@ def comparison_verdict(comparison: Comparison) -> Verdict:
         reasons.append(f"Mistakes that go through unreviewed went from {unseen[0]:,} to {unseen[1]:,}.")
     if comparison.delta.failed > 0:
         reasons.append(f"The candidate gave no answer in {plural(comparison.delta.failed, 'more case')}.")
-    reasons += filter(None, [margin_sentence(comparison)])
+    reasons += filter(None, [margin_sentence(comparison), held_out_sentence(after)])
     if worse or comparison.delta.failed > 0 or not comparison.passed:
         return Verdict("bad", headline, reasons)
     live = before.evidence.source_mode == after.evidence.source_mode == "live"

@@ -90,6 +90,8 @@ def cautions(report: Report) -> list[str]:
         found.append("The recipe was changed after the responses were recorded.")
     if "labels" in kinds:
         found.append("Labels were corrected after the responses were recorded.")
+    if (review := report.human_review) and review.labels and (corrected := review.labels.corrected):
+        found.append(f"Review has corrected {plural(corrected, 'label')}. These figures use the labels as they were.")
     found += [
         f"No result has the expected path {path!r}. Is the field spelt as the application spells it?"
         for path, field in report.fields.items()

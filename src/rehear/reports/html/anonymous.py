@@ -5,7 +5,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from rehear.jsonio import canonical, dumps, loads
+from rehear.jsonio import dumps, loads
 from rehear.reports.human_review import HumanReview
 from rehear.reports.report import Confusion, Majority, Report
 from rehear.reports.run import Run
@@ -13,11 +13,11 @@ from rehear.reports.run import Run
 
 def anonymous(run: Run, report: Report) -> Report:
     """Labels and slice values may be names or free text, so they are numbered unless the result's type lists them."""
-    names = {canonical(value): value for value in (None, True, False, *_literals(run.info.scorer.get("schema")))}
+    names = {dumps(value): value for value in (None, True, False, *_literals(run.info.scorer.get("schema")))}
     listed = len(names)
 
     def name(value: Any) -> Any:
-        return names.setdefault(canonical(value), f"label {len(names) - listed + 1}")
+        return names.setdefault(dumps(value), f"label {len(names) - listed + 1}")
 
     def renamed(answer: str) -> str:
         if answer.startswith("error: "):

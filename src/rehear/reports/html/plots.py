@@ -40,7 +40,7 @@ def risk_axis(*reports: Report) -> Axis:
         1 - row.ready_accuracy for report in reports for row in report.thresholds if row.ready_accuracy is not None
     ]
     targets = [1 - report.certification.target_accuracy for report in reports if report.certification]
-    return Axis.reaching(max(risks + targets) * 1.1)
+    return Axis.reaching(max(risks + targets) * 1.03)
 
 
 def risk_point(row: ThresholdRow, axis: Axis) -> Point | None:
