@@ -24,6 +24,8 @@ def test_the_demo_tells_the_whole_story_and_runs_again(rehear_cli):
     assert development.accuracy > 2 * development.majority_baseline.accuracy
     assert f"{development.correct}  of  {development.cases}" in first
     assert (second["folder"], second["heldOut"]["correct"]) == ("rehear-demo/2", final.correct)
+    assert Path("rehear-demo/1/report.html").absolute().as_uri() in first
+    assert Path(second["html"]).read_text(encoding="utf-8") == rehear.report_html("rehear-demo/2/chosen")
     for line in first.partition("== Try next")[2].splitlines()[1:4]:
         subprocess.run(f"{sys.executable} -m {line.partition(':')[2]}", shell=True, check=True, capture_output=True)
 

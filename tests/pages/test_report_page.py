@@ -9,7 +9,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from playwright.sync_api import expect
-from support.cases import ROUTES, both_splits, case, mixed_cases, system_one
+from support.cases import ROUTES, both_splits, case, mixed_cases, system_one, write_price
 from support.pages import BIG, MARKUP, case_data, fits_its_window, headline, marked_up_cases, opening, unpacked_evidence
 from support.runs import fixture_run, live_run
 
@@ -263,3 +263,30 @@ def test_the_commands_write_pages_and_replace_only_their_own(rehear_cli):
     refused = rehear_cli("report", "run", "--html", "a.html", "--csv", "a.csv", "--no-case-text", status=2)
     assert "applies only to --html" in refused.stderr
     assert not list(Path().glob("a.*"))
+
+
+def test_a_threshold_that_needs_an_unrecorded_response_is_shown_as_unknown(browser):
+    @rehear.recipe
+    async def with_fallback(given: dict, ctx: rehear.Context) -> dict:
+        answer = await ctx.choose("Which?", ROUTES, state=given["request"])
+        if not ctx.confident(answer.confidence):
+            answer = await ctx.choose("Think again. Which?", ROUTES, state=given["request"])
+        return {"suggestedRoute": answer.choice, "confidence": answer.confidence, "status": "ready"}
+
+    with opening(browser, rehear.report_html(fixture_run(mixed_cases(50), with_fallback))) as page:
+        page.press("#threshold", "End")
+        expect(page.locator("[data-show=ready]")).to_have_text("?")
+        expect(page.locator("[data-show=note]")).to_contain_text("20 of the cases would need a response")
+        expect(page.locator("#cursor")).to_be_hidden()
+
+
+def test_cost_is_shown_and_a_run_of_nothing_but_failures_has_a_page(server):
+    assert "$0.000084" in rehear.report_html(live_run(mixed_cases(20), prices=write_price()))
+
+    def broken(request):
+        raise ValueError("broken")
+
+    failed, fine = fixture_run(mixed_cases(3), client=broken), fixture_run(mixed_cases(3))
+    assert "3 of 3 cases gave no answer" in headline(rehear.report_html(failed))[2]
+    tone, _, text = headline(rehear.comparison_html(rehear.compare(fine, failed), (fine, failed)))
+    assert (tone, "no answer in 3 more cases" in text) == ("bad", True)

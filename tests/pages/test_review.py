@@ -250,3 +250,16 @@ def test_a_random_order_is_repeatable_and_repeats_are_one_case():
         assert one.book.ids == two.book.ids != usual.book.ids
         assert [entry.checkpoint.case.id for entry in one.book] == one.book.ids
     assert len(list(reviewed_cases(run))) == 30
+
+
+def test_the_python_of_the_docs_runs():
+    run = fixture_run(mixed_cases(3), out="RUN")
+    for name in ("BASELINE", "CANDIDATE"):
+        rehear.replay(run, out=name)
+    names = {"rehear": rehear}
+    for page in ("review.md", "reports.md"):
+        text = (Path(__file__).parents[2] / "docs" / page).read_text(encoding="utf-8")
+        exec(text.partition("```python")[2].partition("```")[0], names)
+    assert (names["found"].labels.confirmed, names["found"].labels.corrected) == (1, 1)
+    assert [amendment.kind for amendment in names["corrected"].info.amendments] == ["labels"]
+    assert "leaves out all case text" in names["page"]

@@ -76,9 +76,9 @@ def demo(
     show(
         "\n== Try next\n"
         f"See the mistakes:    {command('report', first)}\n"
-        f"Check the labels:    {command('review', first)}\n"
         f"Try a threshold:     {command('replay', first, '--min-confidence', 0.6)}\n"
         f"Make one decision:   {command('run', 'route', '--policy', policy, '--input', _TICKET)}\n"
+        f"Check the labels:    {command('review', first)}\n"
         f"Use your own cases:  write them like {cases}, then {command('validate', 'route', '--cases', 'FILE')}"
     )
     if as_json:

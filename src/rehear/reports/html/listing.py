@@ -12,7 +12,7 @@ from rehear.reports.html.cases import Line, Part
 from rehear.reports.html.page import script_json
 
 MAX_CASES = 10_000
-MAX_BYTES = 7_000_000
+MAX_BYTES = 6_000_000
 """The tables and plots have limits of their own, which keep the whole file under 10 MB."""
 
 _BUNDLE_BYTES = 250_000

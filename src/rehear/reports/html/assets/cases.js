@@ -16,13 +16,14 @@ function caseSummary(line) {
   return element("summary", "", element("span", "", element("span", "gist", line.gist), about), answers);
 }
 
+// Made at the first search, not while the page opens.
+function searchable(line) {
+  const texts = () => [line.id, line.gist, line.expected, ...line.outcomes.map(({ answer }) => answer), ...(line.tags ?? [])];
+  return (line.searchable ??= texts().join("\n").toLowerCase());
+}
+
 function startCases({ lines, bundles }) {
   const [list, search, kind, more] = ["case-list", "search", "kind", "show-more"].map(byId);
-  const searched = lines.map((line) =>
-    [line.id, line.gist, line.expected, ...line.outcomes.map((outcome) => outcome.answer), ...(line.tags ?? [])]
-      .join("\n")
-      .toLowerCase(),
-  );
   let matches = [];
 
   function caseElement(position) {
@@ -43,9 +44,9 @@ function startCases({ lines, bundles }) {
   }
 
   function filter() {
-    const words = search.value.toLowerCase().split(/\s+/);
+    const words = search.value.toLowerCase().match(/\S+/g) ?? [];
     matches = [...lines.keys()].filter(
-      (at) => (!kind.value || lines[at].kind === kind.value) && words.every((word) => searched[at].includes(word)),
+      (at) => (!kind.value || lines[at].kind === kind.value) && words.every((word) => searchable(lines[at]).includes(word)),
     );
     byId("found").textContent = `${count(matches.length)} of ${count(lines.length)}`;
     list.replaceChildren();

@@ -9,6 +9,7 @@ function draw() {
   Object.assign(byId("verdict"), { textContent: view.verdict ?? "", className: `badge ${view.verdict}` });
   byId("answer").textContent = view.answer;
   byId("outcome").replaceChildren(badge(view.line.outcomes[0]));
+  byId("confirm").firstChild.data = view.correction ? "Restore the label " : "Confirm the label ";
   byId("accept").disabled = !view.canAccept;
   byId("withdraw").hidden = !view.verdict;
   byId("note").value = view.note;
