@@ -6,7 +6,7 @@ from rehear.errors import plural
 from rehear.reports.comparison import Comparison
 from rehear.reports.report import HeldOut, Report
 from rehear.reports.text.comparison import margin_sentence, named_tests
-from rehear.reports.wording import certificate_sentence, held_out_sentence, percent, span
+from rehear.reports.wording import CONTRACT_LIMITS, certificate_sentence, held_out_sentence, percent, span
 
 
 class Verdict(NamedTuple):
@@ -16,9 +16,9 @@ class Verdict(NamedTuple):
     reasons: list[str]
 
 
-def run_verdict(report: Report, *, lists: bool = False) -> Verdict:
+def run_verdict(report: Report) -> Verdict:
     """Whatever makes a run unfit as evidence takes the headline from what it measured."""
-    if lists:
+    if report.contract:
         found = _lists(report)
     elif report.held_out:
         found = _held_out(report, report.held_out)
@@ -34,7 +34,9 @@ def run_verdict(report: Report, *, lists: bool = False) -> Verdict:
         found = Verdict("bad", f"Not yet: {failed:,} of {whole} failed", reasons)
     if report.held_out and report.held_out.model_changed:
         found = Verdict("bad", "Not yet: the policy was chosen on another model", reasons)
-    if report.evidence.source_mode == "fixture":
+    if report.evidence.imported and found.tone == "good":
+        found = found._replace(tone="open")
+    if report.evidence.source_mode == "fixture" and not report.evidence.imported:
         found = Verdict("bad" if failed else "open", "Not evidence for shipping: the responses are fixtures", reasons)
     return found
 
@@ -81,7 +83,7 @@ def _held_out(report: Report, held_out: HeldOut) -> Verdict:
 def _lists(report: Report) -> Verdict:
     reasons = [
         f"That is {percent(report.accuracy)} (95% interval {span(report.accuracy_interval95)}). "
-        "The checks cannot tell whether a list is to anyone's taste: `rehear review` records that.",
+        f"{CONTRACT_LIMITS} `rehear review` records what a person makes of it.",
         *filter(None, [held_out_sentence(report)]),
     ]
     headline = f"{report.correct:,} of {plural(report.cases, 'list')} passed every check"
@@ -109,7 +111,7 @@ def comparison_verdict(comparison: Comparison) -> Verdict:
         reasons[0] += " A rate that is not distinguishable may still differ by as much as its interval allows."
     before, after = (side.report for side in (comparison.baseline, comparison.candidate))
     unseen = [report.ready - report.ready_correct for report in (before, after)]
-    if unseen[0] != unseen[1]:
+    if unseen[0] != unseen[1] and not after.contract:
         reasons.append(f"Mistakes that go through unreviewed went from {unseen[0]:,} to {unseen[1]:,}.")
     if comparison.delta.failed > 0:
         reasons.append(f"The candidate gave no answer in {plural(comparison.delta.failed, 'more case')}.")

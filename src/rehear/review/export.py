@@ -9,6 +9,7 @@ from rehear.archive.outputs import output_file
 from rehear.cases.case import UNSPECIFIED, Case, Provenance
 from rehear.errors import RehearError
 from rehear.jsonio import dumps
+from rehear.reports.contract import has_contract
 from rehear.reports.human_review import Ruling, rulings
 from rehear.reports.run import RunSource, read_run
 
@@ -16,7 +17,7 @@ from rehear.reports.run import RunSource, read_run
 def reviewed_cases(run: RunSource) -> Iterator[Case]:
     """Every case of the run, reviewed or not, as `replay(run, cases=...)` takes them."""
     run = read_run(run)
-    if run.info.scorer["kind"] != "answer-key":
+    if has_contract(run.info):
         raise RehearError("A run of lists has no labels to export. `rehear report RUN --json` gives its judgements.")
     ruled = rulings(run.judgement_log.read()[0])
     cases = (checkpoint.case for checkpoint in run.checkpoints() if not checkpoint.repeat)

@@ -46,7 +46,7 @@ class ReviewPage:
             "position": position,
             "total": len(self._review.book),
             "started": len(self._started()),
-            "line": cases.line(entry, self._constant, lists=self._lists),
+            "line": cases.line(entry, self._constant, self._review.identity_field),
             "input": [(shown(key, 200), block(value, cases.MAX_BLOCK)) for key, value in given.items()],
             "rationale": shown(case.rationale, cases.MAX_BLOCK),
             "evidence": cases.case_parts(entry) + cases.answer_parts(entry),

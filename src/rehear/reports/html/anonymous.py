@@ -1,7 +1,7 @@
 """A report with nothing left in it that a case or a model wrote, apart from the names of fields."""
 
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, TypeVar
 
 from msgspec.structs import replace
 
@@ -9,6 +9,8 @@ from rehear.jsonio import dumps, loads
 from rehear.reports.human_review import HumanReview
 from rehear.reports.report import Confusion, Majority, Report
 from rehear.reports.run import Run
+
+T = TypeVar("T")
 
 
 def anonymous(run: Run, report: Report) -> Report:
@@ -30,6 +32,7 @@ def anonymous(run: Run, report: Report) -> Report:
             merged[renamed(miss)] = merged.get(renamed(miss), 0) + count
         return merged
 
+    contract = report.contract
     keys = [renamed(key) for key in report.confusion]
     return replace(
         report,
@@ -43,14 +46,16 @@ def anonymous(run: Run, report: Report) -> Report:
             path: replace(field, labels=[replace(row, label=name(row.label)) for row in field.labels])
             for path, field in report.fields.items()
         },
-        slices={
-            key: {f"{key} {number}": group for number, group in enumerate(groups.values(), 1)}
-            for key, groups in report.slices.items()
-        },
+        slices={key: _numbered(key, groups) for key, groups in report.slices.items()},
         repeats=report.repeats and replace(report.repeats, unstable_cases=[]),
         failures=[],
+        contract=contract and replace(contract, cohorts=_numbered("cohort", contract.cohorts), invalid_fields={}),
         human_review=report.human_review and _figures_only(report.human_review),
     )
+
+
+def _numbered(noun: str, groups: dict[str, T]) -> dict[str, T]:
+    return {f"{noun} {number}": group for number, group in enumerate(groups.values(), 1)}
 
 
 def _figures_only(review: HumanReview) -> HumanReview:

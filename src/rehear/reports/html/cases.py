@@ -50,9 +50,12 @@ def varying(given: dict[str, Any], constant: dict[str, Any]) -> dict[str, Any]:
     return {key: value for key, value in given.items() if not (key in constant and same(value, constant[key]))} or given
 
 
-def line(entry: Entry, constant: dict[str, Any], *, lists: bool) -> Line:
+def line(entry: Entry, constant: dict[str, Any], identity: str | None) -> Line:
+    """`identity` is the field that names a list's rows. A list is known by those names, and a decision by its input."""
+    lists = identity is not None
     row, case = entry.row, entry.checkpoint.case
-    values = varying(case.input, constant).values()
+    names = [item.get(identity) for item in row.actual["items"]] if lists and row.actual else []
+    values = names or ([case.rationale] if lists else varying(case.input, constant).values())
     gist = " · ".join(value if isinstance(value, str) else dumps(value).decode() for value in values)
     tags = ["contested"] * case.contested + ["adversarial"] * case.adversarial + ["seen before"] * row.seen
     tags += [f"{key}: {answer({key: value})}" for key, value in list(case.metadata.items())[:8]]

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from rehear.errors import RehearError
 from rehear.reports.casebook import Casebook
 from rehear.reports.comparison import Change, Comparison
+from rehear.reports.contract import has_contract
 from rehear.reports.html import cases, plots
 from rehear.reports.html.listing import MAX_CASES, listing
 from rehear.reports.html.page import render
@@ -17,6 +18,7 @@ from rehear.reports.wording import cautions
 
 _KINDS = ("newly-wrong-ready", "newly-failed", "newly-wrong", "newly-right", "newly-review", "newly-ready", "other")
 """The worst first."""
+_LIST_KINDS = {"newly-wrong-ready": "newly-broken", "newly-right": "newly-passed"}
 
 
 def comparison_html(comparison: Comparison, runs: tuple[RunSource, RunSource], *, case_text: bool = True) -> str:
@@ -65,14 +67,15 @@ def _changed_cases(
     if (baseline.run_id, candidate.run_id) != (comparison.baseline.run_id, comparison.candidate.run_id):
         raise RehearError("These are not the runs that were compared. Give the baseline, and then the candidate.")
     ranks = {change.id: (_KINDS.index(_kind(change)), change.id) for change in comparison.changed}
-    lists = baseline.info.scorer["kind"] != "answer-key"
+    lists = has_contract(baseline.info)
     with (
         Casebook(baseline, lambda row: ranks.get(row.id), MAX_CASES) as earlier,
         Casebook(candidate, lambda row: ranks.get(row.id), MAX_CASES) as later,
     ):
         constant = later.constant_inputs()
         for before, after in zip(earlier, later, strict=True):
-            line = cases.line(after, constant, lists=lists)
+            line = cases.line(after, constant, baseline.info.scorer.get("identity"))
             line.outcomes.insert(0, cases.outcome(before.row, lists=lists))
-            line.kind = _KINDS[ranks[after.row.id][0]]
+            kind = _KINDS[ranks[after.row.id][0]]
+            line.kind = _LIST_KINDS.get(kind, kind) if lists else kind
             yield line, cases.case_parts(after) + cases.paired_parts(before, after)

@@ -11,6 +11,7 @@ from rehear.reports.html.page import render, script_json
 from rehear.reports.report import Report
 from rehear.reports.review_wording import review_figures, review_findings, review_sentence
 from rehear.reports.run import Run, RunSource, read_run
+from rehear.reports.text.contract import COUNTS, contract_lines
 from rehear.reports.verdict import run_verdict
 
 
@@ -18,18 +19,19 @@ def report_html(run: RunSource, *, case_text: bool = True) -> str:
     """A run's report as one HTML document. Without `case_text` it holds only figures, for sharing."""
     run = read_run(run)
     report = run.reviewed_report() if case_text else anonymous(run, run.reviewed_report())
-    lists = run.info.scorer["kind"] != "answer-key"
+    lists = report.contract is not None
     return render(
         "report.html",
         styles=["report.css"],
         scripts=["slider.js", "cases.js"],
         report=report,
         lists=lists,
-        verdict=run_verdict(report, lists=lists),
+        verdict=run_verdict(report),
         thresholds=_thresholds(report) if report.thresholds else None,
         confusions=None if lists else confusions(report),
-        listing=_listing(run, lists=lists) if case_text else None,
+        listing=_listing(run) if case_text else None,
         review=_review(report),
+        checks=report.contract and {"lines": contract_lines(report.contract), "counts": COUNTS},
         unit=plots.Axis(0, 1),
     )
 
@@ -65,10 +67,10 @@ def _review(report: Report) -> dict[str, Any] | None:
     }
 
 
-def _listing(run: Run, *, lists: bool) -> Listing:
+def _listing(run: Run) -> Listing:
     with Casebook(run, limit=MAX_CASES) as book:
-        constant = book.constant_inputs()
+        constant, identity = book.constant_inputs(), run.info.scorer.get("identity")
         return listing(
-            (cases.line(entry, constant, lists=lists), cases.case_parts(entry) + cases.answer_parts(entry))
+            (cases.line(entry, constant, identity), cases.case_parts(entry) + cases.answer_parts(entry))
             for entry in book
         )

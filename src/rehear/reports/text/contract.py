@@ -7,7 +7,7 @@ from rehear.reports.text.layout import paragraph, section, table
 from rehear.reports.wording import CONTRACT_LIMITS, percent, span
 
 _ROWS = 20
-_COUNTS = {
+COUNTS = {
     "returnedCount": "returned",
     "validCount": "valid",
     "duplicateCount": "duplicates",
@@ -34,7 +34,7 @@ def contract_lines(contract: ContractFigures) -> list[tuple[str, str]]:
     lines = {
         "Failed checks": counted(contract.totals.codes),
         "Invalid fields": counted(contract.invalid_fields),
-        "Rows": ", ".join(f"{name} {metrics[key]:,}" for key, name in _COUNTS.items() if key in metrics),
+        "Rows": ", ".join(f"{name} {metrics[key]:,}" for key, name in COUNTS.items() if key in metrics),
         "Lookups": ", ".join(f"{name} {metrics[key]:,}" for key, name in _LOOKUPS.items() if key in metrics),
     }
     return [(name, text) for name, text in lines.items() if text]
@@ -48,10 +48,10 @@ def cohort_table(contract: ContractFigures) -> Iterator[str]:
 
 def cohort_rows(contract: ContractFigures) -> list[tuple[object, ...]]:
     def line(name: str, totals: ContractTotals) -> tuple[object, ...]:
-        counts = (totals.metrics[key] for key in _COUNTS)
+        counts = (totals.metrics[key] for key in COUNTS)
         return name[:40], f"{totals.passed:,} of {totals.cases:,}", *counts, counted(totals.codes)
 
-    return [("", "passed", *_COUNTS.values(), "failed checks"), *(line(*one) for one in contract.cohorts.items())]
+    return [("", "passed", *COUNTS.values(), "failed checks"), *(line(*one) for one in contract.cohorts.items())]
 
 
 def failed_checks(report: Report) -> Iterator[str]:
