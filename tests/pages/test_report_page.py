@@ -74,6 +74,17 @@ def test_a_held_out_run_has_no_slider_and_says_which_look_it_is(server):
     assert headline(second)[:2] == ("bad", "Not fresh evidence: every held-out case was seen before")
     assert "look 2" in headline(second)[2]
 
+    cases += [case(2000, split="held-out"), case(2001, "legal", split="held-out")]
+    third = rehear.report_html(live_run(cases, split="held-out", policy=other.policy, out="third"))
+    assert headline(third)[:2] == ("open", "On fresh held-out cases, 50.0% of what goes through is right")
+
+
+def test_a_model_that_changed_between_splits_takes_the_headline(server):
+    development = live_run(both_splits(), out="development")
+    server.respond = lambda request: system_one(request.body) | {"model": "jev-1.14.0"}
+    html = rehear.report_html(live_run(both_splits(), split="held-out", policy=development.policy, out="held-out"))
+    assert headline(html)[:2] == ("bad", "Not yet: the policy was chosen on another model")
+
 
 def test_a_recipe_with_no_threshold_is_offered_none(server):
     html = rehear.report_html(live_run([echo_case(0, 1, 1), echo_case(1, 2, 3)], echo))

@@ -4,7 +4,7 @@ import heapq
 import tempfile
 from array import array
 from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple
 
 from rehear.archive.records import Checkpoint, Row
 from rehear.jsonio import loads, same
@@ -36,7 +36,7 @@ class Casebook:
         self.ids = [case_id for _, _, case_id in chosen]
         positions = {line: position for position, (_, line, _) in enumerate(chosen)}
         self._offsets = array("q", [0]) * len(chosen)
-        self._spool = tempfile.TemporaryFile()  # noqa: SIM115 - closed on leaving the `with` block
+        self._spool = tempfile.TemporaryFile()  # noqa: SIM115 - it lives until `close`
         # An archive holds its rows in the order of its checkpoints.
         for line, pair in enumerate(zip(run.folder.row_log.lines(), run.folder.checkpoint_log.lines(), strict=True)):
             if line in positions:
@@ -59,12 +59,6 @@ class Casebook:
             return {}
         first, *others = (self[position].checkpoint.case.input for position in range(0, len(self), len(self) // 8 or 1))
         return {key: value for key, value in first.items() if all(same(value, other.get(key)) for other in others)}
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *exception: object) -> None:
-        self.close()
 
     def close(self) -> None:
         self._spool.close()

@@ -3,6 +3,7 @@
 import math
 from collections import Counter
 from collections.abc import Iterator
+from contextlib import closing
 
 from rehear.errors import RehearError
 from rehear.reports.casebook import Casebook
@@ -69,8 +70,8 @@ def _changed_cases(
     ranks = {change.id: (_KINDS.index(_kind(change)), change.id) for change in comparison.changed}
     lists = has_contract(baseline.info)
     with (
-        Casebook(baseline, lambda row: ranks.get(row.id), MAX_CASES) as earlier,
-        Casebook(candidate, lambda row: ranks.get(row.id), MAX_CASES) as later,
+        closing(Casebook(baseline, lambda row: ranks.get(row.id), MAX_CASES)) as earlier,
+        closing(Casebook(candidate, lambda row: ranks.get(row.id), MAX_CASES)) as later,
     ):
         constant = later.constant_inputs()
         for before, after in zip(earlier, later, strict=True):

@@ -1,5 +1,6 @@
 """The page of one run."""
 
+from contextlib import closing
 from typing import Any
 
 from rehear.reports.casebook import Casebook
@@ -68,7 +69,7 @@ def _review(report: Report) -> dict[str, Any] | None:
 
 
 def _listing(run: Run) -> Listing:
-    with Casebook(run, limit=MAX_CASES) as book:
+    with closing(Casebook(run, limit=MAX_CASES)) as book:
         constant, identity = book.constant_inputs(), run.info.scorer.get("identity")
         return listing(
             (cases.line(entry, constant, identity), cases.case_parts(entry) + cases.answer_parts(entry))
