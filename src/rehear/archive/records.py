@@ -149,6 +149,8 @@ class RunInfo(Record, kw_only=True):
     amendments: list[Amendment] = []
     look: int | None = None
     """For a live held-out run, which look at these cases it is, from 1."""
+    acceptance: dict[str, Any] | None = None
+    """The criteria that a held-out run was to meet, as they were declared before its first call."""
     scorer: dict[str, Any]
     recipe_settings: Any = None
     """For a recipe of rehear's own that is made from data, such as prompts: that data."""

@@ -8,6 +8,7 @@ from collections.abc import Awaitable, Callable, Coroutine, Iterator
 from typing import Any, TypeVar
 
 from rehear.models.connection import Halt
+from rehear.running import network
 
 T = TypeVar("T")
 
@@ -54,7 +55,7 @@ def run_blocking(main: Coroutine[Any, Any, T]) -> T:
 
 
 def _run(main: Coroutine[Any, Any, T]) -> T:
-    if sys.platform == "win32":
+    if sys.platform == "win32" or network.is_blocked():  # uvloop connects where no audit hook can see it.
         return asyncio.run(main)
     import uvloop
 

@@ -22,7 +22,7 @@ class Look(Record, omit_defaults=True, kw_only=True):
     model: str
     min_confidence: float | None
     conditions: str
-    """A digest of the recipe's fingerprint, the model's settings and the threshold."""
+    """A digest of the recipe's fingerprint, the model's settings, the threshold and any acceptance criteria."""
     cases: int
     input_set: str
     inputs: str = ""
@@ -32,13 +32,17 @@ class Look(Record, omit_defaults=True, kw_only=True):
 class Looks:
     """What the ledger says about one run's cases."""
 
-    def __init__(self, ledger: Path, info: RunInfo, input_hashes: Iterable[str]) -> None:
+    def __init__(self, ledger: Path, info: RunInfo, input_hashes: Iterable[str], *, before: str | None = None) -> None:
+        """With `before`, only what it said at that time."""
         self._ledger = ledger
         inputs = {input_hash[:_DIGITS] for input_hash in input_hashes}
         looks = _read(ledger)
         input_sets = {look.input_set: look.inputs for look in looks if look.inputs}
         joined = "".join(sorted(inputs))
         input_set = digest(joined)[:16]
+        # Criteria that were chosen after a look were chosen knowing its result.
+        declared = [] if info.acceptance is None else [info.acceptance]
+        conditions = [info.recipe_fingerprint, info.model_settings.identity(), info.min_confidence, *declared]
         own = Look(
             format="rehear-looks/1",
             looked_at=info.created_at,
@@ -46,15 +50,16 @@ class Looks:
             recipe=info.recipe,
             model=info.requested_model,
             min_confidence=info.min_confidence,
-            conditions=digest([info.recipe_fingerprint, info.model_settings.identity(), info.min_confidence])[:16],
+            conditions=digest(conditions)[:16],
             cases=info.cases,
             input_set=input_set,
             inputs="" if input_set in input_sets else joined,
         )
+        self.knows_recording = any(look.run_id == info.recording.run_id for look in looks)
         self._unrecorded = None if any(look.run_id == own.run_id for look in looks) else own
         self.number = 1
         self._seen: set[str] = set()
-        for look in (look for look in looks if look.run_id != own.run_id):
+        for look in (look for look in looks if look.run_id != own.run_id and (not before or look.looked_at < before)):
             earlier = input_sets.get(look.input_set, "")
             if shared := inputs.intersection(earlier[at : at + _DIGITS] for at in range(0, len(earlier), _DIGITS)):
                 self.number += 1

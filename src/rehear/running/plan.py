@@ -100,6 +100,7 @@ class Plan(Setup):
             target_accuracy=self.settings.target_accuracy,
             prices=self.prices,
             recording=Recording(run_id, started, self.recipe.fingerprint, self.policy.min_confidence),
+            acceptance=self.settings.acceptance,
             scorer=self.recipe.scorer.spec(),
             recipe_settings=self.recipe.settings,
         )

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from rehear.archive.records import RunInfo
 from rehear.archive.writer import Writer
-from rehear.policy import SelectedOn
+from rehear.policy import Policy, SelectedOn
 from rehear.reports.build import build_report
 
 
@@ -18,19 +18,22 @@ def temporary_folder() -> tuple[Path, tempfile.TemporaryDirectory[str]]:
 def seal(writer: Writer, info: RunInfo) -> None:
     report = build_report(info, writer.rows())
     info.evaluated_at = report.evidence.evaluated_at
-    policy = info.policy
-    if info.split == "development":
-        policy = policy.frozen_on(
-            SelectedOn(
-                run_id=info.run_id,
-                source_mode=info.source_mode,
-                dataset_fingerprint=info.dataset_fingerprint,
-                input_fingerprint=info.input_fingerprint,
-                recipe=info.recipe,
-                recipe_fingerprint=info.recipe_fingerprint,
-                model=info.requested_model,
-                model_settings=info.model_settings,
-                returned_models=report.models,
-            )
+    writer.seal(info, report, frozen_policy(info, report.models))
+
+
+def frozen_policy(info: RunInfo, returned_models: list[str]) -> Policy:
+    if info.split != "development":
+        return info.policy
+    return info.policy.frozen_on(
+        SelectedOn(
+            run_id=info.run_id,
+            source_mode=info.source_mode,
+            dataset_fingerprint=info.dataset_fingerprint,
+            input_fingerprint=info.input_fingerprint,
+            recipe=info.recipe,
+            recipe_fingerprint=info.recipe_fingerprint,
+            model=info.requested_model,
+            model_settings=info.model_settings,
+            returned_models=returned_models,
         )
-    writer.seal(info, report, policy)
+    )

@@ -89,6 +89,8 @@ class Settings(CallSettings, Placement):
     """The ledger of held-out looks; `rehear-looks.jsonl` in the project's root by default."""
     imported: Callable[[CaseKey], Exchange] | None = None
     """Each case's one exchange with the model, as another tool captured it. The model is then `capture:NAME`."""
+    acceptance: dict[str, Any] | None = None
+    """Criteria to archive before the first call, as `rehear suite` does with those of `dataset.json`."""
     progress: OnProgress | None = None
     on_spend: Callable[[float], None] | None = None
     """Called with the dollars that each new response cost, where `prices` can tell."""
