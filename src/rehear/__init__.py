@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from rehear.errors import NotCertified as NotCertified
     from rehear.errors import RehearError as RehearError
     from rehear.errors import Stopped as Stopped
+    from rehear.evidence.audit.tree import audit as audit
     from rehear.models.model import Model as Model
     from rehear.models.questions import Choose as Choose
     from rehear.models.questions import Score as Score
@@ -48,6 +49,7 @@ else:
         "cases.reading": ("read_cases",),
         "cases.source": ("CaseFile",),
         "errors": ("InvalidCases", "ModelError", "NotCertified", "RehearError", "Stopped"),
+        "evidence.audit.tree": ("audit",),
         "models.model": ("Model",),
         "models.questions": ("Choose", "Score", "YesNo"),
         "policy": ("Policy",),

@@ -15,6 +15,9 @@ from rehear.jsonio import loads
 T = TypeVar("T")
 
 MANIFEST = "manifest.json"
+ROWS = "rows.jsonl.zst"
+CHECKPOINTS = "cases/checkpoints.jsonl.zst"
+SEALED_FILES = ("run.json", "report.json", "policy.json", ROWS, CHECKPOINTS)
 
 
 class Folder:
@@ -77,10 +80,9 @@ class Folder:
                 "Repeat its `rehear evaluate` command with --resume."
             )
         found = self.hashes()
-        needed = ("run.json", "report.json", "policy.json", self.row_log.sealed.name, "cases/checkpoints.jsonl.zst")
         faults = [
             f"{name} {'has changed' if name in found else 'is missing'}"
-            for name in sorted({*manifest.files, *needed})
+            for name in sorted({*manifest.files, *SEALED_FILES})
             if name not in found or found[name] != manifest.files.get(name)
         ]
         if faults:

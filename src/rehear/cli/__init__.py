@@ -8,7 +8,19 @@ from typing import NoReturn
 
 from cyclopts import App, CycloptsError, Parameter
 
-from rehear.cli import archives, decisions, demo, documents, evaluation, preparation, recs, review, strategies
+from rehear.cli import (
+    archives,
+    decisions,
+    demo,
+    documents,
+    evaluation,
+    evidence,
+    gates,
+    preparation,
+    recs,
+    review,
+    strategies,
+)
 from rehear.cli.output import complain, configure_streams
 from rehear.errors import RehearError
 from rehear.version import VERSION
@@ -39,6 +51,12 @@ _COMMANDS: dict[str, Callable[..., int | None]] = {
     "run": decisions.run,
     "list": decisions.list_recipes,
     "describe": decisions.describe,
+    "init": evidence.init,
+    "baseline": gates.baseline,
+    "check": gates.check,
+    "suite": gates.suite,
+    "audit": evidence.audit,
+    "docs": evidence.docs,
 }
 for position, (name, command) in enumerate(_COMMANDS.items()):
     app.command(command, name=name, sort_key=position)

@@ -1,0 +1,1 @@
+"""Working evidence out again from its raw responses, offline."""

@@ -1,0 +1,150 @@
+"""Rows against the cases and raw responses beside them, with no recipe code."""
+
+import math
+from collections import Counter
+from collections.abc import Iterator
+from functools import cache
+from itertools import zip_longest
+from typing import Any
+
+import msgspec
+
+from rehear.archive.folder import CHECKPOINTS, ROWS
+from rehear.archive.records import Checkpoint, Row
+from rehear.cases.case import THRESHOLD_KEY, Provenance
+from rehear.cases.fingerprints import Fingerprinter
+from rehear.jsonio import differences, dumps, loads, preview
+from rehear.models.exchange import Exchange, Usage
+from rehear.models.model import Model
+from rehear.models.protocols import wire_for
+from rehear.models.wire import Wire
+from rehear.reports.run import Run
+from rehear.running.tape import OUTSIDE
+from rehear.scoring.restore import restore_scorer
+from rehear.scoring.scorer import Mark
+from rehear.stats.grid import THRESHOLDS, Outcome
+
+_OUTCOMES = {
+    (True, True): Outcome.READY_CORRECT,
+    (True, False): Outcome.READY_WRONG,
+    (False, True): Outcome.REVIEW_CORRECT,
+    (False, False): Outcome.REVIEW_WRONG,
+}
+
+
+def first_difference(stored: Any, rebuilt: Any, *, additions_allowed: bool = False) -> str | None:
+    """In words. Floats may differ in their last digits, as they do between one maths library and another."""
+    if (encoded := dumps(stored)) == (expected := dumps(rebuilt)):
+        return None
+    for path, was, now in differences(loads(encoded), loads(expected)):
+        if isinstance(was, float) and isinstance(now, float) and math.isclose(was, now, rel_tol=1e-12):
+            continue
+        if not (additions_allowed and was is msgspec.UNSET):
+            was, now = ("absent" if value is msgspec.UNSET else preview(value) for value in (was, now))
+            return f"{path} is {was}, but should be {now}"
+    return None
+
+
+class RowAudit:
+    """One pass over a run's cases."""
+
+    def __init__(self, run: Run) -> None:
+        self._run = run
+        self._scorer = restore_scorer(run.info.scorer)
+        self._wire = cache(self._wire_for)
+        self.doubtful_cases: list[str] = []
+
+    def faults(self) -> Iterator[tuple[str, str]]:
+        info, fingerprinter, provenance = self._run.info, Fingerprinter(), Counter[Provenance]()
+        repeats = Counter[int]()
+        for checkpoint, row in zip_longest(self._run.checkpoints(), self._run.rows()):
+            if checkpoint is None or row is None:
+                yield ROWS, f"It has {'more' if row else 'fewer'} rows than {CHECKPOINTS} has cases."
+                return
+            case = checkpoint.case
+            repeats[checkpoint.repeat] += 1
+            input_hash = (Fingerprinter() if checkpoint.repeat else fingerprinter).add(case)
+            provenance[case.provenance] += not checkpoint.repeat
+            if case.split != info.split:
+                yield "run.json", f"Its split is {info.split}, but case {case.id!r} is a {case.split} case."
+            for exchange in checkpoint.exchanges:
+                if difference := first_difference(exchange.usage, self._usage(exchange)):
+                    yield CHECKPOINTS, f"The usage of case {case.id!r} is not its response's: {difference}."
+            if difference := first_difference(row, self._rescored(checkpoint, row, input_hash)):
+                yield ROWS, f"The row of case {case.id!r} does not follow from its case and result: {difference}."
+            elif not self._sweep_agrees(checkpoint, row):
+                yield ROWS, f"The row of case {case.id!r} has another outcome at the run's own threshold."
+            if _overrules_the_model(checkpoint, row):
+                self.doubtful_cases.append(case.id)
+        stated = (info.dataset_fingerprint, info.input_fingerprint, info.answer_key_fingerprint)
+        counted = {Provenance(count.method, count.source): count.cases for count in info.provenance}
+        is_whole = len(repeats) == info.repeats and all(repeats[repeat] == info.cases for repeat in range(info.repeats))
+        if not is_whole or fingerprinter.result() != stated or counted != provenance:
+            yield CHECKPOINTS, "Its cases are not those whose count, fingerprints and provenance run.json gives."
+
+    def _wire_for(self, target: str | None) -> Wire:
+        if target == OUTSIDE:
+            return Wire(Model())
+        return wire_for(self._run.info.model_settings if target is None else target)
+
+    def _usage(self, exchange: Exchange) -> Usage:
+        """What the response says, with the counts that only the run could know."""
+        stated, usage = exchange.usage, Usage()
+        if exchange.error is None:
+            usage = self._wire(exchange.target).inspect(dumps(exchange.request), exchange.response)
+        else:
+            usage.failed, usage.abandoned = stated.failed, stated.abandoned
+        usage.attempts, usage.unknown_attempts, usage.origin = stated.attempts, stated.unknown_attempts, stated.origin
+        return usage
+
+    def _rescored(self, checkpoint: Checkpoint, row: Row, input_hash: str) -> Row:
+        case, failed = checkpoint.case, row.error is not None
+        mark = Mark(ready=False, actual={}, wrong=[]) if failed else self._scorer.mark(row.result, case.expected)
+        return msgspec.structs.replace(
+            row,
+            id=case.id,
+            repeat=checkpoint.repeat,
+            family=case.family,
+            input_hash=input_hash,
+            expected=case.expected,
+            contested=case.contested,
+            adversarial=case.adversarial,
+            metadata=case.metadata,
+            correct=mark.correct and not failed,
+            ready=mark.ready,
+            actual=None if failed else mark.actual,
+            wrong=mark.wrong,
+            issues=mark.issues,
+            metrics=mark.metrics,
+            confidence=mark.confidence,
+            result=None if failed else row.result,
+            code=row.code if failed else None,
+            duration_ms=checkpoint.duration_ms,
+            calls=[exchange.usage for exchange in checkpoint.exchanges],
+            seen=row.seen and self._run.info.look is not None,
+        )
+
+    def _sweep_agrees(self, checkpoint: Checkpoint, row: Row) -> bool:
+        info = self._run.info
+        if info.split != "development" or info.default_min_confidence is None:
+            return not row.outcomes
+        threshold = info.policy.min_confidence
+        if threshold is None:
+            threshold = checkpoint.case.input.get(THRESHOLD_KEY, info.default_min_confidence)
+        if threshold not in THRESHOLDS:
+            return True
+        swept = [outcome for start, outcome in row.outcomes if start <= threshold]
+        return swept[-1:] == [Outcome.FAILED if row.error is not None else _OUTCOMES[row.ready, row.correct]]
+
+
+def _overrules_the_model(checkpoint: Checkpoint, row: Row) -> bool:
+    """A recipe may have a rule that does this, so it proves nothing. But it is what a forged result looks like."""
+    offered, chosen = set(), set()
+    for exchange in checkpoint.exchanges:
+        answers = exchange.response.get("answers") if isinstance(exchange.response, dict) else None
+        for answer in answers.values() if isinstance(answers, dict) else ():
+            match answer:
+                case {"choice": str(choice), "probabilities": dict(options)}:
+                    offered.update(options)
+                    chosen.add(choice)
+    return any(value in offered - chosen for value in (row.actual or {}).values() if isinstance(value, str))

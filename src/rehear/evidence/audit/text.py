@@ -1,0 +1,48 @@
+"""An audit in words."""
+
+from rehear.errors import plural
+from rehear.evidence.audit.findings import ArchiveFinding, Audit, SummaryFinding
+
+_SECTIONS = {
+    "Stale: intact, but about an earlier recipe or earlier cases": ("stale",),
+    "Historical: kept, but not evidence under today's scoring": ("historical",),
+    "Unfinished": ("unfinished",),
+    "Intact, with something left unchecked": ("current", "checked"),
+}
+_CASES = 5
+
+
+def audit_text(audit: Audit) -> str:
+    findings: list[ArchiveFinding | SummaryFinding] = [*audit.archives, *audit.reports]
+    blocks = []
+    for title, statuses in _SECTIONS.items():
+        if entries := [_entry(found) for found in findings if found.status in statuses and _is_remarkable(found)]:
+            blocks.append("\n".join([title, *entries]))
+    if audit.errors:
+        blocks.append("\n".join(["DAMAGED", *(_indented(error.path, [error.message]) for error in audit.errors)]))
+    totals = audit.summary
+    damaged = sum(archive.status == "damaged" for archive in audit.archives)
+    counts = {"stale": totals.stale, "historical": totals.historical_archives, "unfinished": totals.unfinished}
+    parts = [f"{totals.current:,} current and replayed"]
+    parts += [f"{count:,} {name}" for name, count in (counts | {"damaged": damaged}).items() if count]
+    summaries = f"{totals.reports:,} {'summary' if totals.reports == 1 else 'summaries'}"
+    verdict = "No damage found." if audit.passed else f"{plural(totals.errors, 'fault')} found."
+    return "\n\n".join([*blocks, f"{plural(totals.archives, 'archive')} ({', '.join(parts)}), {summaries}. {verdict}"])
+
+
+def _is_remarkable(finding: ArchiveFinding | SummaryFinding) -> bool:
+    return bool(finding.unchecked) or finding.status not in ("current", "checked")
+
+
+def _entry(finding: ArchiveFinding | SummaryFinding) -> str:
+    remarks = list(finding.unchecked)
+    if isinstance(finding, ArchiveFinding) and (cases := finding.doubtful_cases):
+        remarks.append(
+            f"In {plural(len(cases), 'case')} the answer is an option that the model did not choose, through a rule of "
+            f"the recipe or through an edit: {', '.join(cases[:_CASES])}{', ...' * (len(cases) > _CASES)}"
+        )
+    return _indented(finding.path, remarks)
+
+
+def _indented(path: str, remarks: list[str]) -> str:
+    return "\n    ".join([f"  {path}", *(line for remark in remarks for line in remark.split("\n"))])

@@ -1,0 +1,171 @@
+"""The audit of a folder: every archive and summary in it, and how they fit together."""
+
+import os
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from rehear.archive.folder import CHECKPOINTS, MANIFEST, ROWS
+from rehear.errors import RehearError, describe
+from rehear.evidence.audit.archive import ArchiveAudit, is_foreign
+from rehear.evidence.audit.findings import Audit, Damage, SummaryFinding, Totals
+from rehear.evidence.audit.rows import first_difference
+from rehear.evidence.repository import Repository
+from rehear.evidence.standing import standing_of
+from rehear.evidence.store import ARCHIVES, BASELINES, RESULTS, Store
+from rehear.evidence.summary import Summary, read_summary, summarise
+from rehear.recipes.loading import load_located
+from rehear.recipes.recipe import Recipe
+from rehear.reports.run import Run
+from rehear.running import looks, network
+
+
+def audit(path: str | os.PathLike[str] | None = None) -> Audit:
+    """Verify a run, or all the evidence in a folder; by default, the project's. It needs no network and writes nothing.
+
+    `passed` is false only if something is damaged. What could not be checked is listed with each archive.
+    """
+    repository = Repository()
+    top = repository.store.folder if path is None else Path(path)
+    if not top.is_dir():
+        advice = " Name a folder to audit, or run `rehear baseline` first." if path is None else ""
+        raise RehearError(f"There is no folder {top}.{advice}")
+    with network.blocked():
+        return _Tree(top.resolve(), repository).audit()
+
+
+class _Tree:
+    def __init__(self, top: Path, repository: Repository) -> None:
+        self._top = top
+        self._repository = repository
+        self._archives: dict[Path, ArchiveAudit] = {}
+        self._damage: list[Damage] = []
+
+    def audit(self) -> Audit:
+        stores = list(self._walk())
+        for archive in self._archives.values():
+            archive.perform()
+        self._relate_archives()
+        reports = [
+            self._audit_summary(file, store)
+            for store in stores
+            for folder in (store.baselines, store.results)
+            for file in sorted(folder.glob("*.json"))
+        ]
+        archives = [archive.finding for archive in self._archives.values()]
+        if not (archives or reports):
+            raise RehearError(f"There is no run and no summary in {self._top}.")
+        errors = [damage for archive in self._archives.values() for damage in archive.damage] + self._damage
+        statuses = Counter(finding.status for finding in archives)
+        totals = Totals(
+            archives=len(archives),
+            reports=len(reports),
+            errors=len(errors),
+            historical_archives=statuses["historical"],
+            historical_reports=sum(finding.status == "historical" for finding in reports),
+            current=statuses["current"],
+            stale=statuses["stale"],
+            unfinished=statuses["unfinished"],
+            replayed=sum(finding.replay == "matched" for finding in archives),
+        )
+        return Audit(passed=not errors, summary=totals, errors=errors, archives=archives, reports=reports)
+
+    def _walk(self) -> Iterator[Store]:
+        """Note each archive, and yield each evidence folder."""
+        own, ledger = self._repository.store, self._repository.root / looks.DEFAULT_NAME
+
+        def unreadable(error: OSError) -> None:
+            self._damage.append(Damage(self._shown(Path(error.filename)), f"It cannot be read: {error.strerror}."))
+
+        for parent, folders, _ in os.walk(self._top, onerror=unreadable):
+            here = Path(parent)
+            if _is_archive(here):
+                self._archives[here] = ArchiveAudit(here, self._shown(here), ledger, self._find_recipe)
+                if not is_foreign(here):
+                    folders.clear()
+            elif here == own.folder.resolve():
+                yield Store(here, own.results)
+            elif ARCHIVES in folders and {BASELINES, RESULTS}.intersection(folders):
+                yield Store(here)
+            folders[:] = sorted(name for name in folders if name not in (".git", ".venv", "node_modules"))
+
+    def _shown(self, path: Path) -> str:
+        root = self._repository.root
+        return (path.relative_to(root) if path.is_relative_to(root) else path).as_posix()
+
+    def _find_recipe(self, run: Run) -> Recipe[Any, Any]:
+        """A recipe that the project's configuration names, or else one of the catalog or of the project."""
+        if (dataset := self._repository.datasets.get(run.path.parent.name)) and dataset.recipe.name == run.info.recipe:
+            return dataset.recipe
+        root, location = self._repository.root, run.info.recipe_location
+        file = (root / (location or "").rpartition(":")[0]).resolve()
+        if file.is_relative_to(self._top) and not root.is_relative_to(self._top):
+            raise RehearError("Its recipe came in the folder under audit, and is not run.")
+        return load_located(location, run.path)
+
+    def _relate_archives(self) -> None:
+        first_by_id: dict[str, ArchiveAudit] = {}
+        sound = [archive for archive in self._archives.values() if archive.finding.status in ("current", "stale")]
+        for archive in sound:
+            first = first_by_id.setdefault(archive.run.run_id, archive)
+            if first is not archive and not _is_published_copy(first.run, archive.run):
+                archive.blame("run.json", f"Its run id is also that of {first.finding.path}.")
+        for archive in sound:
+            info = archive.run.info
+            if info.split != "held-out" or not (selected_on := info.policy.selected_on):
+                continue
+            if (development := first_by_id.get(selected_on.run_id)) is None:
+                archive.finding.unchecked.append("The development run that chose its policy is not in this audit.")
+            elif difference := first_difference(info.policy, development.run.policy):
+                archive.blame("policy.json", f"It is not the policy of {development.finding.path}: {difference}.")
+
+    def _audit_summary(self, file: Path, store: Store) -> SummaryFinding:
+        finding = SummaryFinding(path=self._shown(file))
+        try:
+            if (summary := read_summary(file)) is None:
+                finding.status, finding.unchecked = "historical", ["rehear did not write it, so it was only listed."]
+                return finding
+            finding.recipe = summary.recipe
+            archive = self._archive_behind(file, summary, store)
+        except Exception as error:  # Forged criteria, for one, may be of any shape.
+            self._damage.append(Damage(finding.path, describe(error)))
+            return finding
+        statuses: dict[str, Any] = {"current": "checked"}
+        finding.status = statuses.get(archive.finding.status, archive.finding.status)
+        dataset = self._repository.datasets.get(file.stem) if store.results == self._repository.store.results else None
+        found = None
+        with suppress(RehearError):
+            found = dataset and standing_of(dataset, summary)
+        if found is None:
+            finding.unchecked.append("This project has no valid dataset of its name to hold it against.")
+            return finding
+        finding.kind, finding.experimental = found.kind, found.experimental
+        if found.kind == "earlier" and finding.status != "historical":
+            finding.status, finding.unchecked = "stale", [f"{found.label}."]
+        return finding
+
+    def _archive_behind(self, file: Path, summary: Summary, store: Store) -> ArchiveAudit:
+        if file.parent == store.baselines and summary.split != "development":
+            raise RehearError("It is a held-out report in a baseline's place.")
+        run = store.run_behind(file.stem, summary)
+        archive = self._archives.get(run.path)
+        if archive is None or archive.damage:
+            raise RehearError(f"Its archive, {self._shown(run.path)}, is {'damaged' if archive else 'only a link'}.")
+        if archive.finding.status != "historical" and (difference := first_difference(summary, summarise(run))):
+            raise RehearError(f"It does not follow from its archive: {difference}.")
+        return archive
+
+
+def _is_archive(folder: Path) -> bool:
+    """By any of its files, since one may be what is missing. Many other things have a `manifest.json`."""
+    if any((folder / name).exists() for name in (ROWS, CHECKPOINTS, "run.json", "run.json.gz")):
+        return True
+    return (folder / MANIFEST).is_file() and b'"rehear/' in (folder / MANIFEST).read_bytes()
+
+
+def _is_published_copy(first: Run, second: Run) -> bool:
+    """`suite --write-evidence` keeps a run both where it was made and in the evidence folder."""
+    stored = sum(run.path.parent.parent.name == ARCHIVES for run in (first, second))
+    return stored == 1 and first.folder.manifest() == second.folder.manifest()

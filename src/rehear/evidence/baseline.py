@@ -1,0 +1,71 @@
+"""Saving development baselines, with their responses."""
+
+import shutil
+import tempfile
+import uuid
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from rehear.errors import Stopped
+from rehear.evidence.check import read_baseline, replay_changed
+from rehear.evidence.datasets import Dataset
+from rehear.evidence.measured import Measured, NothingCompleted
+from rehear.evidence.preflight import budgeted, preflight
+from rehear.evidence.repository import Repository, prepare_all
+from rehear.reports.run import Run
+from rehear.running.evaluate import evaluate
+from rehear.running.settings import OnProgress
+
+
+@dataclass(kw_only=True)
+class BaselineSettings:
+    write: bool = True
+    offline: bool = False
+    """Decide again from the present baseline's responses, with today's code and labels."""
+    min_confidence: float | None = None
+    budget: float | None = None
+    reuse: Sequence[Path] = ()
+    progress: OnProgress | None = None
+
+
+def save_baselines(
+    datasets: Sequence[Dataset], repository: Repository, settings: BaselineSettings
+) -> Iterator[Measured]:
+    store = repository.store
+    with tempfile.TemporaryDirectory(prefix="rehear-") as scratch:
+        # What is paid for must outlive a crash, so it waits in the project until it is in the store.
+        work = repository.root / ".rehear" / "runs" if settings.write else Path(scratch)
+
+        def prepare(dataset: Dataset) -> Callable[[], Run]:
+            threshold = dataset.min_confidence if settings.min_confidence is None else settings.min_confidence
+            arguments: dict[str, Any] = {"min_confidence": threshold, "progress": settings.progress}
+            if settings.offline:  # It is free, so it is done now: a miss in one dataset then changes no other.
+                run = replay_changed(read_baseline(dataset, store), dataset.subject, cases=dataset.cases, **arguments)
+                return lambda: run
+            arguments |= dataset.arguments() | {"out": work / str(uuid.uuid4()), "reuse": settings.reuse}
+            arguments = budgeted(arguments, arguments["model"].name, settings.budget, Path(scratch, ".budget.db"))
+            mode = preflight(arguments).source_mode
+            if settings.write:
+                store.require_writable(dataset.name, "development", mode)
+            return partial(evaluate, **arguments)
+
+        for dataset, measure in zip(datasets, prepare_all(datasets, prepare), strict=True):
+            try:
+                run = measure()
+            except Stopped as error:
+                raise Stopped(f"{dataset.name}: {error}", error.archive if settings.write else None) from None
+            if not settings.write:
+                yield Measured.of(dataset.name, run, kept=False, published=False)
+                continue
+            if not run.report.completed:
+                raise NothingCompleted(dataset.name, run)
+            kept = store.publish(dataset.name, run)
+            shutil.rmtree(run.path)
+            with suppress(OSError):  # Unless they hold other runs.
+                work.rmdir()
+                work.parent.rmdir()
+            yield Measured.of(dataset.name, kept, published=True)

@@ -1,0 +1,112 @@
+"""A dataset: a folder that holds `dataset.json` and `cases.jsonl`."""
+
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from rehear.cases.case import Split
+from rehear.cases.selection import Selection
+from rehear.credentials import Redactor, environment
+from rehear.errors import RehearError
+from rehear.evidence.acceptance import Criteria
+from rehear.evidence.config import Options, with_suggestion
+from rehear.jsonio import Record, read_file
+from rehear.models.model import Model
+from rehear.recipes.loading import Subject, load_subject
+from rehear.recipes.recipe import Recipe
+
+CARD = "dataset.json"
+
+
+class Card(Record, kw_only=True):
+    """`dataset.json`. Any other key is the author's own."""
+
+    recipe: str
+    """As on the command line, with a file's path taken from the project's root."""
+    collection: str | None = None
+    cases: int | None = None
+    development: int | None = None
+    held_out: int | None = None
+    family_split: str | None = None
+    provenance: str | None = None
+    limitations: list[str] = []
+    acceptance: Criteria | None = None
+
+
+class Dataset:
+    def __init__(self, folder: Path, root: Path, options: Options, cases: Path | None = None) -> None:
+        self.name = folder.name
+        self.folder = folder
+        self.cases = cases or folder / "cases.jsonl"
+        self.options = options
+        self._root = root
+
+    @cached_property
+    def card(self) -> Card:
+        try:
+            card: Card = read_file(self.folder / CARD, Card, "dataset description")
+        except RehearError as error:
+            raise RehearError(with_suggestion(error, list(Criteria.__struct_encode_fields__))) from None
+        return card
+
+    @property
+    def source(self) -> str:
+        where, _, attribute = self.card.recipe.rpartition(":")
+        is_file = where.endswith(".py") and not where.startswith(("cmd:", "http:", "https:"))
+        return f"{self._root / where}:{attribute}" if is_file else self.card.recipe
+
+    @cached_property
+    def subject(self) -> Subject:
+        return load_subject(self.source)
+
+    @property
+    def recipe(self) -> Recipe[Any, Any]:
+        return self.subject.recipe
+
+    @property
+    def min_confidence(self) -> float | None:
+        return self.card.acceptance.min_confidence if self.card.acceptance else None
+
+    @cached_property
+    def contents(self) -> Selection:
+        """The counts and fingerprints of both splits, once every case is known to be valid."""
+        with Selection(self.cases, self.recipe, "development", Redactor(environment())) as selection:
+            return selection
+
+    def fingerprint(self, split: Split) -> str:
+        return self.contents.fingerprints[split].dataset
+
+    def validate(self) -> None:
+        counts, card = self.contents.counts, self.card
+        for key, declared, found in (
+            ("cases", card.cases, counts.total()),
+            ("development", card.development, counts["development"]),
+            ("heldOut", card.held_out, counts["held-out"]),
+        ):
+            if declared not in (None, found):
+                raise RehearError(f'{CARD} says "{key}": {declared}, but {self.cases.name} has {found}.')
+
+    def arguments(self) -> dict[str, Any]:
+        """For `evaluate`."""
+        options = self.options
+        model = Model(
+            options.model or "",
+            options.base_url,
+            options.api_key_env,
+            options.options or {},
+            options.confidence,
+            options.samples,
+        )
+        given = {
+            "recipe": self.source if self.subject.black_box else self.recipe,
+            "cases": self.cases,
+            # A black box is its own model, whichever one the rest of the project uses.
+            "model": Model(api_key_env=None if options.model else model.api_key_env)
+            if self.subject.black_box
+            else model,
+            "prices": options.prices and self._root / options.prices,
+            **{
+                name: getattr(options, name) for name in ("mode", "concurrency", "timeout", "max_cases", "max_requests")
+            },
+        }
+        return {name: value for name, value in given.items() if value is not None}

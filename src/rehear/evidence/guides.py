@@ -1,0 +1,120 @@
+"""The catalog's pages, as Markdown guides and as a static site. They depend on no clock and no machine."""
+
+from collections.abc import Iterator, Sequence
+from importlib.resources import files
+from pathlib import Path
+from urllib.parse import quote
+
+from rehear.errors import RehearError
+from rehear.evidence.acceptance import Criteria
+from rehear.evidence.datasets import Dataset
+from rehear.evidence.standing import Standing
+from rehear.reports.markdown import code, prose
+from rehear.reports.wording import percent, span
+
+MARK = "<!-- Written by `rehear docs`. Edit the dataset, not this page. -->\n"
+
+Entries = Sequence[tuple[Dataset, Standing]]
+Pages = dict[Path, str]
+
+
+def guide_pages(entries: Entries, folder: Path) -> Pages:
+    return {folder / name: MARK + text for name, _, text in _pages(entries, "README", ".md")}
+
+
+def site_pages(entries: Entries, folder: Path) -> Pages:
+    from jinja2 import Template
+    from markdown_it import MarkdownIt
+
+    render = MarkdownIt("commonmark", {"html": False}).enable("table").render
+    frame = Template(files(__package__).joinpath("site.html").read_text(encoding="utf-8"), autoescape=True)
+    return {
+        folder / name: frame.render(mark=MARK, title=title, body=render(text)) + "\n"
+        for name, title, text in _pages(entries, "index", ".html")
+    }
+
+
+def stale_pages(pages: Pages) -> list[Path]:
+    """Those that are missing or differ, and those that were generated for a dataset that has gone."""
+    folders = {(page.parent, page.suffix) for page in pages}
+    present = {file: _read(file) for folder, suffix in folders for file in folder.glob(f"*{suffix}") if file.is_file()}
+    for file in sorted(pages.keys() & present.keys()):
+        if MARK not in present[file][:200]:
+            raise RehearError(f"{file} was not written by `rehear docs`, and will not be replaced. Move it away.")
+    generated = {file for file, text in present.items() if MARK in text[:200]}
+    return sorted(file for file in pages.keys() | generated if pages.get(file) != present.get(file))
+
+
+def update_pages(pages: Pages) -> list[Path]:
+    stale = stale_pages(pages)
+    for file in stale:
+        if file in pages:
+            file.parent.mkdir(parents=True, exist_ok=True)
+            file.write_text(pages[file], encoding="utf-8", newline="\n")
+        else:
+            file.unlink()
+    return stale
+
+
+def _read(file: Path) -> str:
+    return file.read_text(encoding="utf-8-sig", errors="replace")
+
+
+def _pages(entries: Entries, index: str, suffix: str) -> Iterator[tuple[str, str, str]]:
+    """Each page's file name, title and Markdown."""
+    if clash := next((dataset.name for dataset, _ in entries if dataset.name.casefold() == index.casefold()), None):
+        raise RehearError(f"The page of a dataset called {clash} would take the index's place. Rename its folder.")
+    yield index + suffix, "Recipes and their evidence", _index(entries, suffix)
+    for dataset, standing in entries:
+        yield dataset.name + suffix, dataset.name, _guide(dataset, standing, index + suffix)
+
+
+def _index(entries: Entries, suffix: str) -> str:
+    accepted = sum(not standing.experimental for _, standing in entries)
+    lines = [
+        "# Recipes and their evidence\n",
+        f"Accepted: {accepted:,} of {len(entries):,}. A recipe is accepted when fresh held-out cases met the policy "
+        "that its dataset declared before the run. That is a finding about those cases and that model, and no more.\n",
+        "| recipe | status | evidence | split | cases | accuracy | ready | ready accuracy | 95% interval |",
+        "|---|---|---|---|---:|---:|---:|---:|---:|",
+    ]
+    for dataset, standing in entries:
+        name = code(dataset.name).replace("|", "\\|")
+        cells = [f"[{name}]({quote(dataset.name + suffix)})", standing.status, standing.kind]
+        if found := standing.measurement:
+            cells += [found.split, f"{found.cases:,}", percent(found.accuracy), f"{found.ready:,}"]
+            cells += [percent(found.ready_accuracy), span(found.ready_accuracy_interval95)]
+        lines.append(f"| {' | '.join(cells + ['-'] * (9 - len(cells)))} |")
+    models = sorted({standing.measurement.model for _, standing in entries if standing.measurement})
+    return "\n".join(lines + [f"\nMeasured on {', '.join(map(code, models))}."] * bool(models)) + "\n"
+
+
+def _guide(dataset: Dataset, standing: Standing, index: str) -> str:
+    card, counts = dataset.card, dataset.contents.counts
+    purpose = (dataset.recipe.__doc__ or "").strip().partition("\n")[0]
+    facts = {
+        "Split": f"{counts['development']:,} development and {counts['held-out']:,} held-out. {card.family_split or ''}",
+        "Labels": card.provenance,
+        "Acceptance": card.acceptance and _criteria(card.acceptance),
+    }
+    cases = [(name, text) for name, text in facts.items() if text] + [("Limit", text) for text in card.limitations]
+    blocks = [
+        f"# {code(dataset.name)}",
+        purpose and f"Purpose: {prose(purpose)}",
+        f"## Evidence: {standing.status}",
+        "\n".join(f"- {prose(sentence)}" for sentence in standing.sentences()),
+        "## Cases",
+        "\n".join(f"- {name}: {prose(text)}" for name, text in cases),
+        f"[All recipes]({index})",
+    ]
+    return "\n\n".join(block for block in blocks if block) + "\n"
+
+
+def _criteria(criteria: Criteria) -> str:
+    threshold = "the recipe's own threshold" if criteria.min_confidence is None else f"{criteria.min_confidence:g}"
+    return (
+        f"at {threshold}, at least {criteria.minimum_held_out_ready_cases:,} ready held-out cases, "
+        f"{percent(criteria.minimum_ready_accuracy)} of them right with a lower bound of "
+        f"{percent(criteria.minimum_ready_accuracy_lower_bound)}, and at most "
+        f"{criteria.maximum_provider_failures:,} failed."
+    )

@@ -1,0 +1,82 @@
+"""A project's configuration, datasets and evidence."""
+
+from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
+from typing import Any, TypeVar
+
+from rehear.errors import RehearError, did_you_mean
+from rehear.evidence.config import Config, DatasetOptions, Options, read_config
+from rehear.evidence.datasets import CARD, Dataset
+from rehear.evidence.store import Store
+from rehear.project import project_root
+from rehear.recipes.recipe import Recipe
+
+T = TypeVar("T")
+
+
+class Repository:
+    def __init__(self, flags: Options | None = None) -> None:
+        self.root = project_root()
+        config = read_config(self.root)
+        self.is_configured = config is not None
+        self.config = config or Config()
+        results, guides = self.config.results, self.config.guides
+        self.store = Store(self.root / self.config.evidence, self.root / results if results else None)
+        self.guides = self.root / guides if guides else self.store.folder / "guides"
+        self._flags = flags or Options()
+        # Without a configuration, a folder called `evals` is somebody else's.
+        cards = sorted((self.root / self.config.datasets).glob(f"*/{CARD}")) if config else []
+        self.datasets = {card.parent.name: self.dataset(card.parent) for card in cards}
+
+    def dataset(self, folder: Path) -> Dataset:
+        own = self.config.dataset.get(folder.name, DatasetOptions())
+        options = self.config.under(own).under(self._flags)
+        return Dataset(folder, self.root, options, self.root / own.cases if own.cases else None)
+
+    def dataset_of(self, recipe: Recipe[Any, Any], *, in_catalog: bool) -> Dataset | None:
+        """The project's dataset for a recipe. For one of the catalog, no code of the project has to run."""
+        found = (
+            dataset
+            for dataset in self.datasets.values()
+            if (dataset.card.recipe == recipe.name if in_catalog else dataset.recipe.fingerprint == recipe.fingerprint)
+        )
+        return min(found, key=lambda dataset: dataset.name != recipe.name, default=None)
+
+    def select(
+        self, names: Sequence[str] = (), *, bundled: Iterable[Path] = (), featured: Sequence[str] | None = None
+    ) -> list[Dataset]:
+        """The named datasets, or the featured ones, or else all the project's. Its own hide bundled ones."""
+        if names and featured is not None:
+            raise RehearError("Name datasets or give --featured, not both.")
+        known = {folder.name: self.dataset(folder) for folder in bundled} | self.datasets
+        if bundled and (unused := self.config.dataset.keys() - known.keys()):
+            name = min(unused)
+            raise RehearError(
+                f"The configuration has [dataset.{name}], but no such dataset{did_you_mean(name, known)}."
+            )
+        chosen = list(dict.fromkeys(names or featured or self.datasets))
+        where = f"A dataset is a folder in {self.config.datasets}/ with a {CARD} and a cases.jsonl."
+        if not self.is_configured:
+            where = "This project has no rehear.toml and no [tool.rehear]; `rehear init` starts one."
+        if not chosen:
+            raise RehearError(f"There are no datasets. {where}")
+        for name in chosen:
+            if name not in known:
+                raise RehearError(f"Unknown dataset {name!r}{did_you_mean(name, known)}. {where}")
+        return [known[name] for name in chosen]
+
+
+def prepare_all(datasets: Sequence[Dataset], prepare: Callable[[Dataset], T]) -> list[T]:
+    """Validate and prepare every dataset before any of them runs, and name all that are at fault."""
+    prepared: list[T] = []
+    faults: dict[str, list[str]] = {}
+    for dataset in datasets:
+        try:
+            dataset.validate()
+            prepared.append(prepare(dataset))
+        except RehearError as error:
+            faults.setdefault(str(error), []).append(dataset.name)
+    if faults:
+        lines = (f"{', '.join(names)}: {fault}" for fault, names in faults.items())
+        raise RehearError("\n  ".join(["Nothing was run.", *lines]))
+    return prepared

@@ -1,0 +1,17 @@
+# It needs no secret and calls no model, so it also runs on pull requests from forks.
+name: rehear
+on: [push, pull_request]
+permissions:
+  contents: read
+jobs:
+  evidence:
+    runs-on: ubuntu-latest
+    steps:
+      - uses: actions/checkout@v4
+      - uses: actions/setup-python@v5
+        with:
+          python-version: "3.12"
+      - run: pip install rehear # and whatever your recipes import
+      - run: rehear audit
+      - run: rehear check --offline --markdown "$GITHUB_STEP_SUMMARY"
+      - run: rehear docs --check

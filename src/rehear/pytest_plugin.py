@@ -1,0 +1,69 @@
+"""Two fixtures that turn recorded responses into regression tests. Nothing of rehear loads until one is used."""
+
+import os
+from collections.abc import Callable
+from contextlib import chdir
+from typing import TYPE_CHECKING, Any
+
+import pytest
+
+if TYPE_CHECKING:
+    from rehear.evidence.regression import Checked
+
+
+@pytest.fixture
+def rehear_check(pytestconfig: pytest.Config) -> "Callable[..., list[Checked]]":
+    """`rehear_check("triage")` is `rehear check triage --offline`. With no name, it checks every dataset."""
+
+    def check_baselines(*names: str) -> "list[Checked]":
+        __tracebackhide__ = True
+        from rehear.evidence.check import check
+        from rehear.evidence.repository import Repository
+
+        def checks() -> "list[Checked]":
+            repository = Repository()
+            with chdir(repository.root):
+                return list(check(repository.select(names), repository.store, offline=True))
+
+        return _require_passed(checks, pytestconfig)
+
+    return check_baselines
+
+
+@pytest.fixture
+def rehear_replay(pytestconfig: pytest.Config) -> "Callable[..., Checked]":
+    """`rehear_replay(RUN)` fails if today's recipe does worse on a development run's responses than the run did.
+
+    It also takes `recipe`, and the tolerances `accuracy`, `ready_accuracy`, `review_rate` and `failures`.
+    """
+
+    def replay_run(run: str | os.PathLike[str], recipe: Any = None, **tolerances: float) -> "Checked":
+        __tracebackhide__ = True
+        from rehear.evidence.check import check_recorded
+        from rehear.evidence.config import Tolerance
+        from rehear.recipes.loading import load_subject
+        from rehear.reports.run import read_run
+
+        def checks() -> "list[Checked]":
+            baseline, subject = read_run(run), None if recipe is None else load_subject(recipe)
+            return [check_recorded(baseline.info.recipe, baseline, subject, Tolerance.of(tolerances))]
+
+        return _require_passed(checks, pytestconfig)[0]
+
+    return replay_run
+
+
+def _require_passed(checks: "Callable[[], list[Checked]]", config: pytest.Config) -> "list[Checked]":
+    __tracebackhide__ = True
+    from rehear.errors import RehearError
+    from rehear.evidence.check_reports import check_text
+    from rehear.reports.text.layout import inert
+
+    try:
+        with chdir(config.rootpath):  # A test may be working in a folder of its own.
+            results = checks()
+    except RehearError as error:
+        raise pytest.fail.Exception(inert(str(error)), pytrace=False) from None
+    if failed := [check_text(checked) for checked in results if not checked.passed]:
+        pytest.fail(inert("\n\n".join(failed)), pytrace=False)
+    return results
