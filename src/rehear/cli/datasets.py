@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from rehear.evidence.datasets import Dataset
     from rehear.evidence.repository import Repository
     from rehear.evidence.standing import Standing
+    from rehear.recipes.recipe import Recipe
 
 NamesArgument = Annotated[str, Parameter(help="Datasets of the project or the catalog. By default, all the project's.")]
 FeaturedFlag = Annotated[bool, Parameter(help="Take the catalog's featured recipes.")]
@@ -54,31 +55,27 @@ def in_repository(flags: ServerFlags | None = None) -> "Iterator[Repository]":
         yield repository
 
 
-def _catalog_folder() -> Path:
-    from rehear import catalog
-
-    return Path(catalog.__file__).parent
-
-
 def select(repository: "Repository", names: tuple[str, ...], featured: bool) -> "list[Dataset]":
-    from rehear.catalog import FEATURED
+    from rehear.catalog import FEATURED, dataset_folder
 
-    bundled = [card.parent for card in _catalog_folder().glob("datasets/*/dataset.json")]
+    bundled = [dataset_folder(name) for name in FEATURED]
     return repository.select(names, bundled=bundled, featured=list(FEATURED) if featured else None)
 
 
-def standing_of_recipe(repository: "Repository", recipe: Any) -> "Standing":
+def standing_of_recipe(repository: "Repository", recipe: "Recipe[Any, Any]") -> "Standing":
     """The project's own evidence about a recipe, or else what ships with the catalog."""
-    from rehear.catalog import RECIPES
+    from rehear import catalog
     from rehear.evidence.standing import released_standing, standing, unmeasured
 
-    bundled = _catalog_folder() / "datasets" / recipe.name
-    is_bundled = RECIPES.get(recipe.name) is recipe and bundled.is_dir()
-    own = repository.dataset_of(recipe, in_catalog=RECIPES.get(recipe.name) is recipe)
-    dataset = own or (repository.dataset(bundled) if is_bundled else None)
-    if dataset and (own or repository.store.first_summary_file(dataset.name, "held-out", "development")):
-        return standing(dataset, repository.store)
-    return released_standing(dataset, _catalog_folder() / "results") if dataset else unmeasured()
+    in_catalog = catalog.RECIPES.get(recipe.name) is recipe
+    if own := repository.dataset_of(recipe, in_catalog=in_catalog):
+        return standing(own, repository.store)
+    if not (in_catalog and recipe.name in catalog.FEATURED):
+        return unmeasured()
+    bundled = repository.dataset(catalog.dataset_folder(recipe.name))
+    if repository.store.first_summary_file(bundled.name, "held-out", "development"):
+        return standing(bundled, repository.store)
+    return released_standing(bundled, Path(catalog.__file__).with_name("results"))
 
 
 def shown(path: str | Path) -> str:

@@ -40,19 +40,20 @@ def audit(path: Path | None = None, /, *, out: Path | None = None, as_json: Json
         path: A run, or a folder to search. By default, the project's evidence.
         out: A new file for the detailed audit, as JSON.
     """
+    from rehear.archive.outputs import check_output, output_file
     from rehear.archive.writer import refuse_existing
     from rehear.evidence.audit.text import audit_text
     from rehear.jsonio import pretty
 
     if out is not None:
         refuse_existing(out)
+        check_output(out)
     path = path and path.absolute()
     with in_repository():
         found = rehear.audit(path)
     if out is not None:
-        out.parent.mkdir(parents=True, exist_ok=True)
-        with out.open("xb") as file:
-            file.write(pretty(found))
+        with output_file(out) as file:
+            file.write(pretty(found).decode())
     say_json(found) if as_json else say(audit_text(found))
     return 0 if found.passed else 1
 

@@ -11,6 +11,7 @@ from cyclopts import Parameter
 from rehear.errors import RehearError
 
 if TYPE_CHECKING:
+    from rehear.evidence.regression import Checked
     from rehear.reports.comparison import Comparison
     from rehear.reports.run import Run
 
@@ -69,17 +70,38 @@ def _case_text(left_out: bool, html: Path | None, *others: Path | None) -> bool:
     return not left_out
 
 
+def check_exports(results: "Sequence[Checked]", to_markdown: Path | None, to_junit: Path | None) -> list[_Export]:
+    from rehear.evidence.check_reports import check_markdown, check_suite
+    from rehear.reports import junit, markdown
+
+    return [
+        (to_markdown, markdown.OPENING, lambda file: file.write(check_markdown(results))),
+        (to_junit, junit.OPENING, lambda file: junit.write_junit(map(check_suite, results), file)),
+    ]
+
+
+def export_check(results: "Sequence[Checked]", markdown: Path | None, junit: Path | None) -> list[Path]:
+    return _write(check_exports(results, markdown, junit))
+
+
 def wrote(paths: Sequence[Path]) -> list[str]:
     return [f"Wrote {', '.join(map(os.fspath, paths))}."] if paths else []
 
 
+def require_writable(exports: Sequence[_Export]) -> None:
+    from rehear.archive.outputs import check_output
+
+    places = [check_output(path, opening) for path, opening, _ in exports if path]
+    if len(set(places)) < len(places):
+        raise RehearError("Each format needs a file of its own.")
+
+
 def _write(exports: Sequence[_Export]) -> list[Path]:
     """Check every file before writing the first."""
-    from rehear.archive.outputs import check_output, output_file
+    from rehear.archive.outputs import output_file
 
+    require_writable(exports)
     wanted = [(path, opening, write) for path, opening, write in exports if path]
-    if len({check_output(path, opening) for path, opening, _ in wanted}) < len(wanted):
-        raise RehearError("Each format needs a file of its own.")
     for path, opening, write in wanted:
         with output_file(path, opening) as file:
             write(file)

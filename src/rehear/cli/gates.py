@@ -16,6 +16,7 @@ from rehear.cli.datasets import (
     select,
     shown,
 )
+from rehear.cli.exports import MarkdownFlag, check_exports, export_check, require_writable
 from rehear.cli.flags import JsonFlag
 from rehear.cli.output import complain, progress_bar, say, say_json
 from rehear.errors import RehearError, Stopped
@@ -69,7 +70,7 @@ def check(
     offline: bool = False,
     budget: BudgetFlag = None,
     out: Path | None = None,
-    markdown: Path | None = None,
+    markdown: MarkdownFlag = None,
     junit: Path | None = None,
     flags: ServerFlags | None = None,
     as_json: JsonFlag = False,
@@ -79,15 +80,13 @@ def check(
     Args:
         offline: Answer from the baselines' recorded responses: free, and with no key.
         out: A new folder in which to keep the runs. Without it, none is kept.
-        markdown: Write a summary for a pull request to this file.
         junit: Write JUnit XML to this file.
     """
-    from rehear.cli.exports import check_targets, export_check
     from rehear.evidence import check_reports
     from rehear.evidence.check import check as check_datasets
 
     _refuse_live_flags(offline, flags, budget)
-    check_targets(markdown, junit)
+    require_writable(check_exports([], markdown, junit))
     out = out and out.absolute()
     with in_repository(flags) as repository, progress_bar() as progress:
         datasets = select(repository, names, featured)

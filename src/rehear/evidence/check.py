@@ -121,8 +121,8 @@ def _as_baseline(dataset: Dataset, baseline: Run) -> dict[str, Any]:
     """The baseline's policy supplies the model. Where that is served, and with which key, is never up to an archive."""
     arguments = dataset.arguments()
     configured: Model = arguments["model"]
-    same_model = configured.name in ("", baseline.info.requested_model)
-    model = Model(base_url=configured.base_url, api_key_env=configured.api_key_env) if same_model else Model()
+    server = configured if configured.name in ("", baseline.info.requested_model) else dataset.flags
+    model = Model(base_url=server.base_url, api_key_env=server.api_key_env)
     limits = {"max_cases": baseline.info.cases, "max_requests": max(1000, 2 * baseline.report.usage.requests)}
     return limits | arguments | {"model": model, "policy": baseline.policy, "mode": baseline.info.source_mode}
 

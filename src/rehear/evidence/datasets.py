@@ -9,13 +9,13 @@ from rehear.cases.selection import Selection
 from rehear.credentials import Redactor, environment
 from rehear.errors import RehearError
 from rehear.evidence.acceptance import Criteria
-from rehear.evidence.config import Options, with_suggestion
+from rehear.evidence.config import DatasetOptions, Options, with_suggestion
 from rehear.jsonio import Record, read_file
 from rehear.models.model import Model
 from rehear.recipes.loading import Subject, load_subject
 from rehear.recipes.recipe import Recipe
 
-CARD = "dataset.json"
+CARD, CASES = "dataset.json", "cases.jsonl"
 
 
 class Card(Record, kw_only=True):
@@ -34,11 +34,13 @@ class Card(Record, kw_only=True):
 
 
 class Dataset:
-    def __init__(self, folder: Path, root: Path, options: Options, cases: Path | None = None) -> None:
+    def __init__(self, folder: Path, root: Path, project: Options, own: DatasetOptions, flags: Options) -> None:
         self.name = folder.name
         self.folder = folder
-        self.cases = cases or folder / "cases.jsonl"
-        self.options = options
+        self.cases = root / own.cases if own.cases else folder / CASES
+        self.options = project.under(own).under(flags)
+        self.flags = flags
+        self._own = own
         self._root = root
 
     @cached_property
@@ -97,16 +99,15 @@ class Dataset:
             options.confidence,
             options.samples,
         )
+        if self.subject.black_box:  # It is its own model, and must not be sent the key of the project's.
+            model = Model(api_key_env=self.flags.api_key_env or self._own.api_key_env)
+        limits = ("concurrency", "timeout", "max_cases", "max_requests")
         given = {
             "recipe": self.source if self.subject.black_box else self.recipe,
             "cases": self.cases,
-            # A black box is its own model, whichever one the rest of the project uses.
-            "model": Model(api_key_env=None if options.model else model.api_key_env)
-            if self.subject.black_box
-            else model,
+            "model": model,
+            "mode": options.mode,
             "prices": options.prices and self._root / options.prices,
-            **{
-                name: getattr(options, name) for name in ("mode", "concurrency", "timeout", "max_cases", "max_requests")
-            },
+            **{name: getattr(options, name) for name in limits},
         }
         return {name: value for name, value in given.items() if value is not None}

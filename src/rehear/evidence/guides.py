@@ -92,8 +92,9 @@ def _index(entries: Entries, suffix: str) -> str:
 def _guide(dataset: Dataset, standing: Standing, index: str) -> str:
     card, counts = dataset.card, dataset.contents.counts
     purpose = (dataset.recipe.__doc__ or "").strip().partition("\n")[0]
+    sizes = f"{counts['development']:,} development and {counts['held-out']:,} held-out."
     facts = {
-        "Split": f"{counts['development']:,} development and {counts['held-out']:,} held-out. {card.family_split or ''}",
+        "Split": f"{sizes} {card.family_split or ''}",
         "Labels": card.provenance,
         "Acceptance": card.acceptance and _criteria(card.acceptance),
     }

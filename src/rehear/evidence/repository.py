@@ -1,12 +1,12 @@
 """A project's configuration, datasets and evidence."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
 from rehear.errors import RehearError, did_you_mean
 from rehear.evidence.config import Config, DatasetOptions, Options, read_config
-from rehear.evidence.datasets import CARD, Dataset
+from rehear.evidence.datasets import CARD, CASES, Dataset
 from rehear.evidence.store import Store
 from rehear.project import project_root
 from rehear.recipes.recipe import Recipe
@@ -25,13 +25,13 @@ class Repository:
         self.guides = self.root / guides if guides else self.store.folder / "guides"
         self._flags = flags or Options()
         # Without a configuration, a folder called `evals` is somebody else's.
-        cards = sorted((self.root / self.config.datasets).glob(f"*/{CARD}")) if config else []
-        self.datasets = {card.parent.name: self.dataset(card.parent) for card in cards}
+        top = self.root / self.config.datasets
+        folders = {file.parent for name in (CARD, CASES) for file in top.glob(f"*/{name}")} if config else set()
+        self.datasets = {folder.name: self.dataset(folder) for folder in sorted(folders)}
 
     def dataset(self, folder: Path) -> Dataset:
         own = self.config.dataset.get(folder.name, DatasetOptions())
-        options = self.config.under(own).under(self._flags)
-        return Dataset(folder, self.root, options, self.root / own.cases if own.cases else None)
+        return Dataset(folder, self.root, self.config, own, self._flags)
 
     def dataset_of(self, recipe: Recipe[Any, Any], *, in_catalog: bool) -> Dataset | None:
         """The project's dataset for a recipe. For one of the catalog, no code of the project has to run."""
@@ -43,7 +43,7 @@ class Repository:
         return min(found, key=lambda dataset: dataset.name != recipe.name, default=None)
 
     def select(
-        self, names: Sequence[str] = (), *, bundled: Iterable[Path] = (), featured: Sequence[str] | None = None
+        self, names: Sequence[str] = (), *, bundled: Sequence[Path] = (), featured: Sequence[str] | None = None
     ) -> list[Dataset]:
         """The named datasets, or the featured ones, or else all the project's. Its own hide bundled ones."""
         if names and featured is not None:
@@ -55,7 +55,7 @@ class Repository:
                 f"The configuration has [dataset.{name}], but no such dataset{did_you_mean(name, known)}."
             )
         chosen = list(dict.fromkeys(names or featured or self.datasets))
-        where = f"A dataset is a folder in {self.config.datasets}/ with a {CARD} and a cases.jsonl."
+        where = f"A dataset is a folder in {self.config.datasets}/ with a {CARD} and a {CASES}."
         if not self.is_configured:
             where = "This project has no rehear.toml and no [tool.rehear]; `rehear init` starts one."
         if not chosen:

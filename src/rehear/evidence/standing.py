@@ -60,7 +60,8 @@ class Standing(Record):
     def sentences(self) -> list[str]:
         lines = [f"{self.label}."]
         if found := self.measurement:
-            right = f", {percent(found.ready_accuracy)} of them right (95% interval {span(found.ready_accuracy_interval95)})"
+            interval = span(found.ready_accuracy_interval95)
+            right = f", {percent(found.ready_accuracy)} of them right (95% interval {interval})"
             lines.append(
                 f"{found.model} on {found.date[:10]}, {found.cases:,} {found.split} cases"
                 f"{f' (look {found.look})' if found.look else ''}: {percent(found.accuracy)} correct, "

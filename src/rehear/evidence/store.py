@@ -6,7 +6,7 @@ import tempfile
 from pathlib import Path
 
 from rehear.archive.files import replacing, sha256
-from rehear.archive.folder import MANIFEST
+from rehear.archive.folder import MANIFEST, SEALED_FILES
 from rehear.cases.case import Split
 from rehear.errors import DamagedArchive, RehearError
 from rehear.evidence.summary import Summary, read_summary, summarise
@@ -64,8 +64,12 @@ class Store:
             if not (attributes := self.archives / ".gitattributes").exists():
                 attributes.write_bytes(_ATTRIBUTES)
             with tempfile.TemporaryDirectory(prefix=".", dir=path.parent) as draft:
-                shutil.copytree(run, Path(draft, "run"), ignore=shutil.ignore_patterns(".*"))
-                Path(draft, "run").rename(path)
+                copy = Path(draft, "run")
+                copy.mkdir(mode=0o700)
+                for file in (MANIFEST, *SEALED_FILES):
+                    (copy / file).parent.mkdir(mode=0o700, exist_ok=True)
+                    shutil.copy(run.path / file, copy / file)
+                copy.rename(path)
         if sha256(path / MANIFEST) != sha256(run.path / MANIFEST):
             raise DamagedArchive(f"{path} holds another run with the same id, and is never replaced.")
         return read_run(path)

@@ -47,7 +47,8 @@ class Suite:
 
     def _arguments(self, dataset: Dataset, split: Split) -> dict[str, Any]:
         # Without retries, each failure is counted and each request is paid for at most once.
-        arguments = dataset.arguments() | {"split": split, "retries": 0, "resume": True, "progress": self.progress}
+        arguments = dataset.arguments()
+        arguments |= {"split": split, "retries": 0, "resume": True, "progress": self.progress}
         arguments["out"] = self.out / dataset.name / split
         if split == "development":
             arguments["min_confidence"] = dataset.min_confidence

@@ -139,7 +139,7 @@ class RowAudit:
 
 def _overrules_the_model(checkpoint: Checkpoint, row: Row) -> bool:
     """A recipe may have a rule that does this, so it proves nothing. But it is what a forged result looks like."""
-    offered, chosen = set(), set()
+    offered, chosen = set[str](), set[str]()
     for exchange in checkpoint.exchanges:
         answers = exchange.response.get("answers") if isinstance(exchange.response, dict) else None
         for answer in answers.values() if isinstance(answers, dict) else ():

@@ -137,7 +137,7 @@ class _Tree:
         dataset = self._repository.datasets.get(file.stem) if store.results == self._repository.store.results else None
         found = None
         with suppress(RehearError):
-            found = dataset and standing_of(dataset, summary)
+            found = standing_of(dataset, summary) if dataset else None
         if found is None:
             finding.unchecked.append("This project has no valid dataset of its name to hold it against.")
             return finding
