@@ -55,7 +55,11 @@ class Looks:
             input_set=input_set,
             inputs="" if input_set in input_sets else joined,
         )
-        self.knows_recording = any(look.run_id == info.recording.run_id for look in looks)
+        recording = next((look for look in looks if look.run_id == info.recording.run_id), None)
+        self.agrees = (
+            None if recording is None else (recording.conditions, recording.input_set) == (own.conditions, input_set)
+        )
+        """Whether the ledger's line for the run has the run's conditions and cases. None if it has no such line."""
         self._unrecorded = None if any(look.run_id == own.run_id for look in looks) else own
         self.number = 1
         self._seen: set[str] = set()

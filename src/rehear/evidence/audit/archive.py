@@ -101,8 +101,10 @@ class ArchiveAudit:
         if info.split != "held-out" or info.source_mode != "live":
             return
         looks = Looks(self._ledger, info, (row.input_hash for row in self.run.rows()), before=info.recording.created_at)
-        if not looks.knows_recording:
+        if looks.agrees is None:
             self.finding.unchecked.append(f"{self._ledger.name} does not list it, so its freshness is its own claim.")
+        elif not looks.agrees:
+            yield "run.json", f"Its recipe, model, threshold, criteria or cases are not those in {self._ledger.name}."
         elif seen := next((row for row in self.run.rows() if looks.was_seen(row.input_hash) and not row.seen), None):
             yield ROWS, f"It calls case {seen.id!r} fresh, but {self._ledger.name} shows an earlier look at it."
 
