@@ -126,7 +126,9 @@ class ArchiveAudit:
             # The words of an exception vary with the release of Python, and those of rehear with its own.
             if again.error and stored.error and (again.code == "recipe-error" or run.info.package_version != VERSION):
                 again.error = stored.error
-            if difference := first_difference(stored, again):
+            if again.error and not stored.error:
+                yield ROWS, f"The recipe now fails on case {stored.id!r}: {again.error}"
+            elif difference := first_difference(stored, again):
                 yield ROWS, f"The recipe decides case {stored.id!r} otherwise on its recorded responses: {difference}."
         if not self.damage:
             self.finding.status, self.finding.replay = "current", "matched"
