@@ -14,7 +14,7 @@ from rehear.errors import Stopped
 from rehear.evidence.check import read_baseline, replay_changed
 from rehear.evidence.datasets import Dataset
 from rehear.evidence.measured import Measured, NothingCompleted
-from rehear.evidence.preflight import budgeted, preflight
+from rehear.evidence.preflight import preflight, shared_budget
 from rehear.evidence.repository import Repository, prepare_all
 from rehear.reports.run import Run
 from rehear.running.evaluate import evaluate
@@ -47,7 +47,7 @@ def save_baselines(
                 run = replay_changed(read_baseline(dataset, store), dataset.subject, cases=dataset.cases, **arguments)
                 return lambda: run
             arguments |= dataset.arguments() | {"out": work / str(uuid.uuid4()), "reuse": settings.reuse}
-            arguments = budgeted(arguments, arguments["model"].name, settings.budget, Path(scratch, ".budget.db"))
+            arguments |= shared_budget(settings.budget, Path(scratch, ".budget.db"))
             mode = preflight(arguments).source_mode
             if settings.write:
                 store.require_writable(dataset.name, "development", mode)

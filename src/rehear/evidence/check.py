@@ -10,7 +10,7 @@ from rehear.archive.writer import refuse_existing
 from rehear.errors import RehearError, Stopped
 from rehear.evidence.config import Tolerance
 from rehear.evidence.datasets import Dataset
-from rehear.evidence.preflight import budgeted, preflight
+from rehear.evidence.preflight import preflight, shared_budget
 from rehear.evidence.regression import Checked, judge_change
 from rehear.evidence.repository import prepare_all
 from rehear.evidence.store import Store
@@ -58,8 +58,7 @@ def check(
                 )
             arguments: dict[str, Any] = {"out": (out or Path(scratch)) / dataset.name, "progress": progress}
             if not offline:
-                arguments |= _as_baseline(dataset, baseline)
-                arguments = budgeted(arguments, baseline.info.requested_model, budget, Path(scratch, ".budget.db"))
+                arguments |= _as_baseline(dataset, baseline) | shared_budget(budget, Path(scratch, ".budget.db"))
                 preflight(arguments)
             return _Job(dataset, baseline, arguments)
 

@@ -91,7 +91,7 @@ def _index(entries: Entries, suffix: str) -> str:
 
 def _guide(dataset: Dataset, standing: Standing, index: str) -> str:
     card, counts = dataset.card, dataset.contents.counts
-    purpose = (dataset.recipe.__doc__ or "").strip().partition("\n")[0]
+    purpose = dataset.recipe.purpose
     sizes = f"{counts['development']:,} development and {counts['held-out']:,} held-out."
     facts = {
         "Split": f"{sizes} {card.family_split or ''}",

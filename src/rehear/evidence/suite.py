@@ -13,7 +13,7 @@ from rehear.cases.case import Split
 from rehear.errors import RehearError, Stopped
 from rehear.evidence.datasets import Dataset
 from rehear.evidence.measured import Measured, NothingCompleted
-from rehear.evidence.preflight import budgeted, preflight
+from rehear.evidence.preflight import preflight, shared_budget
 from rehear.evidence.repository import prepare_all
 from rehear.evidence.store import Store
 from rehear.reports.run import read_run
@@ -55,8 +55,7 @@ class Suite:
         else:
             arguments["policy"] = self.out / dataset.name / "development"
             arguments["acceptance"] = msgspec.to_builtins(dataset.card.acceptance)
-        model = dataset.subject.black_box.name if dataset.subject.black_box else arguments["model"].name
-        return budgeted(arguments, model, self.budget, self.out / LEDGER)
+        return arguments | shared_budget(self.budget, self.out / LEDGER)
 
     def _validate(self, dataset: Dataset) -> None:
         development = self.out / dataset.name / "development"
