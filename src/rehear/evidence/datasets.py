@@ -1,5 +1,6 @@
 """A dataset: a folder that holds `dataset.json` and `cases.jsonl`."""
 
+import re
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -16,6 +17,8 @@ from rehear.recipes.loading import Subject, load_subject
 from rehear.recipes.recipe import Recipe
 
 CARD, CASES = "dataset.json", "cases.jsonl"
+
+_NAMES_A_FILE = re.compile(r"(?!cmd:|https?:).*\.(toml|py:[\w.]+)", re.IGNORECASE)
 
 
 class Card(Record, kw_only=True):
@@ -53,9 +56,8 @@ class Dataset:
 
     @property
     def source(self) -> str:
-        where, _, attribute = self.card.recipe.rpartition(":")
-        is_file = where.endswith(".py") and not where.startswith(("cmd:", "http:", "https:"))
-        return f"{self._root / where}:{attribute}" if is_file else self.card.recipe
+        recipe = self.card.recipe
+        return str(self._root / recipe) if _NAMES_A_FILE.fullmatch(recipe) else recipe
 
     @cached_property
     def subject(self) -> Subject:

@@ -16,7 +16,7 @@ from rehear.evidence.repository import Repository
 from rehear.evidence.standing import standing_of
 from rehear.evidence.store import ARCHIVES, BASELINES, RESULTS, Store
 from rehear.evidence.summary import Summary, read_summary, summarise
-from rehear.recipes.loading import load_located
+from rehear.recipes.loading import load_located, located_file
 from rehear.recipes.recipe import Recipe
 from rehear.reports.run import Run
 from rehear.running import looks, network
@@ -100,8 +100,7 @@ class _Tree:
         if (dataset := self._repository.datasets.get(run.path.parent.name)) and dataset.recipe.name == run.info.recipe:
             return dataset.recipe
         root, location = self._repository.root, run.info.recipe_location
-        file = (root / (location or "").rpartition(":")[0]).resolve()
-        if file.is_relative_to(self._top) and not root.is_relative_to(self._top):
+        if located_file(location).is_relative_to(self._top) and not root.is_relative_to(self._top):
             raise RehearError("Its recipe came in the folder under audit, and is not run.")
         return load_located(location, run.path)
 
