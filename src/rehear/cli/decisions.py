@@ -8,6 +8,7 @@ from typing import Annotated, Any
 from cyclopts import Parameter
 
 import rehear
+from rehear.cli.datasets import in_repository, standing_of_recipe
 from rehear.cli.flags import CallFlags, JsonFlag, RecipeArgument
 from rehear.cli.output import command, running_user_code, say, say_json
 from rehear.errors import RehearError
@@ -60,13 +61,21 @@ def _read_input(given: str) -> Any:
 
 
 def list_recipes(*, as_json: JsonFlag = False) -> None:
-    """List the catalog's recipes."""
+    """List the catalog's recipes, with their evidence."""
     from rehear.catalog import COLLECTIONS, FEATURED, RECIPES
     from rehear.reports.text.layout import table
 
+    with in_repository() as repository:
+        evidence = {name: standing_of_recipe(repository, recipe) for name, recipe in RECIPES.items()}
     if as_json:
         recipes = [
-            {"name": name, "collection": collection, "purpose": RECIPES[name].purpose, "featured": name in FEATURED}
+            {
+                "name": name,
+                "collection": collection,
+                "purpose": RECIPES[name].purpose,
+                "featured": name in FEATURED,
+                "evidence": evidence[name],
+            }
             for collection, names in COLLECTIONS.items()
             for name in names
         ]
@@ -75,15 +84,16 @@ def list_recipes(*, as_json: JsonFlag = False) -> None:
     width = max(map(len, RECIPES))
     say(
         *(
-            f"{collection}\n" + table("<<", [(name.ljust(width), RECIPES[name].purpose) for name in names])
+            f"{collection}\n"
+            + table("<<<", [(name.ljust(width), evidence[name].status, RECIPES[name].purpose) for name in names])
             for collection, names in COLLECTIONS.items()
         ),
-        f"For a recipe's input, result and example: {command('describe', 'NAME')}",
+        f"For a recipe's input, result, example and evidence: {command('describe', 'NAME')}",
     )
 
 
 def describe(recipe: RecipeArgument, /, *, as_json: JsonFlag = False) -> None:
-    """Show a recipe's input, its result, the paths that a case may label, and an example."""
+    """Show a recipe's input, its result, the paths that a case may label, its evidence and an example."""
     from rehear.catalog import FEATURED, dataset_folder
     from rehear.jsonio import dumps
     from rehear.recipes.loading import load_subject
@@ -91,6 +101,8 @@ def describe(recipe: RecipeArgument, /, *, as_json: JsonFlag = False) -> None:
 
     with running_user_code():
         found = load_subject(recipe).recipe
+    with in_repository() as repository:
+        evidence = standing_of_recipe(repository, found)
     cases = str(dataset_folder(recipe) / "cases.jsonl") if recipe in FEATURED else None
     if as_json:
         say_json(
@@ -104,10 +116,11 @@ def describe(recipe: RecipeArgument, /, *, as_json: JsonFlag = False) -> None:
                 "labelledPaths": labelled_paths(found),
                 "example": found.example,
                 "cases": cases,
+                "evidence": evidence,
             }
         )
         return
-    blocks = _outline(found)
+    blocks = [*_outline(found), "\n  ".join(["Evidence", *evidence.sentences()])]
     if found.example is not None:
         blocks.append(f"Example\n  {command('run', recipe, '--input', dumps(found.example).decode())}")
     if cases:

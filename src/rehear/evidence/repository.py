@@ -35,11 +35,14 @@ class Repository:
 
     def dataset_of(self, recipe: Recipe[Any, Any], *, in_catalog: bool) -> Dataset | None:
         """The project's dataset for a recipe. For one of the catalog, no code of the project has to run."""
-        found = (
-            dataset
-            for dataset in self.datasets.values()
-            if (dataset.card.recipe == recipe.name if in_catalog else dataset.recipe.fingerprint == recipe.fingerprint)
-        )
+
+        def measures(dataset: Dataset) -> bool:
+            if in_catalog:
+                return dataset.card.recipe == recipe.name
+            # Every black box runs behind one recipe, which does not say which application it is.
+            return not dataset.subject.black_box and dataset.recipe.fingerprint == recipe.fingerprint
+
+        found = filter(measures, self.datasets.values())
         return min(found, key=lambda dataset: dataset.name != recipe.name, default=None)
 
     def select(

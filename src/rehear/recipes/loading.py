@@ -66,6 +66,12 @@ def locate(recipe: Recipe[Any, Any]) -> str | None:
     return file.relative_to(project_root()).as_posix() + (attribute and f":{attribute}")
 
 
+def located_file(location: str | None) -> Path:
+    """The file that an archive names as its recipe's."""
+    text = location or ""
+    return (project_root() / (text if _is_toml(text) else text.rpartition(":")[0])).resolve()
+
+
 def load_located(location: str | None, archive: Path, settings: Any = None) -> Recipe[Any, Any]:
     """The recipe that an archive names. An archive is not trusted, so nothing runs unless it is a project's recipe."""
     if location == black_box.gated.name:
@@ -77,9 +83,7 @@ def load_located(location: str | None, archive: Path, settings: Any = None) -> R
         return made
     advice = "Replay from the project that holds the recipe, or name it with --recipe."
     text = location or ""
-    name, _, attribute = (text, "", "") if _is_toml(text) else text.rpartition(":")
-    root = project_root()
-    file = (root / name).resolve()
+    root, file, attribute = project_root(), located_file(location), text.rpartition(":")[2]
     is_source = _is_toml(text) or file.suffix == ".py"
     if not (is_source and file.is_relative_to(root) and file.is_file()) or is_installed(file):
         raise RehearError(f"This run's recipe{f' ({location})' if location else ''} is not in this project. {advice}")
