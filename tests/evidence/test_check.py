@@ -267,3 +267,17 @@ def test_tolerant(rehear_replay):
     assert "2 failed, 2 passed" in shown
     assert "case-49" in shown
     assert not server.requests
+
+
+def test_a_recipe_may_be_written_in_toml(server, rehear_cli):
+    write(
+        "evals/triage/topic.toml",
+        'shape = "choice"\nquestion = "Which?"\n[input]\nrequest = "text"\n[options]\nbilling = "B"\nshipping = "S"\n',
+    )
+    (path,) = rehear_cli.json("describe", "evals/triage/topic.toml")["labelledPaths"]
+    cases = [case(1) | {"input": {"request": "billing 0.9"}, "expected": {path: "billing"}}]
+    start(recipe="evals/triage/topic.toml", cases=cases)
+    assert rehear_cli.json("baseline", cwd="evals")["runs"][0]["summary"]["correct"] == 1
+    assert rehear_cli.json("audit")["summary"]["replayed"] == 1
+    edit("evals/triage/topic.toml", "Which?", "What?")
+    assert "NEEDS NEW RESPONSES" in rehear_cli("check", "--offline", status=1).stdout

@@ -1,7 +1,7 @@
 from pathlib import Path
 
 import pytest
-from support.cases import mixed_cases, write, write_cases
+from support.cases import mixed_cases, write, write_cases, write_price
 from support.evidence import (
     ACCEPTANCE,
     add_dataset,
@@ -195,3 +195,29 @@ def test_pages_keep_text_as_text_and_touch_only_their_own(server, rehear_cli, br
     rehear_cli("docs")
     assert {file.stem for file in Path("evidence/guides").iterdir()} == {"README", "notes", "renamed", "triage"}
     assert "site/gone.html" in rehear_cli("docs", "--check", "--site", "site", status=1).stdout
+
+
+def test_the_catalog_shows_its_shipped_evidence_until_a_project_has_its_own(server, rehear_cli):
+    def listed():
+        return {entry["name"]: entry for entry in rehear_cli.json("list")["recipes"]}
+
+    shipped = listed()
+    assert {(entry["featured"], entry["evidence"]["kind"]) for entry in shipped.values()} == {
+        (True, "synthetic"),
+        (False, "fixture"),
+    }
+    assert rehear_cli.json("describe", "route")["evidence"] == shipped["route"]["evidence"]
+    assert "MiniLM" in rehear_cli("describe", "route").stdout
+    runs = publish(rehear_cli, "--featured", "--model", "jev-1.13.0", "--prices", write_price())["runs"]
+    assert len(runs) == 40
+    assert listed()["route"]["evidence"]["measurement"]["model"] == "jev-1.13.0"
+    assert len(rehear_cli.json("check", "--featured", "--offline")["checks"]) == 20
+
+
+def test_describe_still_helps_while_the_cases_are_broken(server, rehear_cli):
+    start()
+    add_dataset("broken", mixed_cases(1), recipe="route")
+    rehear_cli("baseline")
+    write("evals/broken/dataset.json", "{")
+    write("evals/triage/cases.jsonl", "{")
+    assert rehear_cli.json("describe", "triage.py:triage")["evidence"]["kind"] == "earlier"

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from rehear.evidence.datasets import Dataset
     from rehear.evidence.repository import Repository
     from rehear.evidence.standing import Standing
-    from rehear.recipes.recipe import Recipe
+    from rehear.recipes.loading import Subject
 
 NamesArgument = Annotated[str, Parameter(help="Datasets of the project or the catalog. By default, all the project's.")]
 FeaturedFlag = Annotated[bool, Parameter(help="Take the catalog's featured recipes.")]
@@ -62,13 +62,14 @@ def select(repository: "Repository", names: tuple[str, ...], featured: bool) -> 
     return repository.select(names, bundled=bundled, featured=list(FEATURED) if featured else None)
 
 
-def standing_of_recipe(repository: "Repository", recipe: "Recipe[Any, Any]") -> "Standing":
+def standing_of_recipe(repository: "Repository", subject: "Subject") -> "Standing":
     """The project's own evidence about a recipe, or else what ships with the catalog."""
     from rehear import catalog
     from rehear.evidence.standing import released_standing, standing, unmeasured
 
+    recipe = subject.recipe
     in_catalog = catalog.RECIPES.get(recipe.name) is recipe
-    if own := repository.dataset_of(recipe, in_catalog=in_catalog):
+    if own := repository.dataset_of(subject, in_catalog=in_catalog):
         return standing(own, repository.store)
     if not (in_catalog and recipe.name in catalog.FEATURED):
         return unmeasured()

@@ -63,10 +63,11 @@ def _read_input(given: str) -> Any:
 def list_recipes(*, as_json: JsonFlag = False) -> None:
     """List the catalog's recipes, with their evidence."""
     from rehear.catalog import COLLECTIONS, FEATURED, RECIPES
+    from rehear.recipes.loading import load_subject
     from rehear.reports.text.layout import table
 
     with in_repository() as repository:
-        evidence = {name: standing_of_recipe(repository, recipe) for name, recipe in RECIPES.items()}
+        evidence = {name: standing_of_recipe(repository, load_subject(name)) for name in RECIPES}
     if as_json:
         recipes = [
             {
@@ -100,9 +101,10 @@ def describe(recipe: RecipeArgument, /, *, as_json: JsonFlag = False) -> None:
     from rehear.recipes.outline import labelled_paths
 
     with running_user_code():
-        found = load_subject(recipe).recipe
+        subject = load_subject(recipe)
+    found = subject.recipe
     with in_repository() as repository:
-        evidence = standing_of_recipe(repository, found)
+        evidence = standing_of_recipe(repository, subject)
     cases = str(dataset_folder(recipe) / "cases.jsonl") if recipe in FEATURED else None
     if as_json:
         say_json(

@@ -2,14 +2,14 @@
 
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from rehear.errors import RehearError, did_you_mean
 from rehear.evidence.config import Config, DatasetOptions, Options, read_config
 from rehear.evidence.datasets import CARD, CASES, Dataset
 from rehear.evidence.store import Store
 from rehear.project import project_root
-from rehear.recipes.recipe import Recipe
+from rehear.recipes.loading import Subject
 
 T = TypeVar("T")
 
@@ -33,17 +33,20 @@ class Repository:
         own = self.config.dataset.get(folder.name, DatasetOptions())
         return Dataset(folder, self.root, self.config, own, self._flags)
 
-    def dataset_of(self, recipe: Recipe[Any, Any], *, in_catalog: bool) -> Dataset | None:
+    def dataset_of(self, subject: Subject, *, in_catalog: bool) -> Dataset | None:
         """The project's dataset for a recipe. For one of the catalog, no code of the project has to run."""
 
-        def measures(dataset: Dataset) -> bool:
-            if in_catalog:
-                return dataset.card.recipe == recipe.name
-            # Every black box runs behind one recipe, which does not say which application it is.
-            return not dataset.subject.black_box and dataset.recipe.fingerprint == recipe.fingerprint
+        def identity(of: Subject) -> str:
+            return of.black_box.name if of.black_box else of.recipe.fingerprint
 
-        found = filter(measures, self.datasets.values())
-        return min(found, key=lambda dataset: dataset.name != recipe.name, default=None)
+        def measures(dataset: Dataset) -> bool:
+            try:
+                return dataset.card.recipe == name if in_catalog else identity(dataset.subject) == identity(subject)
+            except RehearError:  # That is for the commands which run the dataset to report.
+                return False
+
+        name = subject.recipe.name
+        return min(filter(measures, self.datasets.values()), key=lambda dataset: dataset.name != name, default=None)
 
     def select(
         self, names: Sequence[str] = (), *, bundled: Sequence[Path] = (), featured: Sequence[str] | None = None

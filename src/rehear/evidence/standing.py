@@ -1,5 +1,6 @@
 """The one evidence object, which `list`, `describe`, the guides and the site all show."""
 
+from contextlib import suppress
 from pathlib import Path
 from typing import Literal
 
@@ -127,9 +128,10 @@ def _change_since(dataset: Dataset, summary: Summary) -> str | None:
         black_box and black_box.name != evidence.requested_model
     ):
         return "on an earlier version of the recipe"
-    if evidence.dataset_fingerprint != dataset.fingerprint(summary.split):
-        return "on an earlier version of the cases"
-    return None
+    with suppress(RehearError):  # Cases that are no longer valid are not those that were measured.
+        if evidence.dataset_fingerprint == dataset.fingerprint(summary.split):
+            return None
+    return "on an earlier version of the cases"
 
 
 def _measurement(summary: Summary) -> Measurement:
