@@ -42,6 +42,8 @@ class Bar:
         if self._spent is not None:
             parts.append(f"{dollars(round(self._spent, 4) or self._spent)} spent")
         self.display.update(self._task, description="  ".join(parts))
+        if done == total:  # One bar may serve several runs in turn.
+            self._first = None
 
     def spend(self, amount: float) -> None:
         self._spent = (self._spent or 0) + amount
