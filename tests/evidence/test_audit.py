@@ -11,11 +11,13 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from support.cases import both_splits, case, mixed_cases, system_one, write
 from support.evidence import edit, edit_json, publish, read_json, reseal, snapshot, start
+from support.lists import SUITE, capture, saved
 from support.runs import fixture_run, live_run
 from support.server import Reply, answer_anything
 from support.triage import TRIAGE
 
 import rehear
+from rehear.music.quality.replay import replay_capture
 
 ROWS, CHECKPOINTS = "rows.jsonl.zst", "cases/checkpoints.jsonl.zst"
 FILES = ("manifest.json", "run.json", "report.json", "policy.json", ROWS, CHECKPOINTS)
@@ -291,3 +293,15 @@ def test_the_command_writes_only_a_new_out(run, rehear_cli):
     assert snapshot() == before
     assert rehear_cli.json("audit", run, "--out", "audit.json") == read_json("audit.json")
     assert "already exists" in rehear_cli("audit", run, "--out", "audit.json", status=2).stderr
+
+
+def test_an_imported_capture_is_replayed_and_its_usage_left_unchecked():
+    document = capture()
+    document["runs"][0]["usage"] = {"inputTokens": 800, "outputTokens": 5}
+    replay_capture(SUITE, saved(Path("capture.json"), document), out=Path("run"))
+    (archive,) = rehear.audit("run").archives
+    assert archive.status == "current"
+    assert "the capture's claim" in archive.unchecked[0]
+    edit_json(Path("run", ROWS), lambda row: row["metrics"].update(validCount=99))
+    reseal("run", report=True)
+    assert "metrics.validCount is 99" in findings()

@@ -84,6 +84,8 @@ class ArchiveAudit:
         rows = RowAudit(self.run)
         yield from rows.faults()
         self._doubtful_cases = rows.doubtful_cases
+        if rows.is_imported:
+            self.finding.unchecked.append("It was imported with no raw responses, so its usage is the capture's claim.")
 
     def _documents(self) -> Faults:
         run = self.run

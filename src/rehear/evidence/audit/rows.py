@@ -52,6 +52,8 @@ class RowAudit:
         self._run = run
         self._scorer = restore_scorer(run.info.scorer)
         self._wire = cache(self._wire_for)
+        self.is_imported = run.info.model_settings.vendor == "capture"
+        """Another tool's capture gives each answer's text, and states its usage beside it."""
         self.doubtful_cases: list[str] = []
 
     def faults(self) -> Iterator[tuple[str, str]]:
@@ -67,7 +69,7 @@ class RowAudit:
             provenance[case.provenance] += not checkpoint.repeat
             if case.split != info.split:
                 yield "run.json", f"Its split is {info.split}, but case {case.id!r} is a {case.split} case."
-            for exchange in checkpoint.exchanges:
+            for exchange in () if self.is_imported else checkpoint.exchanges:
                 if difference := first_difference(exchange.usage, self._usage(exchange)):
                     yield CHECKPOINTS, f"The usage of case {case.id!r} is not its response's: {difference}."
             if difference := first_difference(row, self._rescored(checkpoint, row, input_hash)):

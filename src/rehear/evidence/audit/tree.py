@@ -102,7 +102,7 @@ class _Tree:
         root, location = self._repository.root, run.info.recipe_location
         if located_file(location).is_relative_to(self._top) and not root.is_relative_to(self._top):
             raise RehearError("Its recipe came in the folder under audit, and is not run.")
-        return load_located(location, run.path)
+        return load_located(location, run.path, run.info.recipe_settings)
 
     def _relate_archives(self) -> None:
         first_by_id: dict[str, ArchiveAudit] = {}
