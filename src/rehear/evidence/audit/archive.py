@@ -11,6 +11,7 @@ from rehear.errors import RehearError, describe
 from rehear.evidence.audit.files import file_faults
 from rehear.evidence.audit.findings import ArchiveFinding, Damage
 from rehear.evidence.audit.rows import RowAudit, first_difference
+from rehear.policy import Policy
 from rehear.recipes.recipe import Recipe
 from rehear.reports.build import build_report
 from rehear.reports.run import Run
@@ -90,11 +91,16 @@ class ArchiveAudit:
     def _documents(self) -> Faults:
         run = self.run
         report = build_report(run.info, run.rows())
-        run.report  # noqa: B018 - it must have every required key
-        for name, rebuilt in (("report.json", report), ("policy.json", frozen_policy(run.info, report.models))):
-            stored = run.folder.document(name, dict)
+        documents = {
+            "report.json": (run.report, report),
+            "policy.json": (run.folder.document("policy.json", Policy), frozen_policy(run.info, report.models)),
+        }
+        for name, (read, rebuilt) in documents.items():
             # A later release may add figures to a report; it may not change those that are there.
-            if difference := first_difference(stored, rebuilt, additions_allowed=run.info.package_version != VERSION):
+            difference = first_difference(run.folder.document(name, dict), rebuilt, additions_allowed=True)
+            if run.info.package_version == VERSION:
+                difference = difference or first_difference(read, rebuilt)
+            if difference:
                 yield name, f"It does not follow from run.json and {ROWS}: {difference}."
         run.info.policy.verify("The policy in run.json")
 

@@ -39,7 +39,8 @@ def first_difference(stored: Any, rebuilt: Any, *, additions_allowed: bool = Fal
     for path, was, now in differences(loads(encoded), loads(expected)):
         if isinstance(was, float) and isinstance(now, float) and math.isclose(was, now, rel_tol=1e-12):
             continue
-        if not (additions_allowed and was is msgspec.UNSET):
+        is_new_key = was is msgspec.UNSET and not path.rpartition(".")[2].isdigit()
+        if not (additions_allowed and is_new_key):
             was, now = ("absent" if value is msgspec.UNSET else preview(value) for value in (was, now))
             return f"{path} is {was}, but should be {now}"
     return None
