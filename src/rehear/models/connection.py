@@ -48,11 +48,13 @@ class Purse(Protocol):
 
 
 class Connection:
-    def __init__(self, transport: Transport, redactor: Redactor, *, concurrency: int, retries: int) -> None:
+    def __init__(
+        self, transport: Transport, redactor: Redactor, *, concurrency: int, retries: int, gate: Gate | None = None
+    ) -> None:
         self.transport = transport
         self._redactor = redactor
         self._retries = retries
-        self._gate = Gate(max(concurrency, transport.batch_width))
+        self._gate = gate or Gate(max(concurrency, transport.batch_width))
         self._too_many_refusals = max(concurrency, 2) + 1
         self._refusals_in_a_row = 0
         self._failed_calls_in_a_row = 0

@@ -6,6 +6,7 @@ from typing import Any
 from rehear.credentials import Redactor
 from rehear.models.connection import Connection
 from rehear.models.endpoints import open_transport
+from rehear.models.gate import Gate
 from rehear.models.transport import FunctionTransport, Transport, call_anywhere
 from rehear.models.wire import Wire
 from rehear.recipes.loading import Subject
@@ -26,6 +27,7 @@ class Connections:
         self._variables = variables
         self._redactor = redactor
         self._others: dict[tuple[str | None, ...], Connection] = {}
+        self._outside_gate = Gate(settings.concurrency)
         self.own = self._connect(self._open(wire))
 
     def host_on(self, executor: Executor) -> None:
@@ -58,11 +60,13 @@ class Connections:
 
         # What such a call does is up to the recipe's code, so its responses are reused only by the same code.
         endpoint = f"recipe:{self._subject.recipe.fingerprint[:16]}"
-        return self._connect(FunctionTransport(invoke, endpoint, self._settings.timeout))
+        return self._connect(FunctionTransport(invoke, endpoint, self._settings.timeout), self._outside_gate)
 
-    def _connect(self, transport: Transport) -> Connection:
+    def _connect(self, transport: Transport, gate: Gate | None = None) -> Connection:
         settings = self._settings
-        return Connection(transport, self._redactor, concurrency=settings.concurrency, retries=settings.retries)
+        return Connection(
+            transport, self._redactor, concurrency=settings.concurrency, retries=settings.retries, gate=gate
+        )
 
     async def close(self) -> None:
         for connection in (self.own, *self._others.values()):
