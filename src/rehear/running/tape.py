@@ -3,7 +3,7 @@
 import asyncio
 import time
 from collections.abc import Callable, Iterable
-from typing import Any, Protocol, TypeVar
+from typing import Any, NoReturn, Protocol, TypeVar
 
 import msgspec
 
@@ -116,12 +116,10 @@ class Take:
         launched_at = self._calls_ms
         if exchange := self.tape.find(target, request, occurrence, self.used):
             self.used.append(exchange)
+            if len(self.tape.exchanges) > 1:  # The live call suspended, which let the recipe's other tasks start.
+                await asyncio.sleep(0)
         elif self._source is None:
-            missed = Unrecorded(
-                self.tape.case[0], target, self.tape.redactor.data(request), self.tape.unused(self.used)
-            )
-            self.interruption = self.interruption or missed
-            raise self.interruption
+            self._miss(target, request)
         else:
             exchange = Exchange(
                 request=msgspec.Raw(request), usage=Usage(attempts=0), target=target, occurrence=occurrence
@@ -134,6 +132,11 @@ class Take:
         if exchange.error is not None:
             raise ModelError(exchange.error, exchange.code or "provider-error")
         return exchange
+
+    def _miss(self, target: str | None, request: bytes) -> NoReturn:
+        missed = Unrecorded(self.tape.case[0], target, self.tape.redactor.data(request), self.tape.unused(self.used))
+        self.interruption = self.interruption or missed
+        raise self.interruption
 
     async def _fetch(self, source: Source, callee: Callee, request: bytes, exchange: Exchange) -> None:
         self.save()

@@ -107,7 +107,11 @@ class Trial:
             row.issues, row.metrics = mark.issues, mark.metrics
             outcome = _outcome(mark)
         if self._sweep:
-            row.outcomes = await self._outcomes(given, case.expected, tape, threshold, outcome)
+            try:
+                row.outcomes = await self._outcomes(given, case.expected, tape, threshold, outcome)
+            except BaseException:
+                take.save()
+                raise
         return row
 
     async def _outcomes(
