@@ -48,3 +48,49 @@ def test_a_call_started_early_and_not_needed_replays():
     run = fixture_run([case(1)], eager, client=moody)
     assert only_row(run).outcomes == ((0, 0), (0.91, 1), (0.96, 3))
     assert outcomes(rehear.replay(run)) == outcomes(run)
+
+
+def test_a_call_that_the_recipe_timed_out_times_out_again():
+    @rehear.recipe
+    async def impatient(given, ctx):
+        try:
+            answer = await asyncio.wait_for(ctx.choose("Which?", ROUTES, state="stall"), 0.02)
+        except TimeoutError:
+            answer = await ctx.choose("Which?", ROUTES, state="billing 0.9")
+        return gated(answer, ctx)
+
+    run = fixture_run([case(1)], impatient, client=moody)
+    assert only_row(run).outcomes == ((0, 0), (0.91, 2))
+    assert outcomes(rehear.replay(run)) == outcomes(run)
+
+
+def test_a_task_group_fails_for_the_same_reason_in_a_replay():
+    @rehear.recipe
+    async def grouped(given, ctx):
+        async with asyncio.TaskGroup() as group:
+            for state in ("stall", "fail"):
+                group.create_task(ctx.choose("Which?", ROUTES, state=state))
+
+    run = fixture_run([case(1)], grouped, client=moody)
+    assert only_row(run).error == only_row(rehear.replay(run)).error == "ValueError: no answer today"
+
+
+def test_a_threshold_that_needs_a_cancelled_call_is_unknown():
+    @rehear.recipe
+    async def hedged(given, ctx):
+        second = asyncio.create_task(ctx.choose("Which?", ROUTES, state="stall"))
+        first = await ctx.choose("Which?", ROUTES, state="billing 0.9")
+        if not ctx.confident(first.confidence):
+            return gated(await second, ctx)
+        second.cancel()
+        return gated(first, ctx)
+
+    assert only_row(fixture_run([case(1)], hedged, client=moody)).outcomes == ((0, 0), (0.91, 5))
+
+
+def test_a_function_that_cancels_itself_is_a_failed_call():
+    async def client(request):
+        raise asyncio.CancelledError
+
+    run = fixture_run([case(1)], client=client)
+    assert only_row(run).code == only_row(rehear.replay(run)).code == "call-failed"

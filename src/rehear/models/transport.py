@@ -51,6 +51,11 @@ class FunctionTransport(Transport):
             if limit.expired():
                 raise Fault(f"No answer within {self._timeout:g} s.", Remedy.FAIL, code="timeout") from None
             raise Fault(describe(error), Remedy.FAIL, code="call-failed") from None
+        except asyncio.CancelledError as error:
+            if (task := asyncio.current_task()) and task.cancelling():
+                raise
+            # The function awaited something that it had cancelled itself.
+            raise Fault(describe(error), Remedy.FAIL, code="call-failed") from None
 
 
 async def call_anywhere(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:

@@ -32,7 +32,8 @@ class Reuse:
             raise RehearError(f"{folder.path} holds fixture responses, which a live run cannot reuse.")
         origin = Origin(info.recording.run_id, info.recording.created_at)
         for (case_id, repeat), exchange in _exchanges(folder):
-            if exchange.usage.abandoned or ((exchange.error is not None or exchange.rejected) and not with_failures):
+            unanswered = exchange.usage.abandoned or exchange.code == "cancelled"
+            if unanswered or ((exchange.error is not None or exchange.rejected) and not with_failures):
                 continue
             key: Any = _key(exchange.endpoint or info.endpoint, dumps(exchange.request), repeat, exchange.occurrence)
             if key in self._offsets:  # Cases that share a request each keep their own response.

@@ -20,6 +20,8 @@ T = TypeVar("T")
 OUTSIDE = "call"
 """The target of an exchange that `ctx.call` recorded."""
 
+_SPARE_SECONDS = 0.5
+
 Callee = Wire | Callable[[], Any]
 
 
@@ -118,6 +120,11 @@ class Take:
             self.used.append(exchange)
             if len(self.tape.exchanges) > 1:  # The live call suspended, which let the recipe's other tasks start.
                 await asyncio.sleep(0)
+            if exchange.code == "cancelled":
+                # The recipe gave up on this call, as `wait_for` does, and must get the time to give up again.
+                await asyncio.sleep(sum(made.duration_ms for made in self.tape.exchanges) / 1000 + _SPARE_SECONDS)
+                if self._source is None:
+                    self._miss(target, request)
         elif self._source is None:
             self._miss(target, request)
         else:
@@ -142,13 +149,15 @@ class Take:
         self.save()
         self.tape.add(request, exchange)
         self.used.append(exchange)
+        started = time.perf_counter()
         if not self._pending:
-            self._own_seconds += time.perf_counter() - self._idle_since
+            self._own_seconds += started - self._idle_since
         self._pending += 1
         try:
             await source.answer(self.tape.case, callee, request, exchange)
         except asyncio.CancelledError:
             exchange.error, exchange.code, exchange.usage.failed = "The call was cancelled.", "cancelled", True
+            exchange.duration_ms = (time.perf_counter() - started) * 1000  # The recipe's clock ran in the queue too.
             raise
         finally:
             exchange.duration_ms = round(exchange.duration_ms, 2)
