@@ -67,3 +67,22 @@ def test_a_stopped_run_can_be_reused(server):
 def test_fixtures_never_feed_a_live_run():
     with pytest.raises(rehear.RehearError, match="fixture responses"):
         rehear.evaluate("route", [case(1)], client=system_one, mode="live", reuse=fixture_run([case(1)]))
+
+
+def test_an_error_that_a_black_box_reported_is_asked_again():
+    answers = [("billing", 0.9), {"error": "Model not loaded"}]
+    cases = [case(1) | {"expected": {"label": "billing"}}]
+
+    def classify(request):
+        return answers.pop()
+
+    failed = rehear.evaluate(classify, cases)
+    assert (failed.report.failed, rehear.evaluate(classify, cases, reuse=failed).report.correct) == (1, 1)
+
+
+def test_votes_that_were_all_unreadable_are_asked_again(server):
+    model = rehear.Model("openai:chat-model", confidence="votes", samples=2)
+    server.respond = lambda request: completion("")
+    failed = live_run([case(1)], model=model)
+    server.respond = answer_anything
+    assert (failed.report.failed, live_run([case(1)], model=model, reuse=failed).report.correct) == (1, 1)

@@ -100,6 +100,10 @@ class Trial:
             row.error, row.code = _failure(performance.error, self._recipe)
             row.error = tape.redactor.text(row.error)[:MAX_ERROR_LENGTH]
             outcome = Outcome.FAILED
+            if row.code != "recipe-error" and not any(made.error or made.rejected for made in take.used):
+                # No one response was at fault, but together they were no answer, so `--reuse` must ask again.
+                for exchange in take.used:
+                    exchange.rejected = True
         else:
             mark = self._recipe.scorer.mark(performance.result, case.expected)
             row.correct, row.ready, row.actual, row.wrong = mark.correct, mark.ready, mark.actual, mark.wrong
