@@ -210,3 +210,20 @@ def test_two_processes_cannot_write_one_archive(rehear_cli, server):
     first.communicate()
     assert "Another process is writing" in refused.stderr
     assert (first.returncode, len(server.requests)) == (0, 5)
+
+
+def test_a_journal_that_cannot_be_written_stops_the_run_and_fails_no_case(monkeypatch):
+    @rehear.recipe
+    async def twice(given, ctx):
+        await ctx.choose("First?", ROUTES, state=given["request"])
+        return {"suggestedRoute": (await ctx.choose("Second?", ROUTES, state=given["request"])).choice}
+
+    def full(*arguments):
+        raise OSError(28, "No space left on device")
+
+    cases = [case(number) for number in range(3)]
+    with monkeypatch.context() as patch:
+        patch.setattr(Writer, "add_unfinished", full)
+        with pytest.raises(rehear.Stopped, match="No space left"):
+            fixture_run(cases, twice, out="run")
+    assert fixture_run(cases, twice, out="run", resume=True).report.correct == 3

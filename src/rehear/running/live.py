@@ -63,5 +63,8 @@ class Live:
             await connection.call(_PLAIN_JSON, request, exchange, self.halt, None)
 
     def keep(self, case: CaseKey, exchange: Exchange) -> None:
-        if self.journal:
-            self.journal(case, exchange)
+        try:
+            if self.journal:
+                self.journal(case, exchange)
+        except OSError as error:  # Raised, it would surface inside the recipe and fail a sound case for good.
+            self.halt.stop(f"Cannot save a response: {error.strerror}.")
