@@ -181,3 +181,20 @@ class TestProduction:
         done = rehear_cli("run", "route", "--model", "jev-1.13.0", "--input", '{"request": "x"}', status=2)
         assert "missing required field `routes`" in done.stderr
         assert server.requests == []
+
+
+@pytest.mark.parametrize("recipe", ["route", "cmd:cat"])
+def test_a_decider_serves_many_event_loops_on_many_threads(server, recipe):
+    script = """
+import asyncio, concurrent.futures, sys, msgspec, rehear
+
+model = "jev-1.13.0" if sys.argv[1] == "route" else None
+decider = rehear.Decider(sys.argv[1], model=model, concurrency=1)
+given = {"request": "billing 0.9", "routes": {"billing": "Payments"}} | ({} if model else {"confidence": 0.9})
+with concurrent.futures.ThreadPoolExecutor(3) as threads:
+    results = threads.map(lambda number: asyncio.run(decider(given)), range(12))
+    print(*(msgspec.to_builtins(result)["status"] for result in results))
+asyncio.run(decider.close())
+"""
+    done = subprocess.run([sys.executable, "-c", script, recipe], capture_output=True, timeout=60, check=True)
+    assert done.stdout.split() == [b"ready"] * 12

@@ -19,12 +19,14 @@ _MAX_LINE_BYTES = 64 * 2**20
 class _Worker(NamedTuple):
     process: asyncio.subprocess.Process
     stderr: IO[bytes]
+    loop: asyncio.AbstractEventLoop
+    """The only one on which its pipes can be read."""
 
     async def exchange(self, request: bytes) -> bytes:
         """The program's next line that is not blank, or nothing if it ends first."""
         assert self.process.stdin
         assert self.process.stdout
-        if self.process.stdin.is_closing():
+        if self.process.stdin.is_closing() or self.loop is not asyncio.get_running_loop():
             return b""
         self.process.stdin.write(request + b"\n")
         while (line := await self.process.stdout.readline()) and line.isspace():
@@ -36,8 +38,9 @@ class _Worker(NamedTuple):
         with contextlib.suppress(ProcessLookupError):
             self.process.kill()
         # The wait also lasts while a child of the program holds its pipes open.
-        with contextlib.suppress(TimeoutError):
-            await asyncio.wait_for(self.process.wait(), 1)
+        if self.loop is asyncio.get_running_loop():
+            with contextlib.suppress(TimeoutError):
+                await asyncio.wait_for(self.process.wait(), 1)
         with self.stderr:
             self.stderr.seek(max(0, self.stderr.seek(0, os.SEEK_END) - 4096))
             return self.stderr.read().decode("utf-8", "replace").strip().rpartition("\n")[2]
@@ -96,7 +99,7 @@ class CommandTransport(Transport):
         except OSError as error:
             stderr.close()
             raise Fault(f"Cannot start {self._arguments[0]}: {error.strerror}", Remedy.STOP, billable=False) from None
-        return _Worker(process, stderr)
+        return _Worker(process, stderr, asyncio.get_running_loop())
 
     async def close(self) -> None:
         await asyncio.gather(*(worker.stop() for worker in self._idle))

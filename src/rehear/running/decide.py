@@ -1,6 +1,8 @@
 """The same recipe in production: one decision at a time, under a frozen policy."""
 
+import threading
 from typing import Any, Self
+from weakref import WeakKeyDictionary
 
 from rehear.cases.case import recipe_input
 from rehear.cases.selection import input_problem
@@ -30,7 +32,8 @@ class Decider:
         self._setup = Setup(settings)
         if selected_on := self._setup.policy.selected_on:
             self._setup.require_frozen_match(selected_on, "fixture" if settings.client else "live")
-        self._connections = self._setup.connect()
+        # Queues belong to one event loop, and a threaded server runs a loop on each of its threads.
+        self._connections = WeakKeyDictionary({threading.current_thread(): self._setup.connect()})
 
     async def __call__(self, given: Any) -> Any:
         """The recipe's own result. `given` is a dict or a value of the recipe's input type."""
@@ -40,7 +43,9 @@ class Decider:
             raise RehearError("The input must be a JSON object.")
         if problem := input_problem(fields, setup.recipe)[1]:
             raise RehearError(setup.redactor.text(f"Cannot decide: {problem}"))
-        take = Take(setup.wire, Tape(("", 0), setup.redactor), Live(self._connections))
+        if (thread := threading.current_thread()) not in self._connections:
+            self._connections[thread] = setup.connect()
+        take = Take(setup.wire, Tape(("", 0), setup.redactor), Live(self._connections[thread]))
         threshold = threshold_for(setup.recipe, fields, setup.policy.min_confidence)
         performance = await perform(setup.recipe, recipe_input(fields), take, threshold)
         if isinstance(performance.error, Stopped):  # There is no run to stop, only this decision.
@@ -50,7 +55,8 @@ class Decider:
         return performance.returned
 
     async def close(self) -> None:
-        await self._connections.close()
+        for connections in list(self._connections.values()):
+            await connections.close()
 
     async def __aenter__(self) -> Self:
         return self
