@@ -177,3 +177,18 @@ def test_a_commands_fault_fails_one_case_and_shifts_no_other_answer(fault, error
 def test_a_black_box_that_cannot_run_is_refused(recipe, options, message):
     with pytest.raises(rehear.RehearError, match=message):
         rehear.evaluate(recipe, cases(), **options)
+
+
+def test_an_object_with_arguments_of_its_own_is_no_partial():
+    classifier = Classifier()
+    classifier.args, classifier.func = object(), None
+    assert rehear.evaluate(classifier, cases()).report.correct == 1
+
+
+def test_a_partial_is_the_same_model_wherever_its_arguments_are_in_memory():
+    def classify(model, text):
+        return model(text)
+
+    models = [Classifier(), Classifier()]
+    first, second = (rehear.evaluate(functools.partial(classify, model), cases()) for model in models)
+    assert first.info.requested_model == second.info.requested_model

@@ -4,7 +4,9 @@ The application takes the model's place, behind one standard recipe. So its answ
 two applications can be compared on the same cases.
 """
 
+import functools
 import inspect
+import re
 import shlex
 import shutil
 from collections.abc import Callable, Mapping
@@ -21,6 +23,8 @@ from rehear.models.wire import Wire
 from rehear.recipes.context import Context
 from rehear.recipes.fingerprint import file_digest, fingerprint
 from rehear.recipes.recipe import recipe
+
+_ADDRESS = re.compile(r" at 0x[0-9a-fA-F]+")
 
 
 @recipe(name="black-box", definition={"revision": 1})
@@ -51,9 +55,12 @@ class BlackBox(NamedTuple):
 
 
 def from_function(function: Callable[..., Any]) -> BlackBox:
-    code: Any = getattr(function, "func", function)  # functools.partial
+    code: Any = function
+    bound = []
+    if isinstance(function, functools.partial):
+        code = function.func
+        bound = [_ADDRESS.sub("", repr(value)) for value in (*function.args, *function.keywords.items())]
     code = code if inspect.isroutine(inspect.unwrap(code)) else type(code).__call__
-    bound = [repr(value) for value in (*getattr(function, "args", ()), *getattr(function, "keywords", {}).items())]
     name = f"black-box:{code.__qualname__.rpartition('>.')[2]}@{fingerprint(code, (), bound)[:12]}"
     return BlackBox(
         name, lambda wire, variables, redactor, timeout: FunctionTransport(_adapt(function), name, timeout), function
