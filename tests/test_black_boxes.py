@@ -192,3 +192,25 @@ def test_a_partial_is_the_same_model_wherever_its_arguments_are_in_memory():
     models = [Classifier(), Classifier()]
     first, second = (rehear.evaluate(functools.partial(classify, model), cases()) for model in models)
     assert first.info.requested_model == second.info.requested_model
+
+
+@pytest.mark.parametrize(
+    ("parameters", "text"),
+    [
+        ("text, /", "text"),
+        ("text: str | None", "text"),
+        ("message: str | None", "message"),
+        ("text: typing.Any", "text"),
+        ("text: typing.Annotated[str, 'A ticket']", "text"),
+        ("text: typing.Literal['refund 0']", "text"),
+        ("text: 'typing.Missing'", "text"),
+        ("text: dict", "text['text']"),
+        ("message: str = ''", "message"),
+        ("given=None", "given['text']"),
+        ("*args", "args[0]['text']"),
+        ("**fields", "fields['text']"),
+    ],
+)
+def test_a_function_gets_its_input_whatever_its_signature(parameters, text):
+    write("app.py", f"import typing\ndef classify({parameters}):\n    return {text}, 0.9\n")
+    assert only_row(rehear.evaluate("app.py:classify", cases())).actual == {"label": "refund 0"}

@@ -4,6 +4,7 @@ The application takes the model's place, behind one standard recipe. So its answ
 two applications can be compared on the same cases.
 """
 
+import contextlib
 import functools
 import inspect
 import re
@@ -11,7 +12,10 @@ import shlex
 import shutil
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any, NamedTuple
+from types import UnionType
+from typing import Annotated, Any, NamedTuple, Union, get_args, get_origin
+
+import msgspec
 
 from rehear.credentials import Redactor, public_url
 from rehear.errors import ModelError, RehearError
@@ -96,12 +100,30 @@ def _is_file(argument: str) -> bool:
         return False
 
 
+def _holds_text(kind: Any) -> bool:
+    """Whether a type is `str`, or is made of it, as `str | None` is."""
+    return kind is str or (get_origin(kind) in (Annotated, Union, UnionType) and any(map(_holds_text, get_args(kind))))
+
+
+def _is_record(kind: Any, text: str) -> bool:
+    """Whether a parameter that is named like a text field cannot mean that field, and so means the whole input."""
+    if kind is inspect.Parameter.empty or isinstance(kind, str):
+        return False
+    try:
+        loads(dumps(text), kind)
+    except (msgspec.ValidationError, NotImplementedError, TypeError):
+        return True
+    return False
+
+
 def _adapt(function: Callable[..., Any]) -> Callable[[dict[str, Any]], Any]:
     """Call a function as it was written: with the input's fields as arguments, or with the whole input."""
     try:
-        signature = inspect.signature(function, eval_str=True)
-    except NameError:
         signature = inspect.signature(function)
+    except ValueError:  # Some compiled functions have none.
+        return function
+    with contextlib.suppress(Exception):  # An annotation may name what is imported only for a type checker.
+        signature = inspect.signature(function, eval_str=True)
     named = {name: p for name, p in signature.parameters.items() if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)}
     required = [name for name, parameter in named.items() if parameter.default is parameter.empty]
     takes_any = any(parameter.kind is parameter.VAR_KEYWORD for parameter in signature.parameters.values())
@@ -111,17 +133,23 @@ def _adapt(function: Callable[..., Any]) -> Callable[[dict[str, Any]], Any]:
         return value if kind in (Any, inspect.Parameter.empty) or isinstance(kind, str) else loads(dumps(value), kind)
 
     def arguments(given: dict[str, Any]) -> dict[str, Any]:
-        if len(required) == 1:
-            kind = named[required[0]].annotation
-            if required[0] not in given and kind is str and len(given) == 1:
-                return {required[0]: next(iter(given.values()))}
-            wants_record = kind not in (str, inspect.Parameter.empty) and isinstance(given.get(required[0]), str)
-            if required[0] not in given or wants_record:
-                return {required[0]: typed(required[0], given)}
+        wanted = required or ([] if takes_any or named.keys() & given.keys() else list(named)[:1])
+        if len(wanted) == 1:
+            name, kind = wanted[0], named[wanted[0]].annotation
+            if name not in given and _holds_text(kind) and len(given) == 1:
+                return {name: next(iter(given.values()))}
+            if name not in given or (isinstance(given[name], str) and _is_record(kind, given[name])):
+                return {name: typed(name, given)}
         return {name: typed(name, value) for name, value in given.items() if name in named or takes_any}
 
     def call(given: dict[str, Any]) -> Any:
-        return function(**arguments(given))
+        if signature.parameters and not (named or takes_any):  # Only `*args`.
+            return function(given)
+        by_name = arguments(given)
+        by_position = [
+            by_name.pop(name) for name, p in named.items() if p.kind is p.POSITIONAL_ONLY and name in by_name
+        ]
+        return function(*by_position, **by_name)
 
     async def call_async(given: dict[str, Any]) -> Any:
         return await call(given)
