@@ -143,3 +143,15 @@ def test_a_ledger_with_a_merge_conflict_is_refused_before_any_call(server, devel
     with pytest.raises(rehear.RehearError, match=r"rehear-looks.jsonl:1 is not a look"):
         held_out(development.policy, out="final")
     assert (server.requests, Path("final").exists()) == ([], False)
+
+
+def test_an_option_is_the_same_once_it_has_been_through_json():
+    model = rehear.Model("jev-1.13.0", options={"stop": ("END",), "logit_bias": {42: -100}})
+    policy = fixture_run(both_splits(), model=model).policy
+    assert fixture_run(both_splits(), model=model, split="held-out", policy=policy).report.cases == 10
+
+
+@pytest.mark.parametrize(("value", "message"), [(float("nan"), "finite"), (float("inf"), "finite"), (object(), "JSON")])
+def test_an_option_that_cannot_be_frozen_is_refused(value, message):
+    with pytest.raises(rehear.RehearError, match=message):
+        fixture_run([case(1)], model=rehear.Model("jev-1.13.0", options={"temperature": value}))

@@ -1,5 +1,6 @@
 """Which model to ask and how, and the providers that serve it."""
 
+import math
 import re
 from typing import Any, Literal, NamedTuple
 from urllib.parse import urlsplit
@@ -8,7 +9,7 @@ import msgspec
 
 from rehear.credentials import public_url
 from rehear.errors import RehearError, did_you_mean
-from rehear.jsonio import FrozenRecord
+from rehear.jsonio import FrozenRecord, dumps, loads
 
 ConfidenceSource = Literal["logprobs", "votes", "stated"]
 Protocol = Literal["system-one", "openai", "anthropic", "black-box"]
@@ -94,6 +95,8 @@ class Model(FrozenRecord, frozen=True, omit_defaults=True):
         """A checked copy with its defaults spelt out, so that they are recorded."""
         self._check_name()
         self._check_settings()
+        if self.options and (recorded := _as_recorded(self.options)) != self.options:
+            return msgspec.structs.replace(self, options=recorded).resolved()
         protocol = self.provider.protocol
         if protocol not in ("openai", "anthropic"):
             if self.confidence or self.samples:
@@ -134,6 +137,17 @@ class Model(FrozenRecord, frozen=True, omit_defaults=True):
                 raise RehearError(f"The request field {option!r} is rehear's own and cannot be set as an option.")
             if _CREDENTIAL_OPTION.search(option):
                 raise RehearError(f"Options are recorded, so {option!r} cannot be one. Use --api-key-env NAME.")
+
+
+def _as_recorded(options: dict[str, Any]) -> Any:
+    """The options as a policy will hold them, where a tuple is a list."""
+    for name, value in options.items():
+        if isinstance(value, float) and not math.isfinite(value):
+            raise RehearError(f"The option {name!r} must be a finite number, not {value}.")
+    try:
+        return loads(dumps(options))
+    except (TypeError, ValueError) as error:
+        raise RehearError(f"The model's options must be JSON: {error}.") from None
 
 
 def check_url(url: str, source: str) -> None:
