@@ -184,3 +184,15 @@ def test_a_dry_run_estimates_without_a_key_a_call_or_a_folder(rehear_cli, server
     assert "cost is unknown" in rehear_cli(*command).stdout
     assert (len(server.requests), Path("run").exists()) == (4, False)
     assert rehear.estimate("route", mixed_cases(10), model=rehear.Model("openai:m", confidence="votes")).requests == 50
+
+
+@pytest.mark.parametrize("count", [2**32 - 1, 10**25, 10**400], ids=["unsigned", "long", "beyond a float"])
+def test_an_absurd_token_count_is_unknown_usage(server, count):
+    server.respond = lambda request: system_one(request.body) | {"usage": {"input_tokens": count, "output_tokens": 0}}
+    report = live_run([case(1)], prices=PRICE, budget=1).report
+    assert (report.correct, report.usage.unknown_responses, report.cost) == (1, 1, None)
+
+
+def test_an_absurd_price_is_refused(server):
+    with pytest.raises(rehear.RehearError, match="inputPerMillion"):
+        live_run([case(1)], prices=PRICE | {"inputPerMillion": 1e308}, budget=1)

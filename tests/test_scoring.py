@@ -194,3 +194,12 @@ class Tree:
 def test_a_result_type_may_be_recursive():
     row = judged(Tree("a", 1, [Tree("b", 0.5, [])]), {"children.0": {"label": "b", "children": []}}, Tree)
     assert row.correct
+
+
+def test_a_confidence_beyond_a_float_is_no_confidence():
+    @rehear.recipe
+    async def boastful(given, ctx):
+        return {"label": "a", "confidence": 10**400}
+
+    row = only_row(fixture_run([{"id": "a", "input": {}, "expected": {"label": "a"}, "rationale": "r"}], boastful))
+    assert (row.correct, row.confidence) == (True, None)

@@ -14,6 +14,9 @@ from rehear.models.questions import Answer, Content, Question
 T = TypeVar("T")
 Message = Mapping[str, Any]
 
+_MAX_TOKENS = 2**31 - 1
+"""A count this high is a server's fault, such as -1 read as unsigned, and the usage is unknown."""
+
 
 class Recorder(Protocol):
     """Gets a request answered, live or from a recording."""
@@ -64,7 +67,7 @@ def token_count(body: Any, *path: str) -> int | None:
     """The count at a path. Servers leave out, or null, any level of their usage."""
     for key in path:
         body = body.get(key) if isinstance(body, dict) else None
-    return body if type(body) is int and body >= 0 else None
+    return body if type(body) is int and 0 <= body < _MAX_TOKENS else None
 
 
 def returned_model(body: Mapping[str, Any]) -> str | None:

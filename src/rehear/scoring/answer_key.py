@@ -127,7 +127,7 @@ def _own_confidence(value: Any) -> float | None:
 
 
 def _is_number(value: Any) -> bool:
-    return type(value) in (int, float)
+    return type(value) is float or (type(value) is int and value.bit_length() < 64)  # A row holds it as a float.
 
 
 def _is_nothing(value: Any) -> bool:
