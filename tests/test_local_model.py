@@ -115,3 +115,14 @@ def test_the_demo_runs_from_an_installed_copy(source):
     run("uv", "venv", "--python", sys.executable, "installed")
     run("uv", "pip", "install", "--python", "installed", requirement)
     assert "== Try next" in run("installed/bin/rehear", "demo")
+
+
+@pytest.mark.parametrize("body", [{}, {"state": "", "questions": {"q": {"type": "box"}}}])
+def test_a_malformed_request_fails_live_and_in_a_replay(body):
+    @rehear.recipe
+    async def careless(given, ctx):
+        await ctx.send(body)
+        return {"suggestedRoute": "billing"}
+
+    run = rehear.evaluate(careless, [case(1)])
+    assert only_row(run).code == only_row(rehear.replay(run)).code == "provider-error"

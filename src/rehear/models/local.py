@@ -53,9 +53,12 @@ class LocalTransport(Transport):
         self._batches: asyncio.Task[None] | None = None
 
     async def send(self, request: bytes) -> Delivery:
-        fields = loads(request, _Request)
-        state = _text_in(fields.state)
-        questions = {name: _asked(question, state) for name, question in fields.questions.items()}
+        try:
+            fields = loads(request, _Request)
+            state = _text_in(fields.state)
+            questions = {name: _asked(question, state) for name, question in fields.questions.items()}
+        except (AttributeError, KeyError, TypeError, ValueError) as error:  # `ctx.send` may send anything.
+            raise Fault(f"That is not a System One request: {describe(error)}", billable=False) from None
         call = _Call(questions, asyncio.get_running_loop().create_future())
         self._waiting.append(call)
         if self._batches is None or self._batches.done():
