@@ -188,3 +188,12 @@ def forge(run, name, location):
     manifest["files"]["run.json"] = hashlib.sha256(text.encode()).hexdigest()
     write(f"{name}/run.json", text)
     write(f"{name}/manifest.json", json.dumps(manifest))
+
+
+def test_a_recipe_in_a_namespace_package_replays(rehear_cli, server):
+    write("src/shop/rules.py", "")
+    write("src/shop/desk/triage.py", f"from .. import rules\n{TRIAGE}")
+    variables = os.environ | {"PYTHONPATH": "src"}
+    flags = ("--cases", write_cases([case(1)]), "--model", "jev-1.13.0", "--out", "run")
+    rehear_cli("evaluate", "shop.desk.triage:triage", *flags, env=variables)
+    assert rehear_cli.json("replay", "run", env=variables)["report"]["correct"] == 1

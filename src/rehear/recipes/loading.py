@@ -190,10 +190,16 @@ def _import_file(given: Path) -> types.ModuleType:
     *packages, stem = file.relative_to(root).with_suffix("").parts
     # Dataclasses and type hints look their module up by name; the suffix keeps it from hiding another.
     module = types.ModuleType(".".join([*packages, f"{stem}__rehear"]))
-    module.__file__, module.__package__ = str(file), ".".join(packages)
+    module.__file__, module.__package__ = str(file), ".".join(packages or _namespace(root))
     sys.modules[module.__name__] = module
     exec(compile(file.read_bytes(), file, "exec", dont_inherit=True), vars(module))
     return module
+
+
+def _namespace(folder: Path) -> tuple[str, ...]:
+    """The package that a folder with no `__init__.py` is, seen from the nearest place on the import path."""
+    importable = {Path(entry).resolve() for entry in sys.path}
+    return next((folder.relative_to(above).parts for above in folder.parents if above in importable), ())
 
 
 def _add_to_path(folder: Path) -> None:
