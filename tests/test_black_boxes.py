@@ -214,3 +214,9 @@ def test_a_partial_is_the_same_model_wherever_its_arguments_are_in_memory():
 def test_a_function_gets_its_input_whatever_its_signature(parameters, text):
     write("app.py", f"import typing\ndef classify({parameters}):\n    return {text}, 0.9\n")
     assert only_row(rehear.evaluate("app.py:classify", cases())).actual == {"label": "refund 0"}
+
+
+def test_what_a_child_process_prints_stays_out_of_the_json(rehear_cli):
+    write("app.py", "import os\ndef classify(text):\n    os.system('echo loading')\n    return 'billing', 0.9\n")
+    printed = rehear_cli.json("evaluate", "app.py:classify", "--cases", write_cases(cases()), "--out", "run")
+    assert printed["report"]["correct"] == 1

@@ -52,8 +52,16 @@ def running_user_code() -> Iterator[None]:
 
     for name, value in environment().items():
         os.environ.setdefault(name, value)
-    with contextlib.redirect_stdout(sys.stderr):
-        yield
+    sys.stdout.flush()
+    ours = os.dup(1)
+    os.dup2(2, 1)  # Child processes and compiled libraries write to the descriptor.
+    try:
+        with contextlib.redirect_stdout(sys.stderr):
+            yield
+    finally:
+        sys.stdout.flush()
+        os.dup2(ours, 1)
+        os.close(ours)
 
 
 @contextlib.contextmanager
