@@ -227,3 +227,8 @@ def test_a_journal_that_cannot_be_written_stops_the_run_and_fails_no_case(monkey
         with pytest.raises(rehear.Stopped, match="No space left"):
             fixture_run(cases, twice, out="run")
     assert fixture_run(cases, twice, out="run", resume=True).report.correct == 3
+
+
+def test_an_empty_folder_that_a_run_starts_in_becomes_private():
+    Path("run").mkdir(mode=0o755)
+    assert fixture_run([case(1)], out="run", resume=True).path.stat().st_mode & 0o777 == 0o700

@@ -58,6 +58,9 @@ class Writer(Folder):
         try:
             path.parent.mkdir(parents=True, exist_ok=True)
             path.mkdir(mode=0o700, exist_ok=resume)
+            if not (path / MANIFEST).exists():  # With `resume`, it may be an empty folder that was made for us.
+                with contextlib.suppress(PermissionError):  # Such as a mounted volume; its files are still private.
+                    path.chmod(0o700)
             self._lock.acquire(blocking=False)
         except Timeout:
             raise RehearError(f"Another process is writing {path}.") from None
