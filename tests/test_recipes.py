@@ -2,7 +2,9 @@ import asyncio
 import json
 import subprocess
 import sys
+from typing import Annotated
 
+import pydantic
 import pytest
 from support.cases import ROUTES, case, mixed_cases, system_one, write, write_cases
 from support.runs import fixture_run, live_run, only_row
@@ -198,3 +200,17 @@ asyncio.run(decider.close())
 """
     done = subprocess.run([sys.executable, "-c", script, recipe], capture_output=True, timeout=60, check=True)
     assert done.stdout.split() == [b"ready"] * 12
+
+
+def test_a_pydantic_input_reaches_the_recipe_as_it_was_given():
+    class Order(pydantic.BaseModel):
+        cents: Annotated[int, pydantic.AfterValidator(lambda dollars: dollars * 100)] = pydantic.Field(
+            validation_alias="dollars"
+        )
+
+    @rehear.recipe
+    async def total(order: Order, ctx):
+        return {"cents": order.cents}
+
+    for given in (Order(dollars=3), {"dollars": 3}):
+        assert rehear.decide(total, given, client=system_one) == {"cents": 300}

@@ -41,13 +41,15 @@ class Decider:
         fields = loads(dumps(given))
         if not isinstance(fields, dict):
             raise RehearError("The input must be a JSON object.")
-        if problem := input_problem(fields, setup.recipe)[1]:
+        # A pydantic model need not read back its own dump: aliases may differ, and validators would run twice.
+        validated = type(given) is setup.recipe.input_type and hasattr(given, "model_dump")
+        if not validated and (problem := input_problem(fields, setup.recipe)[1]):
             raise RehearError(setup.redactor.text(f"Cannot decide: {problem}"))
         if (thread := threading.current_thread()) not in self._connections:
             self._connections[thread] = setup.connect()
         take = Take(setup.wire, Tape(("", 0), setup.redactor), Live(self._connections[thread]))
         threshold = threshold_for(setup.recipe, fields, setup.policy.min_confidence)
-        performance = await perform(setup.recipe, recipe_input(fields), take, threshold)
+        performance = await perform(setup.recipe, given if validated else recipe_input(fields), take, threshold)
         if isinstance(performance.error, Stopped):  # There is no run to stop, only this decision.
             raise ModelError(str(performance.error))
         if performance.error:

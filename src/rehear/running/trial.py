@@ -31,10 +31,12 @@ class Performance(msgspec.Struct, gc=False):
     duration_ms: float = 0.0
 
 
-async def perform(recipe: Recipe[Any, Any], given: bytes, take: Take, threshold: Threshold) -> Performance:
+async def perform(recipe: Recipe[Any, Any], given: Any, take: Take, threshold: Threshold) -> Performance:
+    """`given` is the input's JSON, or a value that its own type has already validated."""
     performance = Performance()
     try:
-        performance.returned = await recipe.function(loads(given, recipe.input_type), Context(take, threshold))
+        typed = loads(given, recipe.input_type) if isinstance(given, bytes) else given
+        performance.returned = await recipe.function(typed, Context(take, threshold))
         performance.result = loads(dumps(performance.returned))
     except (Exception, SystemExit) as error:
         performance.error = error
