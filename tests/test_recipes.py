@@ -214,3 +214,13 @@ def test_a_pydantic_input_reaches_the_recipe_as_it_was_given():
 
     for given in (Order(dollars=3), {"dollars": 3}):
         assert rehear.decide(total, given, client=system_one) == {"cents": 300}
+
+
+def test_a_recipe_with_no_file_is_fingerprinted_with_the_recipes_that_are_its_steps():
+    def fingerprint(label):
+        cell = {"rehear": rehear}
+        exec(f"@rehear.recipe\nasync def step(given, ctx): return {{'label': {label!r}}}", cell)
+        exec("@rehear.recipe\nasync def whole(given, ctx): return await step(given, ctx)", cell)
+        return cell["whole"].fingerprint
+
+    assert fingerprint("a") == fingerprint("a") != fingerprint("b")

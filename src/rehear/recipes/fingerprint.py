@@ -13,6 +13,7 @@ import msgspec
 from rehear.errors import RehearError
 from rehear.jsonio import digest, dumps, loads
 from rehear.recipes.modules import import_root, imported_files, is_installed
+from rehear.recipes.recipe import Recipe
 
 
 def fingerprint(function: Callable[..., Any], declared: Iterable[str | os.PathLike[str]], settings: Any) -> str:
@@ -71,6 +72,7 @@ def _unsaved_code(function: Callable[..., Any], seen: set[Any]) -> list[Any]:
         parts = [_bytecode(function.__code__)]
     for name in sorted(_names(function.__code__) & function.__globals__.keys()):
         value = function.__globals__[name]
+        value = value.function if isinstance(value, Recipe) else value
         if inspect.isfunction(value) and value not in seen and source_file(value) is None:
             parts.append(_unsaved_code(value, seen))
         elif isinstance(value, str | int | float | tuple | list | dict):
