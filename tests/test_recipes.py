@@ -2,6 +2,7 @@ import asyncio
 import json
 import subprocess
 import sys
+import threading
 from typing import Annotated
 
 import pydantic
@@ -224,3 +225,14 @@ def test_a_recipe_with_no_file_is_fingerprinted_with_the_recipes_that_are_its_st
         return cell["whole"].fingerprint
 
     assert fingerprint("a") == fingerprint("a") != fingerprint("b")
+
+
+def test_threads_that_come_and_go_share_a_deciders_connection(server, monkeypatch):
+    accepted, accept = [], server.get_request
+    monkeypatch.setattr(server, "get_request", lambda: accepted.append(1) or accept())
+    decider = rehear.Decider("route", model="jev-1.13.0")
+    for number in range(5):
+        thread = threading.Thread(target=asyncio.run, args=(decider(case(number)["input"]),))
+        thread.start()
+        thread.join()
+    assert (len(server.requests), len(accepted)) == (5, 1)

@@ -2,12 +2,12 @@
 
 import threading
 from typing import Any, Self
-from weakref import WeakKeyDictionary
 
 from rehear.cases.case import recipe_input
 from rehear.cases.selection import input_problem
 from rehear.errors import ModelError, RehearError, Stopped
 from rehear.jsonio import dumps, loads
+from rehear.running.connections import Connections
 from rehear.running.engine import run_blocking
 from rehear.running.live import Live
 from rehear.running.settings import CallSettings
@@ -32,8 +32,8 @@ class Decider:
         self._setup = Setup(settings)
         if selected_on := self._setup.policy.selected_on:
             self._setup.require_frozen_match(selected_on, "fixture" if settings.client else "live")
-        # Queues belong to one event loop, and a threaded server runs a loop on each of its threads.
-        self._connections = WeakKeyDictionary({threading.current_thread(): self._setup.connect()})
+        self._connections = {threading.current_thread(): self._setup.connect()}
+        self._lock = threading.Lock()
 
     async def __call__(self, given: Any) -> Any:
         """The recipe's own result. `given` is a dict or a value of the recipe's input type."""
@@ -45,9 +45,7 @@ class Decider:
         validated = type(given) is setup.recipe.input_type and hasattr(given, "model_dump")
         if not validated and (problem := input_problem(fields, setup.recipe)[1]):
             raise RehearError(setup.redactor.text(f"Cannot decide: {problem}"))
-        if (thread := threading.current_thread()) not in self._connections:
-            self._connections[thread] = setup.connect()
-        take = Take(setup.wire, Tape(("", 0), setup.redactor), Live(self._connections[thread]))
+        take = Take(setup.wire, Tape(("", 0), setup.redactor), Live(self._own_connections()))
         threshold = threshold_for(setup.recipe, fields, setup.policy.min_confidence)
         performance = await perform(setup.recipe, given if validated else recipe_input(fields), take, threshold)
         if isinstance(performance.error, Stopped):  # There is no run to stop, only this decision.
@@ -55,6 +53,14 @@ class Decider:
         if performance.error:
             raise performance.error
         return performance.returned
+
+    def _own_connections(self) -> Connections:
+        """Queues belong to one event loop, so each thread has its own, which it leaves to a later one."""
+        if (thread := threading.current_thread()) not in self._connections:
+            with self._lock:
+                ended = next((other for other in self._connections if not other.is_alive()), None)
+                self._connections[thread] = self._connections.pop(ended) if ended else self._setup.connect()
+        return self._connections[thread]
 
     async def close(self) -> None:
         for connections in list(self._connections.values()):
