@@ -1,4 +1,5 @@
 import asyncio
+import importlib
 import json
 import subprocess
 import sys
@@ -236,3 +237,14 @@ def test_threads_that_come_and_go_share_a_deciders_connection(server, monkeypatc
         thread.start()
         thread.join()
     assert (len(server.requests), len(accepted)) == (5, 1)
+
+
+def test_a_module_that_was_edited_after_its_import_is_refused_until_reloaded():
+    write("desk_rules.py", "ROUTE = 'billing'\n")
+    write("desk.py", f"import desk_rules\n{TRIAGE}".replace("Triage(answer.choice", "Triage(desk_rules.ROUTE"))
+    assert fixture_run([case(1)], "desk.py:triage").report.correct == 1
+    write("desk_rules.py", "ROUTE = 'legal'\n")
+    with pytest.raises(rehear.RehearError, match="changed since Python imported it"):
+        fixture_run([case(1)], "desk.py:triage")
+    importlib.reload(sys.modules["desk_rules"])
+    assert only_row(fixture_run([case(1)], "desk.py:triage")).actual == {"suggestedRoute": "legal"}

@@ -3,9 +3,11 @@
 import hashlib
 import inspect
 import os
+import sys
 from collections.abc import Callable, Iterable
+from importlib.machinery import ModuleSpec
 from pathlib import Path
-from types import CodeType
+from types import CodeType, ModuleType
 from typing import Any
 
 import msgspec
@@ -15,12 +17,19 @@ from rehear.jsonio import digest, dumps, loads
 from rehear.recipes.modules import import_root, imported_files, is_installed
 from rehear.recipes.recipe import Recipe
 
+_IMPORTED: dict[Path, tuple[ModuleSpec, str]] = {}
+"""Each module's digest when it was first fingerprinted, with its spec, which a reload replaces."""
+
 
 def fingerprint(function: Callable[..., Any], declared: Iterable[str | os.PathLike[str]], settings: Any) -> str:
     function = inspect.unwrap(function)
     file = source_file(function)
     folder = file.parent if file else Path.cwd()
-    code = sorted(map(file_digest, _own_files(file))) if file else _unsaved_code(function, set())
+    if file:
+        digests = {own: file_digest(own) for own in _own_files(file)}
+        # A file that rehear loaded has no spec, and was run afresh.
+        _refuse_stale(digests, fresh=None if getattr(function, "__globals__", {}).get("__spec__") else file)
+    code = sorted(digests.values()) if file else _unsaved_code(function, set())
     declared_digests = [file_digest(folder / name) for name in declared]
     return digest([function.__name__, settings, code, declared_digests, _captured_constants(function)])
 
@@ -53,6 +62,21 @@ def _own_files(start: Path) -> set[Path]:
         found |= own
         unread += own
     return found
+
+
+def _refuse_stale(digests: dict[Path, str], fresh: Path | None) -> None:
+    """Refuse to vouch for a file's new text while Python still runs the old, as it does in a notebook."""
+    names = {file.name for file in digests}
+    for module in list(sys.modules.values()):
+        spec = vars(module).get("__spec__") if type(module) is ModuleType else None
+        if not (spec and spec.origin and os.path.basename(spec.origin) in names):  # noqa: PTH119 - no Path for each
+            continue
+        if (file := Path(spec.origin).resolve()) not in digests or file == fresh:
+            continue
+        if file not in _IMPORTED or _IMPORTED[file][0] is not spec:
+            _IMPORTED[file] = spec, digests[file]
+        elif _IMPORTED[file][1] != digests[file]:
+            raise RehearError(f"{file} has changed since Python imported it. Reload it, or restart Python.")
 
 
 def _captured_constants(function: Callable[..., Any]) -> dict[str, Any]:
