@@ -220,3 +220,8 @@ def test_what_a_child_process_prints_stays_out_of_the_json(rehear_cli):
     write("app.py", "import os\ndef classify(text):\n    os.system('echo loading')\n    return 'billing', 0.9\n")
     printed = rehear_cli.json("evaluate", "app.py:classify", "--cases", write_cases(cases()), "--out", "run")
     assert printed["report"]["correct"] == 1
+
+
+def test_one_lambda_is_not_answered_with_anothers_responses():
+    first = rehear.evaluate(lambda text: ("billing", 0.9), cases())
+    assert only_row(rehear.evaluate(lambda text: ("legal", 0.9), cases(), reuse=first)).actual == {"label": "legal"}

@@ -65,6 +65,8 @@ def from_function(function: Callable[..., Any]) -> BlackBox:
         code = function.func
         bound = [_ADDRESS.sub("", repr(value)) for value in (*function.args, *function.keywords.items())]
     code = code if inspect.isroutine(inspect.unwrap(code)) else type(code).__call__
+    if code.__name__ == "<lambda>":  # Nothing else tells it from another in its file.
+        bound.append(str(inspect.unwrap(code).__code__.co_firstlineno))
     name = f"black-box:{code.__qualname__.rpartition('>.')[2]}@{fingerprint(code, (), bound)[:12]}"
     return BlackBox(
         name, lambda wire, variables, redactor, timeout: FunctionTransport(_adapt(function), name, timeout), function
