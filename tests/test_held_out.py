@@ -155,3 +155,11 @@ def test_an_option_is_the_same_once_it_has_been_through_json():
 def test_an_option_that_cannot_be_frozen_is_refused(value, message):
     with pytest.raises(rehear.RehearError, match=message):
         fixture_run([case(1)], model=rehear.Model("jev-1.13.0", options={"temperature": value}))
+
+
+def test_a_ledger_that_cannot_be_written_is_found_before_any_call(server):
+    policy = live_run(both_splits()).policy
+    server.requests.clear()
+    with pytest.raises(rehear.RehearError, match="--looks"):
+        live_run(both_splits(), split="held-out", policy=policy, looks=write("notes", "") / "looks.jsonl", out="final")
+    assert (server.requests, Path("final").exists()) == ([], False)

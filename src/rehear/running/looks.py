@@ -1,6 +1,7 @@
 """The project's memory of each live look at held-out cases. It holds no case text, so it can be committed."""
 
 import codecs
+import os
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -37,6 +38,7 @@ class Looks:
         self._ledger = ledger
         inputs = {input_hash[:_DIGITS] for input_hash in input_hashes}
         looks = _read(ledger)
+        _require_writable(ledger)
         input_sets = {look.input_set: look.inputs for look in looks if look.inputs}
         joined = "".join(sorted(inputs))
         input_set = digest(joined)[:16]
@@ -83,6 +85,13 @@ class Looks:
                 opening = b"" if file.read(1) in (b"", b"\n") else b"\n"  # An editor may have dropped the last one.
                 file.write(opening + dumps(self._unrecorded) + b"\n")
             self._unrecorded = None
+
+
+def _require_writable(ledger: Path) -> None:
+    """The look is noted only once calls have been paid for, which is too late to find out."""
+    nearest = next(path for path in (ledger, *ledger.absolute().parents) if path.exists())
+    if not os.access(nearest, os.W_OK) or (nearest != ledger and not nearest.is_dir()):
+        raise RehearError(f"Cannot write the ledger of held-out looks, {ledger}. Name another file with --looks.")
 
 
 def _read(ledger: Path) -> list[Look]:
