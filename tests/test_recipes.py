@@ -248,3 +248,11 @@ def test_a_module_that_was_edited_after_its_import_is_refused_until_reloaded():
         fixture_run([case(1)], "desk.py:triage")
     importlib.reload(sys.modules["desk_rules"])
     assert only_row(fixture_run([case(1)], "desk.py:triage")).actual == {"suggestedRoute": "legal"}
+
+
+def test_one_declared_file_needs_no_list():
+    prompt = str(write("prompt.txt", "Which team?").resolve())
+
+    async def ask(given, ctx): ...
+
+    assert rehear.recipe(files=prompt)(ask).fingerprint == rehear.recipe(files=[prompt])(ask).fingerprint

@@ -95,7 +95,9 @@ class Recipe(Generic[Input, Result]):
             return digest([self.name, self.min_confidence, self._options["definition"]])
         from rehear.recipes.fingerprint import fingerprint
 
-        return fingerprint(self.function, self._options.get("files", ()), [self.name, self.min_confidence])
+        files = self._options.get("files", ())
+        declared = [files] if isinstance(files, str | os.PathLike) else files
+        return fingerprint(self.function, declared, [self.name, self.min_confidence])
 
     @cached_property
     def _hints(self) -> dict[str, Any]:
