@@ -279,7 +279,8 @@ def test_text_cannot_restyle_a_terminal_or_crash_a_legacy_one(rehear_cli, server
 
 
 def test_importing_and_asking_for_help_load_nothing_heavy(project):
-    program = "import sys, rehear.cli; rehear.cli.app(['--help']); print(*sys.modules, file=sys.stderr)"
+    asking = "rehear.cli.parser_for('evaluate')(['evaluate', '--help'])"
+    program = f"import sys, rehear.cli; {asking}; print(*sys.modules, file=sys.stderr)"
     loaded = subprocess.run(
         [sys.executable, "-c", program], capture_output=True, encoding="utf-8", check=True
     ).stderr.split()

@@ -106,6 +106,22 @@ def test_a_model_that_changed_between_splits_fails_the_run(rehear_cli, server, d
     assert rehear.read_run("final").report.held_out.model_changed
 
 
+@pytest.mark.parametrize(
+    ("right", "wrong", "finding"), [(100, 0, "confirmed"), (19, 1, "consistent"), (80, 20, "missed")]
+)
+def test_held_out_cases_are_held_to_the_accuracy_that_was_certified(right, wrong, finding):
+    reserved = [case(1000 + n, "billing" if n < right else "legal", split="held-out") for n in range(right + wrong)]
+    cases = [*(case(n) for n in range(100)), *reserved]
+    development = fixture_run(cases)
+    certified, typed = (
+        rehear.replay(development, **how) for how in ({"target_accuracy": 0.95}, {"min_confidence": 0.5})
+    )
+
+    found = [fixture_run(cases, split="held-out", policy=run.policy).report.held_out for run in (certified, typed)]
+
+    assert [(item.target_accuracy, item.target) for item in found] == [(0.95, finding), (None, None)]
+
+
 def test_looks_are_counted_and_seen_cases_are_not_fresh(rehear_cli, development):
     def look(policy, cases="cases.jsonl"):
         found = held_out(policy, cases).report.held_out

@@ -104,6 +104,19 @@ def test_a_request_that_is_no_longer_made_is_refused(monkeypatch):
         rehear.replay(run)
 
 
+def test_a_table_that_no_longer_holds_is_not_passed_on(monkeypatch):
+    @rehear.recipe
+    async def moody(given: dict, ctx: rehear.Context) -> dict:
+        return {"suggestedRoute": os.environ["MOOD"]}
+
+    monkeypatch.setenv("MOOD", "billing")
+    run = fixture_run([case(1)], moody)
+    monkeypatch.setenv("MOOD", "legal")
+    with pytest.raises(rehear.RehearError, match="no longer decided as it was"):
+        rehear.replay(run, min_confidence=0.9)
+    assert rehear.replay(rehear.replay(run), min_confidence=0.9).report.thresholds[0].ready_accuracy == 0
+
+
 def test_an_outside_call_is_recorded_with_its_failure():
     calls = []
 

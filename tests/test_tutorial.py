@@ -1,25 +1,12 @@
 """The commands of the docs, as they are printed."""
 
-import re
-import shlex
 import shutil
 from pathlib import Path
 
 from support.cases import write
+from support.docs import blocks, commands
 
 import rehear
-
-DOCS = Path(__file__).parent.parent / "docs"
-
-
-def blocks(page, language):
-    return re.findall(f"```{language}\n(.*?)```", (DOCS / page).read_text(encoding="utf-8"), re.DOTALL)
-
-
-def commands(page):
-    lines = "".join(blocks(page, "sh")).replace("\\\n", "").splitlines()
-    assert all(line.startswith("rehear ") for line in lines)
-    return [shlex.split(line)[1:] for line in lines]
 
 
 def test_banking77_goes_from_the_raw_file_to_a_page_in_five_commands(rehear_cli, shared):

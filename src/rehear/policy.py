@@ -27,6 +27,8 @@ class SelectedOn(FrozenRecord, frozen=True, kw_only=True):
     """The requested model."""
     model_settings: Model
     returned_models: list[str]
+    certified_accuracy: float | None
+    """The target for which this very threshold was certified, if it was."""
 
 
 class Policy(FrozenRecord, frozen=True, omit_defaults=True, forbid_unknown_fields=True, dict=True):

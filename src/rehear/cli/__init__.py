@@ -3,77 +3,26 @@
 import gc
 import os
 import sys
-from collections.abc import Callable
-from typing import NoReturn
+from importlib import import_module
+from typing import TYPE_CHECKING, NoReturn
 
-from cyclopts import App, CycloptsError, Parameter
-
-from rehear.cli import (
-    archives,
-    decisions,
-    demo,
-    documents,
-    evaluation,
-    evidence,
-    gates,
-    preparation,
-    recs,
-    review,
-    strategies,
-)
+from rehear.cli.commands import COMMANDS, overview
 from rehear.cli.output import complain, configure_streams
-from rehear.errors import RehearError
+from rehear.errors import RehearError, did_you_mean
 from rehear.version import VERSION
 
-INTERRUPTED = 130
+if TYPE_CHECKING:
+    from cyclopts import App
 
-app = App(
-    name="rehear",
-    help="Evaluate a model's decisions once, keep the evidence, and replay any confidence policy offline.",
-    help_epilogue="Exit status: 0 fine, 1 a gate failed, 2 bad input, 3 stopped, 130 interrupted.",
-    version=VERSION,
-    help_format="plaintext",
-    default_parameter=Parameter(negative=()),
-    suppress_keyboard_interrupt=False,
-    result_action="return_value",
-    print_error=False,
-    exit_on_error=False,
-)
-_COMMANDS: dict[str, Callable[..., int | None]] = {
-    "demo": demo.demo,
-    "validate": preparation.validate,
-    "split": preparation.split,
-    "evaluate": evaluation.evaluate,
-    "replay": archives.replay,
-    "compare": archives.compare,
-    "report": archives.report,
-    "review": review.review,
-    "run": decisions.run,
-    "list": decisions.list_recipes,
-    "describe": decisions.describe,
-    "init": evidence.init,
-    "baseline": gates.baseline,
-    "check": gates.check,
-    "suite": gates.suite,
-    "audit": evidence.audit,
-    "docs": evidence.docs,
-}
-for position, (name, command) in enumerate(_COMMANDS.items()):
-    app.command(command, name=name, sort_key=position)
-app.command(recs.app)
-app.command(strategies.app)
-app.command(documents.app)
+INTERRUPTED = 130
 
 
 def main() -> NoReturn:
     configure_streams()
     gc.set_threshold(50_000)  # A run makes many short-lived objects and few cycles.
     try:
-        status = app() or 0
+        status = _dispatch(sys.argv[1:] or ["--help"])
         sys.stdout.flush()
-    except CycloptsError as error:
-        complain(f"{error} See --help.")
-        status = 2
     except RehearError as error:
         complain(str(error))
         status = error.exit_status
@@ -87,3 +36,36 @@ def main() -> NoReturn:
         status = 2
     gc.freeze()  # Or Python would walk every object once more on its way out.
     sys.exit(status)
+
+
+def _dispatch(arguments: list[str]) -> int:
+    name = arguments[0]
+    if name in ("--help", "-h", "help", "--version"):
+        print(VERSION if name == "--version" else overview())
+        return 0
+    if name not in COMMANDS:
+        raise RehearError(f"Unknown command {name!r}{did_you_mean(name, COMMANDS)}. See --help.")
+    from cyclopts import CycloptsError
+
+    try:
+        return int(parser_for(name)(arguments) or 0)
+    except CycloptsError as error:
+        raise RehearError(f"{error} See `rehear {name} --help`.") from None
+
+
+def parser_for(name: str) -> "App":
+    from cyclopts import App, Parameter
+
+    app = App(
+        name="rehear",
+        version_flags=(),
+        help_format="plaintext",
+        default_parameter=Parameter(negative=()),
+        suppress_keyboard_interrupt=False,
+        result_action="return_value",
+        print_error=False,
+        exit_on_error=False,
+    )
+    command = COMMANDS[name]
+    app.command(getattr(import_module(f"{__name__}.{command.module}"), command.attribute), name=name)
+    return app

@@ -6,7 +6,7 @@ from cyclopts import App
 
 from rehear.cli import listening, recommendations
 
-app = App(name="recs", help="Check music recommendations, from listening history to playlist.", sort_key=100)
+app = App(name="recs", help="Check music recommendations, from listening history to playlist.")
 _COMMANDS: list[Callable[..., int | None]] = [
     recommendations.prepare,
     recommendations.run,

@@ -1,6 +1,7 @@
 """A report from one pass over a run's rows."""
 
 from collections.abc import Iterable
+from typing import Literal
 
 from rehear.archive.records import Row, RunInfo
 from rehear.reports import thresholds
@@ -123,10 +124,16 @@ def _held_out(info: RunInfo, columns: Columns, usage: UsageTotals) -> HeldOut | 
     if info.split != "held-out" or not (selected_on := info.policy.selected_on):
         return None
     seen = columns.having(SEEN)
+    fresh, target = columns.group(~seen), selected_on.certified_accuracy
+    standing: Literal["confirmed", "consistent", "missed"] | None = None
+    if target is not None and (interval := fresh.ready_accuracy_interval95):
+        standing = "confirmed" if interval[0] >= target else "missed" if interval[1] < target else "consistent"
     return HeldOut(
         look=info.look,
         seen_cases=int(seen.sum()),
-        fresh=columns.group(~seen),
+        fresh=fresh,
+        target_accuracy=target,
+        target=standing,
         development_models=selected_on.returned_models,
         # A model that only development used, such as a fallback that no held-out case needed, is no change.
         model_changed=not set(usage.models) <= set(selected_on.returned_models),

@@ -222,6 +222,10 @@ class HeldOut(Record, kw_only=True):
     fresh: Group
     development_models: list[str]
     model_changed: bool
+    target_accuracy: float | None
+    """What the policy was certified for, if it was."""
+    target: Literal["confirmed", "consistent", "missed"] | None
+    """Whether the interval of ready accuracy on the fresh cases lies above that target, around it or below it."""
 
 
 class Report(Record, kw_only=True):

@@ -6,7 +6,14 @@ from rehear.errors import plural
 from rehear.reports.comparison import Comparison
 from rehear.reports.report import HeldOut, Report
 from rehear.reports.text.comparison import margin_sentence, named_tests
-from rehear.reports.wording import CONTRACT_LIMITS, certificate_sentence, held_out_sentence, percent, span
+from rehear.reports.wording import (
+    CONTRACT_LIMITS,
+    certificate_sentence,
+    held_out_sentence,
+    percent,
+    span,
+    target_sentence,
+)
 
 
 class Verdict(NamedTuple):
@@ -66,13 +73,17 @@ def _held_out(report: Report, held_out: HeldOut) -> Verdict:
     cases = "fresh held-out cases" if held_out.seen_cases else "held-out cases"
     if fresh.ready_accuracy_interval95 is None:
         return Verdict("bad", f"Not yet: none of the {cases} went through", [_measured(report), *look])
-    # A policy does not record the accuracy that it was chosen for, so the reader must set the bar.
+    headline = f"On {cases}, {percent(fresh.ready_accuracy)} of what goes through is right"
+    if promise := target_sentence(report):
+        tone: Literal["good", "measured", "bad"]
+        tone = "good" if held_out.target == "confirmed" else "bad" if held_out.target == "missed" else "measured"
+        return Verdict(tone, headline, [promise, *look] if held_out.seen_cases else [_measured(report), promise, *look])
+    # The threshold was not chosen for any accuracy, so the reader must set the bar.
     threshold = "with no threshold" if report.min_confidence is None else f"at threshold {report.min_confidence:g}"
     advice = (
         f"Ship it {threshold} if {percent(fresh.ready_accuracy_interval95[0])}, the low end of the interval, "
         "is good enough and production traffic is like these cases."
     )
-    headline = f"On {cases}, {percent(fresh.ready_accuracy)} of what goes through is right"
     return Verdict(
         "open" if held_out.seen_cases else "measured",
         headline,

@@ -64,6 +64,17 @@ def held_out_sentence(report: Report) -> str | None:
     )
 
 
+def target_sentence(report: Report) -> str | None:
+    if (held_out := report.held_out) is None or held_out.target is None or held_out.target_accuracy is None:
+        return None
+    finding = {
+        "confirmed": "These cases confirm it by themselves.",
+        "consistent": "These cases are consistent with that, but too few to confirm it by themselves.",
+        "missed": "These cases contradict it: do not ship. Are the two splits drawn from the same traffic?",
+    }
+    return f"The threshold was certified for {held_out.target_accuracy * 100:g}% accuracy. {finding[held_out.target]}"
+
+
 def cost_phrase(report: Report) -> str:
     if report.cost is None:
         floor = "" if report.cost_at_least is None else f", at least {dollars(report.cost_at_least)}"

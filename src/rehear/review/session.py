@@ -117,7 +117,7 @@ class Review:
     def _recipe(self) -> Recipe[Any, Any] | None:
         info = self.run.info
         try:
-            recipe = self.run.recipe or load_located(info.recipe_location, self.run.path)
+            recipe = self.run.recipe or load_located(info.recipe_location, self.run.path, info.recipe_settings)
         except RehearError:
             return None
         return recipe if recipe.fingerprint == info.recipe_fingerprint else None

@@ -27,7 +27,10 @@ from rehear.running.placement import Placement, executor_for
 from rehear.running.sealing import seal, temporary_folder
 from rehear.running.settings import OnProgress, PathLike
 from rehear.running.tape import Tape
-from rehear.running.trial import Rules, Trial
+from rehear.running.trial import Rules, Trial, agrees_with_table
+from rehear.stats.grid import THRESHOLDS
+
+_IMPURE = "The recipe depends on something that does not go through its context."
 
 
 class Replayer:
@@ -89,7 +92,11 @@ class Replayer:
     def run(self, policy: Policy, out: PathLike | None) -> Run:
         info = msgspec.structs.replace(self.info, run_id=str(uuid.uuid4()), created_at=now(), policy=policy)
         path, holder = temporary_folder() if out is None else (Path(out), None)
-        rules = Rules(policy.min_confidence, sweep=info.split == "development")
+        # The same code and labels have the same table, so trying another of its thresholds need not sweep again.
+        source = self._source.info
+        moved = policy.min_confidence in THRESHOLDS and policy.min_confidence != source.policy.min_confidence
+        keeps_table = moved and info.amendments == source.amendments
+        rules = Rules(policy.min_confidence, sweep=info.split == "development" and not keeps_table)
         trial = Trial(self._recipe, wire_for(info.model_settings), rules)
         with (
             executor_for(self._placement, trial, Subject(self._recipe)) as executor,
@@ -125,9 +132,12 @@ class Replayer:
             row = early[position] = await executor.judge(case, earlier.input_hash, tape, None)
             if as_recorded and row.unused:
                 raise RehearError(
-                    f"Case {case.id!r} no longer makes a request that it made when it was recorded. "
-                    "The recipe depends on something that does not go through its context."
+                    f"Case {case.id!r} no longer makes a request that it made when it was recorded. {_IMPURE}"
                 )
+            if earlier.outcomes and not row.outcomes and (threshold := info.policy.min_confidence) is not None:
+                row.outcomes = earlier.outcomes
+                if not agrees_with_table(row, row.outcomes, threshold):
+                    raise RehearError(f"Case {case.id!r} is no longer decided as it was. {_IMPURE}")
             row.duration_ms, row.seen = checkpoint.duration_ms, earlier.seen
             while written in early:  # Rows stay in the order of the checkpoints.
                 writer.add_row(early.pop(written))

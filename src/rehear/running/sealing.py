@@ -7,6 +7,7 @@ from rehear.archive.records import RunInfo
 from rehear.archive.writer import Writer
 from rehear.policy import Policy, SelectedOn
 from rehear.reports.build import build_report
+from rehear.reports.report import Report
 
 
 def temporary_folder() -> tuple[Path, tempfile.TemporaryDirectory[str]]:
@@ -18,12 +19,14 @@ def temporary_folder() -> tuple[Path, tempfile.TemporaryDirectory[str]]:
 def seal(writer: Writer, info: RunInfo) -> None:
     report = build_report(info, writer.rows())
     info.evaluated_at = report.evidence.evaluated_at
-    writer.seal(info, report, frozen_policy(info, report.models))
+    writer.seal(info, report, frozen_policy(info, report))
 
 
-def frozen_policy(info: RunInfo, returned_models: list[str]) -> Policy:
+def frozen_policy(info: RunInfo, report: Report) -> Policy:
     if info.split != "development":
         return info.policy
+    threshold = info.policy.min_confidence
+    certified = threshold is not None and threshold == report.suggested_min_confidence
     return info.policy.frozen_on(
         SelectedOn(
             run_id=info.run_id,
@@ -34,6 +37,7 @@ def frozen_policy(info: RunInfo, returned_models: list[str]) -> Policy:
             recipe_fingerprint=info.recipe_fingerprint,
             model=info.requested_model,
             model_settings=info.model_settings,
-            returned_models=returned_models,
+            returned_models=report.models,
+            certified_accuracy=info.target_accuracy if certified else None,
         )
     )

@@ -145,7 +145,13 @@ class Trial:
         return tuple(changes)
 
 
-def _outcome(mark: Mark) -> Outcome:
+def agrees_with_table(row: Row, outcomes: tuple[tuple[float, int], ...], threshold: float) -> bool:
+    """Whether a row that was judged at one of `THRESHOLDS` has the outcome that an earlier sweep found there."""
+    own = Outcome.FAILED if row.error is not None else _outcome(row)
+    return own == next(outcome for start, outcome in reversed(outcomes) if start <= threshold)
+
+
+def _outcome(mark: Mark | Row) -> Outcome:
     if mark.ready:
         return Outcome.READY_CORRECT if mark.correct else Outcome.READY_WRONG
     return Outcome.REVIEW_CORRECT if mark.correct else Outcome.REVIEW_WRONG

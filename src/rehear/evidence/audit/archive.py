@@ -93,7 +93,7 @@ class ArchiveAudit:
         report = build_report(run.info, run.rows())
         documents = {
             "report.json": (run.report, report),
-            "policy.json": (run.folder.document("policy.json", Policy), frozen_policy(run.info, report.models)),
+            "policy.json": (run.folder.document("policy.json", Policy), frozen_policy(run.info, report)),
         }
         for name, (read, rebuilt) in documents.items():
             # A later release may add figures to a report; it may not change those that are there.

@@ -13,6 +13,7 @@ from rehear.reports.wording import (
     held_out_sentence,
     percent,
     span,
+    target_sentence,
 )
 
 _LANDMARKS = (0, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99)
@@ -22,8 +23,7 @@ def summary(report: Report) -> str:
     blocks = [heading(report), *(contract_summary(report, report.contract) if report.contract else [headline(report)])]
     if report.thresholds:
         blocks += [table(">>>>>><", threshold_rows(report)), paragraph(certificate_sentence(report))]
-    if sentence := held_out_sentence(report):
-        blocks.append(paragraph(sentence))
+    blocks += map(paragraph, filter(None, [target_sentence(report), held_out_sentence(report)]))
     blocks.append(table("<<", resource_rows(report)))
     if first := next((failure for failure in report.failures if failure.error), None):
         counts = ", ".join(f"{count:,} {code}" for code, count in report.errors.items())
