@@ -2,7 +2,7 @@
 
 import json
 import sys
-from typing import Literal
+from typing import Literal, TypedDict
 
 import pydantic
 
@@ -37,6 +37,16 @@ async def cpu_bound(ticket: dict, ctx: rehear.Context) -> dict:
     """About 20 ms of pure Python."""
     routes = list(ticket["routes"])
     return {"suggestedRoute": routes[sum(number * number for number in range(500_000)) % len(routes)]}
+
+
+class Act(TypedDict):
+    artistName: str
+    reasoning: str
+
+
+@rehear.recipe(scorer=rehear.ListContract(Act, identity="artistName", count=(15, 20)), min_confidence=None)
+async def listing(ticket: dict, ctx: rehear.Context) -> str:
+    return await ctx.chat(f"Give each artistName for: {ticket['request']}")
 
 
 def classify(request):

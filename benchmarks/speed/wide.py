@@ -3,6 +3,7 @@
 import csv
 import json
 import sys
+import time
 from pathlib import Path
 
 from speed.measure import REHEAR, evaluate, heading, row, timed
@@ -47,6 +48,11 @@ def _reusing(count):
     return _routing(count, reuse="earlier")
 
 
+def _lists(count):
+    cases = (case | {"expected": {"exclude": ["Act 99"], "neighbors": ["Act 3"]}} for case in route_cases(count))
+    return {"recipe": f"{SUBJECTS}:listing", "cases": _file(cases), "model": "openai:chat"}
+
+
 MANY_ROUTES = {f"route-{number}": f"Requests of kind {number}" for number in range(254)}
 EVALUATIONS = {
     "plain routing": (1000, _routing),
@@ -55,6 +61,7 @@ EVALUATIONS = {
     "100 KB inputs": (100, lambda n: {"recipe": "route", "cases": _file(route_cases(n, words=19_000))}),
     "chat model, logprobs": (1000, lambda n: _routing(n, model="openai:chat")),
     "chat recipe": (1000, lambda n: _routing(n, recipe=f"{SUBJECTS}:chatting", model="openai:chat")),
+    "list contract": (1000, _lists),
     "pydantic types": (1000, lambda n: _routing(n, recipe=f"{SUBJECTS}:with_pydantic")),
     "black box: function": (1000, lambda n: _routing(n, recipe=f"{SUBJECTS}:classify", model=None)),
     "black box: command": (
@@ -100,7 +107,27 @@ def other_shapes(options):
         _report(work, size, measure(size), measure(size * 10))
 
 
-OTHERS = {}
+def _page(count):
+    evaluate(_file(route_cases(count)), "run", runs=1)
+    by_command = timed(REHEAR, "report", "run", "--html", "page.html", fresh=["page.html"], runs=1)
+    return by_command, timed(sys.executable, "-c", "import rehear; rehear.report_html('run')", runs=1)
+
+
+def _listening(count):
+    with Path("plays.json").open("w", encoding="utf-8") as file:
+        for number in range(count):
+            when = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(1_400_000_000 + 200 * number))
+            play = {"ts": when, "ms_played": 200_000, "master_metadata_album_artist_name": f"Act {number**2 % 40_009}"}
+            file.write(("," if number else "[") + json.dumps(play))
+        file.write("]")
+    by_command = timed(REHEAR, "recs", "profile", "plays.json", "--out", "me.json", fresh=["me.json"], runs=1)
+    program = (
+        "from rehear.music import exports, listening; listening.analyze(exports.read_exports('plays.json').snapshots)"
+    )
+    return by_command, timed(sys.executable, "-c", program, runs=1)
+
+
+OTHERS = {"report --html": (10_000, _page), "listening history, in plays": (100_000, _listening)}
 
 
 def on_ray(options):
