@@ -13,7 +13,7 @@ from rehear.errors import RehearError
 from rehear.jsonio import Record, dumps, loads, read_file
 from rehear.models.exchange import Usage
 
-_Rate = Annotated[float, msgspec.Meta(ge=0, le=100_000)]
+_Rate = Annotated[float, msgspec.Meta(ge=0, le=1_000_000)]
 _Text = Annotated[str, msgspec.Meta(min_length=1)]
 _SNAPSHOT_DATE = re.compile(r"-(\d{8}|\d{4}-\d\d-\d\d)$")
 _YEAR_FIRST = re.compile(r"\s*(\d{4})[-/.](\d\d?)[-/.](\d\d?)(?!\d)")
