@@ -105,6 +105,15 @@ def test_two_versions_are_compared_and_replay_without_their_code(rehear_cli):
     assert len(rehear_cli.json("compare", "v0", "v1")["changed"]) == 3
 
 
+def test_the_file_that_sets_a_borrowed_function_up_is_part_of_its_name(rehear_cli):
+    write("library.py", "class Model:\n    def predict(self, text):\n        return self.label, 0.9\n")
+    write_cases(cases())
+    for label, reuse in (("billing", ()), ("legal", ("--reuse", "billing"))):
+        write("app.py", f"import library\nmodel = library.Model()\nmodel.label = {label!r}\n")
+        rehear_cli("evaluate", "app.py:model.predict", "--cases", "cases.jsonl", "--out", label, *reuse)
+    assert only_row(rehear.read_run("legal")).actual == {"label": "legal"}
+
+
 def test_a_misspelt_field_and_a_missing_confidence_are_pointed_out(rehear_cli):
     write("app.py", "def classify(text):\n    return {'category': 'billing', 'score': 0.9}\n")
     printed = rehear_cli("evaluate", "app.py:classify", "--cases", write_cases(cases()), "--out", "run").stdout

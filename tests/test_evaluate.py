@@ -152,6 +152,36 @@ def test_an_existing_folder_is_never_touched(resume, name):
     assert list(Path("run").iterdir()) == [kept]
 
 
+def test_a_run_is_never_made_inside_another():
+    first = fixture_run([case(1)], out="run")
+    with pytest.raises(rehear.RehearError, match="inside the run"):
+        rehear.replay(first, out="run/again")
+    assert not Path("run/again").exists()
+
+
+def test_a_recipe_may_change_the_working_directory(project):
+    Path("elsewhere").mkdir()
+    write(
+        "triage.py", TRIAGE.replace("    ready = ", f"    __import__('os').chdir('{project}/elsewhere')\n    ready = ")
+    )
+    assert fixture_run([case(1)], "triage.py:triage", out="run").path == project / "run"
+
+
+@pytest.mark.parametrize("options", [{"min_confidence": "0.9"}, {"policy": {"minConfidence": 0.9}}])
+def test_a_threshold_of_the_wrong_type_is_explained(options):
+    with pytest.raises(rehear.RehearError, match="must be a"):
+        fixture_run([case(1)], **options)
+
+
+def test_a_label_that_is_not_text_fails_before_it_is_paid_for():
+    @rehear.recipe
+    async def numbered(given: dict, ctx: rehear.Context) -> dict:
+        await ctx.choose("?", [1, 2], state="")
+
+    run = fixture_run([case(1)], numbered)
+    assert ("must be text" in only_row(run).error, run.report.usage.requests) == (True, 0)
+
+
 def test_an_empty_split_is_refused():
     with pytest.raises(rehear.RehearError, match="No case is in the development split"):
         fixture_run([case(1, split="held-out")])

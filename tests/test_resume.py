@@ -57,14 +57,14 @@ def test_killed_at_20_random_points_it_ends_as_if_never_killed(rehear_cli, serve
     assert outcomes(rehear.read_run("run")) == outcomes(fixture_run(cases))
 
 
-@pytest.mark.parametrize("concurrency", [1, 8])
-def test_ctrl_c_keeps_the_calls_in_flight(rehear_cli, server, concurrency):
+@pytest.mark.parametrize(("concurrency", "sent"), [(1, signal.SIGINT), (8, signal.SIGINT), (8, signal.SIGTERM)])
+def test_ctrl_c_keeps_the_calls_in_flight(rehear_cli, server, concurrency, sent):
     write_cases(mixed_cases(200))
     server.respond = lambda request: time.sleep(0.05) or answer_anything(request)
     process = rehear_cli.start(*EVALUATE, "--concurrency", concurrency)
     wait_for(lambda: len(server.requests) >= 3, process)
 
-    process.send_signal(signal.SIGINT)
+    process.send_signal(sent)
 
     stderr = process.communicate()[1]
     assert (process.returncode, "--resume" in stderr, "Traceback" in stderr) == (130, True, False)

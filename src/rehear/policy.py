@@ -45,8 +45,8 @@ class Policy(FrozenRecord, frozen=True, omit_defaults=True, forbid_unknown_field
 
     def __post_init__(self) -> None:
         threshold = self.min_confidence
-        if threshold is not None and (isinstance(threshold, bool) or not 0 <= threshold <= 1):
-            raise RehearError(f"The minimum confidence must be from 0 to 1, not {threshold!r}.")
+        if threshold is not None and (isinstance(threshold, bool | str) or not 0 <= threshold <= 1):
+            raise RehearError(f"The minimum confidence must be a number from 0 to 1, not {threshold!r}.")
 
     @classmethod
     def read(cls, path: str | os.PathLike[str]) -> "Policy":

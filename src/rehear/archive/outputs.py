@@ -17,14 +17,19 @@ def check_output(path: str | os.PathLike[str], opening: str | None = None) -> Pa
     A file that is already there may be replaced only if it is empty, or starts with `opening`, as every earlier
     output of the same kind does. Nothing may be written inside a run.
     """
-    real = Path(os.path.realpath(path))
-    if run := next(filter(_is_run, real.parents), None):
-        raise RehearError(f"{path} is inside the run {run}, which is never changed. Name a file outside it.")
+    real = outside_any_run(path)
     if real.exists() and not real.is_file():
         raise RehearError(f"{path} is {'a folder' if real.is_dir() else 'not a regular file'}. Name a file.")
     if real.exists() and real.stat().st_size and not (opening and _starts_with(real, opening.encode())):
         kind = " and is not an earlier output of this kind" if opening else ""
         raise RehearError(f"{path} already exists{kind}. Name another file, or delete it first.")
+    return real
+
+
+def outside_any_run(path: str | os.PathLike[str]) -> Path:
+    real = Path(os.path.realpath(path))
+    if run := next(filter(_is_run, real.parents), None):
+        raise RehearError(f"{path} is inside the run {run}, which is never changed. Name a place outside it.")
     return real
 
 

@@ -11,6 +11,7 @@ from filelock import FileLock, Timeout
 
 from rehear.archive.files import Log, replacing
 from rehear.archive.folder import MANIFEST, Folder
+from rehear.archive.outputs import outside_any_run
 from rehear.archive.records import FORMAT, CaseKey, Checkpoint, Manifest, Row, RunInfo, Spending, Unfinished
 from rehear.credentials import Redactor
 from rehear.errors import RehearError
@@ -46,6 +47,7 @@ class Writer(Folder):
     """Holds the folder's lock. Every byte passes the redactor here, whatever was done to it before."""
 
     def __init__(self, path: Path, redactor: Redactor, *, resume: bool = False) -> None:
+        path = outside_any_run(path)  # Absolute too, since a recipe may change the working directory.
         super().__init__(path)
         self.budget_ledger = path / _BUDGET
         self._redactor = redactor

@@ -2,8 +2,10 @@
 
 import gc
 import os
+import signal
 import sys
 from importlib import import_module
+from types import FrameType
 from typing import TYPE_CHECKING, NoReturn
 
 from rehear.cli.commands import COMMANDS, overview
@@ -19,6 +21,7 @@ INTERRUPTED = 130
 
 def main() -> NoReturn:
     configure_streams()
+    signal.signal(signal.SIGTERM, _interrupt)
     gc.set_threshold(50_000)  # A run makes many short-lived objects and few cycles.
     try:
         status = _dispatch(sys.argv[1:] or ["--help"])
@@ -36,6 +39,12 @@ def main() -> NoReturn:
         status = 2
     gc.freeze()  # Or Python would walk every object once more on its way out.
     sys.exit(status)
+
+
+def _interrupt(number: int, frame: FrameType | None) -> None:
+    """Stop as for Ctrl-C, which keeps the calls in flight, when a CI job or a container is cancelled."""
+    on_ctrl_c = signal.getsignal(signal.SIGINT)
+    (on_ctrl_c if callable(on_ctrl_c) else signal.default_int_handler)(number, frame)
 
 
 def _dispatch(arguments: list[str]) -> int:

@@ -110,9 +110,10 @@ class Connection:
         finally:
             exchange.duration_ms += (time.perf_counter() - started if seconds is None else seconds) * 1000
         try:
-            # Written anew, the body is one line and each secret in it has one spelling.
-            body = self._redactor.data(dumps(loads(body)))
-            usage = wire.inspect(request, loads(body))
+            response = loads(body)
+            written = dumps(response)  # Written anew, the body is one line and each secret in it has one spelling.
+            body = self._redactor.data(written)
+            usage = wire.inspect(request, response if body == written else loads(body))
         except msgspec.DecodeError:
             text = body.decode("utf-8", "replace")
             raise Fault(f"The response is not JSON: {text}", Remedy.RETRY, code="malformed", body=text) from None

@@ -54,6 +54,8 @@ class Choose(_Question, tag="choice"):
     def __post_init__(self) -> None:
         if not 1 <= len(self.options) <= MAX_OPTIONS:
             raise ValueError(f"a choice takes 1 to {MAX_OPTIONS} options, not {len(self.options)}")
+        if not all(isinstance(label, str) for label in self.options):
+            raise TypeError("the labels of a choice must be text")
 
     def described(self) -> Mapping[str, Content | None]:
         return self.options

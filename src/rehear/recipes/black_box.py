@@ -4,28 +4,25 @@ The application takes the model's place, behind one standard recipe. So its answ
 two applications can be compared on the same cases.
 """
 
-import contextlib
 import functools
 import inspect
 import re
 import shlex
 import shutil
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from types import UnionType
-from typing import Annotated, Any, NamedTuple, Union, get_args, get_origin
-
-import msgspec
+from typing import Any, NamedTuple
 
 from rehear.credentials import Redactor, public_url
 from rehear.errors import ModelError, RehearError
-from rehear.jsonio import digest, dumps, loads, preview
+from rehear.jsonio import digest, preview
 from rehear.models.endpoints import open_url
 from rehear.models.model import check_url
 from rehear.models.transport import FunctionTransport, Transport
 from rehear.models.wire import Wire
+from rehear.recipes.calling import adapt
 from rehear.recipes.context import Context
-from rehear.recipes.fingerprint import file_digest, fingerprint
+from rehear.recipes.fingerprint import file_digest, fingerprint, source_file
 from rehear.recipes.recipe import recipe
 
 _ADDRESS = re.compile(r" at 0x[0-9a-fA-F]+")
@@ -58,7 +55,8 @@ class BlackBox(NamedTuple):
     """The application itself, when it is one that can be moved to a worker."""
 
 
-def from_function(function: Callable[..., Any]) -> BlackBox:
+def from_function(function: Callable[..., Any], named_in: Sequence[Path] = ()) -> BlackBox:
+    """`named_in` is the file that set it up, which matters when its code is another's, as for `model.predict`."""
     code: Any = function
     bound = []
     if isinstance(function, functools.partial):
@@ -67,9 +65,10 @@ def from_function(function: Callable[..., Any]) -> BlackBox:
     code = code if inspect.isroutine(inspect.unwrap(code)) else type(code).__call__
     if code.__name__ == "<lambda>":  # Nothing else tells it from another in its file.
         bound.append(str(inspect.unwrap(code).__code__.co_firstlineno))
+    bound += [file_digest(file) for file in named_in if file != source_file(code)]
     name = f"black-box:{code.__qualname__.rpartition('>.')[2]}@{fingerprint(code, (), bound)[:12]}"
     return BlackBox(
-        name, lambda wire, variables, redactor, timeout: FunctionTransport(_adapt(function), name, timeout), function
+        name, lambda wire, variables, redactor, timeout: FunctionTransport(adapt(function), name, timeout), function
     )
 
 
@@ -100,60 +99,3 @@ def _is_file(argument: str) -> bool:
         return Path(argument).is_file()
     except OSError:  # Too long to be a file's name.
         return False
-
-
-def _holds_text(kind: Any) -> bool:
-    """Whether a type is `str`, or is made of it, as `str | None` is."""
-    return kind is str or (get_origin(kind) in (Annotated, Union, UnionType) and any(map(_holds_text, get_args(kind))))
-
-
-def _is_record(kind: Any, text: str) -> bool:
-    """Whether a parameter that is named like a text field cannot mean that field, and so means the whole input."""
-    if kind is inspect.Parameter.empty or isinstance(kind, str):
-        return False
-    try:
-        loads(dumps(text), kind)
-    except (msgspec.ValidationError, NotImplementedError, TypeError):
-        return True
-    return False
-
-
-def _adapt(function: Callable[..., Any]) -> Callable[[dict[str, Any]], Any]:
-    """Call a function as it was written: with the input's fields as arguments, or with the whole input."""
-    try:
-        signature = inspect.signature(function)
-    except ValueError:  # Some compiled functions have none.
-        return function
-    with contextlib.suppress(Exception):  # An annotation may name what is imported only for a type checker.
-        signature = inspect.signature(function, eval_str=True)
-    named = {name: p for name, p in signature.parameters.items() if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)}
-    required = [name for name, parameter in named.items() if parameter.default is parameter.empty]
-    takes_any = any(parameter.kind is parameter.VAR_KEYWORD for parameter in signature.parameters.values())
-
-    def typed(name: str, value: Any) -> Any:
-        kind = named[name].annotation if name in named else Any
-        return value if kind in (Any, inspect.Parameter.empty) or isinstance(kind, str) else loads(dumps(value), kind)
-
-    def arguments(given: dict[str, Any]) -> dict[str, Any]:
-        wanted = required or ([] if takes_any or named.keys() & given.keys() else list(named)[:1])
-        if len(wanted) == 1:
-            name, kind = wanted[0], named[wanted[0]].annotation
-            if name not in given and _holds_text(kind) and len(given) == 1:
-                return {name: next(iter(given.values()))}
-            if name not in given or (isinstance(given[name], str) and _is_record(kind, given[name])):
-                return {name: typed(name, given)}
-        return {name: typed(name, value) for name, value in given.items() if name in named or takes_any}
-
-    def call(given: dict[str, Any]) -> Any:
-        if signature.parameters and not (named or takes_any):  # Only `*args`.
-            return function(given)
-        by_name = arguments(given)
-        by_position = [
-            by_name.pop(name) for name, p in named.items() if p.kind is p.POSITIONAL_ONLY and name in by_name
-        ]
-        return function(*by_position, **by_name)
-
-    async def call_async(given: dict[str, Any]) -> Any:
-        return await call(given)
-
-    return call_async if inspect.iscoroutinefunction(function) else call

@@ -38,18 +38,21 @@ class Subject(NamedTuple):
 
 
 def load_subject(source: RecipeSource) -> Subject:
+    named_in: list[Path] = []
     if isinstance(source, str | os.PathLike):
         source = os.fspath(source)
         if source.lower().startswith(("http://", "https://")):
             return Subject(black_box.gated, black_box.from_url(source))
         if source.startswith("cmd:"):
             return Subject(black_box.gated, black_box.from_command(source.removeprefix("cmd:")))
-        source = load_object(source)
+        where, source = source.rpartition(":")[0], load_object(source)
+        if not isinstance(source, Recipe):
+            named_in = [Path(where).resolve()] if where.endswith(".py") else module_files(where)[-1:]
     if isinstance(source, Recipe):
         return Subject(source)
     if not callable(source) or isinstance(source, type):
         raise RehearError(f"A recipe or a function is needed, not a {type(source).__name__}.")
-    return Subject(black_box.gated, black_box.from_function(source))
+    return Subject(black_box.gated, black_box.from_function(source, named_in))
 
 
 def locate(recipe: Recipe[Any, Any]) -> str | None:

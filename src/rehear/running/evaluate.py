@@ -54,7 +54,7 @@ def evaluate(settings: Settings) -> Run:
                 resuming.continued(writer.info(), info, out)
             else:
                 _Evaluation(plan, executor, live, writer, info, earlier).run()
-    return Run(out, recipe=plan.recipe, holder=holder)
+    return Run(writer.path, recipe=plan.recipe, holder=holder)
 
 
 def _destination(plan: Plan, info: RunInfo) -> tuple[Path, Any]:

@@ -30,6 +30,8 @@ from rehear.running.tape import Tape
 from rehear.running.trial import Rules, Trial, agrees_with_table
 from rehear.stats.grid import THRESHOLDS
 
+_SIDE_BY_SIDE = 32
+"""For the rare recipe that waits even offline, as one does for a call that it timed out."""
 _IMPURE = "The recipe depends on something that does not go through its context."
 
 
@@ -111,7 +113,7 @@ class Replayer:
             except BaseException:
                 writer.discard()
                 raise
-        return Run(path, recipe=self._recipe, holder=holder)
+        return Run(writer.path, recipe=self._recipe, holder=holder)
 
     async def _replay_all(self, info: RunInfo, executor: Executor, writer: Writer) -> None:
         recording = info.recording
@@ -147,4 +149,4 @@ class Replayer:
 
         jobs = enumerate(zip(self._source.checkpoints(), self._source.rows(), strict=True))
         async with executor:
-            await work_through(jobs, replay_case, executor.width, Halt())
+            await work_through(jobs, replay_case, max(executor.width, _SIDE_BY_SIDE), Halt())

@@ -53,6 +53,8 @@ class CallSettings:
     def __post_init__(self) -> None:
         if self.policy is not None and self.min_confidence is not None:
             raise RehearError("Give --policy or --min-confidence, not both.")
+        if not isinstance(self.policy, Policy | str | os.PathLike | None):
+            raise RehearError("policy must be a rehear.Policy, such as `run.policy`, or the path of one.")
         if self.client is not None and not callable(self.client):
             raise RehearError("client must be a function from a request to a response.")
         _check_count("--concurrency", self.concurrency, 1, MAX_CONCURRENCY)
