@@ -130,7 +130,7 @@ def run(
         timeout: Seconds for each attempt.
     """
     from rehear.music.quality.live import run_models
-    from rehear.music.quality.report import check_replaceable
+    from rehear.music.quality.outputs import check_replaceable
 
     if not (models := (of or ModelFlags()).models()):
         raise RehearError("recs run needs a --model, such as openai:NAME or anthropic:NAME.")
@@ -159,8 +159,8 @@ def replay(
         report: Where to write the report.
         out: A new folder in which to keep it as an archive, for compare, report and review.
     """
+    from rehear.music.quality.outputs import check_replaceable
     from rehear.music.quality.replay import replay_capture
-    from rehear.music.quality.report import check_replaceable
 
     check_replaceable(report)
     if out and report.resolve().is_relative_to(out.resolve()):
@@ -170,7 +170,7 @@ def replay(
 
 
 def _finish(reports: "list[QualityReport]", path: Path, *, as_json: bool) -> int:
-    from rehear.music.quality.report import document, write_reports
+    from rehear.music.quality.outputs import document, write_reports
     from rehear.music.quality.text import quality_text
 
     write_reports(path, reports)

@@ -6,10 +6,11 @@ from typing import Any
 
 import rehear
 from rehear.archive.writer import refuse_existing
-from rehear.music.quality.folders import archive_folders
+from rehear.music.quality.build import quality_report
 from rehear.music.quality.musicbrainz import MusicBrainz
+from rehear.music.quality.outputs import archive_folders
 from rehear.music.quality.recipe import recipe_for
-from rehear.music.quality.report import QualityReport, Source, quality_report
+from rehear.music.quality.report import QualityReport, Source
 from rehear.music.quality.suite import Suite
 from rehear.running.engine import run_blocking
 from rehear.running.plan import Plan

@@ -12,12 +12,13 @@ from rehear.archive.writer import refuse_existing
 from rehear.jsonio import digest, dumps, loads, read_file
 from rehear.models.exchange import Exchange, Origin, Usage
 from rehear.models.openai import as_completion
+from rehear.music.quality.build import quality_report
 from rehear.music.quality.capture import Capture, CapturedRun, Imported
-from rehear.music.quality.folders import archive_folders
 from rehear.music.quality.musicbrainz import MusicBrainz
+from rehear.music.quality.outputs import archive_folders
 from rehear.music.quality.promptfoo_export import captures_in, is_export
 from rehear.music.quality.recipe import recipe_for
-from rehear.music.quality.report import QualityReport, Source, quality_report
+from rehear.music.quality.report import QualityReport, Source
 from rehear.music.quality.suite import Suite
 
 MAX_FILE_BYTES = 256 * 2**20

@@ -1,21 +1,12 @@
-"""The report on one model's recommendations, read from its archive."""
+"""The report on one model's recommendations, as data."""
 
-from collections.abc import Sequence
-from pathlib import Path
 from typing import Any, Literal
 
 import msgspec
 from msgspec import UNSET, UnsetType
 
-from rehear import ModelError, RehearError, Run
-from rehear.archive.records import Row, now
-from rehear.jsonio import Record, dumps, pretty
-from rehear.models.chat import ChatWire
-from rehear.models.exchange import Exchange
-from rehear.models.protocols import wire_for
+from rehear.jsonio import Record
 from rehear.music.quality.capture import Provenance, TokenUsage
-from rehear.music.quality.suite import Suite
-from rehear.reports.contract import ContractTally, codes_of, issues_of, metrics_of
 from rehear.reports.report import ContractFigures, ContractTotals
 
 LIMITATIONS = (
@@ -84,69 +75,3 @@ class QualityReport(Source, kw_only=True):
     @property
     def figures(self) -> ContractFigures:
         return ContractFigures(totals=self.totals, cohorts=self.cohorts, invalid_fields=self.invalid_fields)
-
-
-def quality_report(suite: Suite, source: Source, run: Run | None, order: Sequence[str]) -> QualityReport:
-    """`order` lists the cases that were evaluated, and there is no run if it is empty."""
-    tally, cases = ContractTally(), {}
-    if run is not None:
-        wire = wire_for(run.info.model_settings)
-        assert isinstance(wire, ChatWire)
-        for checkpoint, row in zip(run.checkpoints(), run.rows(), strict=True):
-            tally.add(row)
-            asked = next(exchange for exchange in checkpoint.exchanges if not exchange.usage.abandoned)
-            cases[row.id, row.repeat] = _case_report(row, asked, wire)
-    repeats = run.info.repeats if run else 1
-    figures, failed, evaluated = tally.figures(), {case.case_id for case in cases.values() if not case.passed}, {*order}
-    return QualityReport(
-        **msgspec.structs.asdict(source),
-        evaluated_at=now(),
-        fixture_hash=suite.fixture_hash,
-        prompt_hash=suite.prompt_hash,
-        complete=len(order) == len(suite.fixtures),
-        missing_cases=[name for name in suite.fixtures if name not in evaluated],
-        passed_cases=len(order) - len(failed),
-        evaluated_cases=len(order),
-        **msgspec.structs.asdict(figures),
-        runs=[cases[name, repeat] for name in order for repeat in range(repeats)],
-    )
-
-
-def _case_report(row: Row, asked: Exchange, wire: ChatWire) -> CaseReport:
-    try:
-        output = "" if asked.response is None else wire.reply(dumps(asked.response)).content
-    except ModelError:  # The response is malformed, as the row says.
-        output = ""
-    counts = (UNSET if count is None else count for count in (asked.usage.input_tokens, asked.usage.output_tokens))
-    usage = TokenUsage(*counts)
-    return CaseReport(
-        case_id=row.id,
-        repeat=row.repeat or UNSET,
-        output=output,
-        elapsed_ms=asked.duration_ms or UNSET,
-        usage=UNSET if usage == TokenUsage() else usage,
-        cohort=row.metadata["cohort"],
-        passed=row.correct,
-        issues=[issue.detail for issue in issues_of(row)],
-        codes=codes_of(row),
-        metrics=metrics_of(row),
-        lookups=row.result["lookups"] if isinstance(row.result, dict) else UNSET,
-    )
-
-
-def document(reports: Sequence[QualityReport]) -> Any:
-    """One report as it is, and several under `reports`."""
-    return reports[0] if len(reports) == 1 else {"schemaVersion": 1, "reports": reports}
-
-
-def check_replaceable(path: Path) -> None:
-    """A report may take the place of an earlier report, and of nothing else."""
-    if path.exists() and not (path.is_file() and (not (data := path.read_bytes()) or b'"missingCases":' in data)):
-        raise RehearError(f"{path} exists and is not an earlier report. Choose another name for the report.")
-    if not (nearest := next(folder for folder in path.absolute().parents if folder.exists())).is_dir():
-        raise RehearError(f"Cannot write the report {path}: {nearest} is not a folder.")
-
-
-def write_reports(path: Path, reports: Sequence[QualityReport]) -> None:
-    path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_bytes(pretty(document(reports)))
