@@ -8,6 +8,7 @@ import rehear
 from rehear.music.quality.fixtures import BUNDLED
 from rehear.music.quality.live import run_models
 from rehear.music.quality.suite import Suite
+from rehear.review import Review
 
 CASES = len(SUITE.fixtures)
 BOTH = ("--model", "openai:a", "--model", "anthropic:b", "--out", "out")
@@ -49,6 +50,28 @@ def test_resuming_asks_nothing_twice(server, rehear_cli, project):
     first, _ = rehear_cli.json(*command, "--resume")["reports"]
     assert len(server.requests) == 4 * CASES
     assert (first["passedCases"], len(first["runs"])) == (CASES, 2 * CASES)
+
+
+def test_resuming_a_finished_run_rewrites_its_report_with_the_judgements(server, rehear_cli, project):
+    server.respond = answer_well
+    command = ("recs", "run", *BOTH, "--repeats", 2)
+    assert rehear_cli(*command).stdout.count("fit is unjudged") == 2
+    with Review("out/openai-a", reviewer="tester") as review:
+        review.judge_item(SOUL, 0, fits=True, preview=False)
+        review.judge_item(SOUL, 1, fits=False)
+        review.judge_item("hard-bop", 0, exported=True)
+    reviewed, other = rehear_cli(*command, "--resume").stdout.split("anthropic:b: ")
+    assert len(server.requests) == 4 * CASES
+    for text in (reviewed, rehear_cli("report", "out/openai-a").stdout):
+        assert "fit: 1 of 2" in text
+        assert "fit is unjudged" not in text
+    assert "fit is unjudged" in other
+    first, second = read(project / "out/report.json")["reports"]
+    judged = {(run["caseId"], run.get("repeat", 0)): [*run["judgments"].values()] for run in first["runs"]}
+    assert judged.pop((SOUL, 0)) == [{"yes": 1, "judged": 2}, {"yes": 0, "judged": 1}, "unmeasured"]
+    assert judged.pop(("hard-bop", 0)) == ["unjudged", "unmeasured", {"yes": 1, "judged": 1}]
+    assert set(map(tuple, judged.values())) == {("unjudged", "unmeasured", "unmeasured")}
+    assert (first["humanReview"]["cases"], "humanReview" in second) == (2, False)
 
 
 def test_repeats_show_unstable_checks_and_not_changing_artists(server, project):

@@ -1,20 +1,23 @@
 """From one model's archive to the report on its recommendations."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 
 import msgspec
 from msgspec import UNSET
 
 from rehear import ModelError, Run
+from rehear.archive.judgements import Judgement
 from rehear.archive.records import Row, now
 from rehear.jsonio import dumps
 from rehear.models.chat import ChatWire
 from rehear.models.exchange import Exchange
 from rehear.models.protocols import wire_for
 from rehear.music.quality.capture import TokenUsage
-from rehear.music.quality.report import CaseReport, QualityReport, Source
+from rehear.music.quality.report import CaseReport, Judgments, QualityReport, Source
 from rehear.music.quality.suite import Suite
 from rehear.reports.contract import ContractTally, codes_of, issues_of, metrics_of
+from rehear.reports.human_review import HumanReview, human_review
 
 
 def quality_report(suite: Suite, source: Source, run: Run | None, order: Sequence[str]) -> QualityReport:
@@ -27,6 +30,10 @@ def quality_report(suite: Suite, source: Source, run: Run | None, order: Sequenc
             tally.add(row)
             asked = next(exchange for exchange in checkpoint.exchanges if not exchange.usage.abandoned)
             cases[row.id, row.repeat] = _case_report(row, asked, wire)
+    review = run.reviewed_report().human_review if run else None
+    for case_id, judgments in _judgments(review).items():
+        if first := cases.get((case_id, 0)):  # Of repeats, only the first is reviewed.
+            first.judgments = judgments
     repeats = run.info.repeats if run else 1
     figures, failed, evaluated = tally.figures(), {case.case_id for case in cases.values() if not case.passed}, {*order}
     return QualityReport(
@@ -40,7 +47,23 @@ def quality_report(suite: Suite, source: Source, run: Run | None, order: Sequenc
         evaluated_cases=len(order),
         **msgspec.structs.asdict(figures),
         runs=[cases[name, repeat] for name in order for repeat in range(repeats)],
+        human_review=review or UNSET,
     )
+
+
+def _judgments(review: HumanReview | None) -> dict[str, Judgments]:
+    by_case: defaultdict[str, list[Judgement]] = defaultdict(list)
+    for judgement in review.judgements if review else ():
+        by_case[judgement.case_id].append(judgement)
+    return {
+        case_id: Judgments(
+            found.fits if found.fits.judged else "unjudged",
+            found.preview if found.preview.judged else "unmeasured",
+            found.exported if found.exported.judged else "unmeasured",
+        )
+        for case_id, judgements in by_case.items()
+        if (found := human_review(judgements, ignored_lines=0).lists)
+    }
 
 
 def _case_report(row: Row, asked: Exchange, wire: ChatWire) -> CaseReport:

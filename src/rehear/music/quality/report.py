@@ -7,6 +7,7 @@ from msgspec import UNSET, UnsetType
 
 from rehear.jsonio import Record
 from rehear.music.quality.capture import Provenance, TokenUsage
+from rehear.reports.human_review import HumanReview, Tally
 from rehear.reports.report import ContractFigures, ContractTotals
 
 LIMITATIONS = (
@@ -17,9 +18,11 @@ LIMITATIONS = (
 
 
 class Judgments(Record):
-    recommendation_fit: str = "unjudged"
-    preview_availability: str = "unmeasured"
-    delivery: str = "unmeasured"
+    """What reviewers answered about one list's rows."""
+
+    recommendation_fit: Tally | Literal["unjudged"] = "unjudged"
+    preview_availability: Tally | Literal["unmeasured"] = "unmeasured"
+    delivery: Tally | Literal["unmeasured"] = "unmeasured"
 
 
 class CaseReport(Record, kw_only=True):
@@ -66,6 +69,7 @@ class QualityReport(Source, kw_only=True):
     cohorts: dict[str, ContractTotals]
     invalid_fields: dict[str, int]
     runs: list[CaseReport]
+    human_review: HumanReview | UnsetType = UNSET
     limitations: tuple[str, ...] = LIMITATIONS
 
     @property

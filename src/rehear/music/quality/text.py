@@ -2,8 +2,10 @@
 
 from collections.abc import Sequence
 
+from rehear.errors import plural
 from rehear.jsonio import preview
 from rehear.music.quality.report import QualityReport
+from rehear.reports.review_wording import review_figures
 from rehear.reports.text.contract import cohort_table, contract_lines, counted
 from rehear.reports.text.layout import paragraph, section, table
 
@@ -13,10 +15,9 @@ def quality_text(reports: Sequence[QualityReport]) -> str:
     if len(reports) > 1:
         rows = [(_name(one), f"{one.passed_cases}/{one.evaluated_cases}", counted(one.totals.codes)) for one in reports]
         blocks.append(section("Side by side", "<><", ("", "passed", "failed checks"), rows, len(rows)))
-    unchecked = not any("foundCount" in report.totals.metrics for report in reports)
-    limits = "Fit is unjudged; preview and delivery are unmeasured."
-    limits += " No artist was looked up, so an invented one passes: see --musicbrainz." * unchecked
-    return "\n\n".join([*blocks, paragraph(limits)])
+    if not any("foundCount" in report.totals.metrics for report in reports):
+        blocks.append(paragraph("No artist was looked up, so an invented one passes: see --musicbrainz."))
+    return "\n\n".join(blocks)
 
 
 def _name(report: QualityReport) -> str:
@@ -35,4 +36,12 @@ def _blocks(report: QualityReport) -> list[str]:
         lines.append(("Repeats", "a case passes if every repeat does; the counts are over all repeats"))
     if failed := next((run for run in report.runs if not run.passed), None):
         lines.append(("For example", f"{failed.case_id}: {failed.issues[0][:200]}"))
+    lines += _review_lines(report)
     return [f"{heading}\n{table('<<', lines)}", *cohort_table(report.figures)]
+
+
+def _review_lines(report: QualityReport) -> list[tuple[str, str]]:
+    if not (report.human_review and (topics := review_figures(report.human_review))):
+        return [("Human review", "none, so fit is unjudged, and preview and delivery are unmeasured")]
+    lines = [(topic, "; ".join(map(": ".join, figures.items()))) for topic, figures in topics.items()]
+    return [("Human review", f"{report.human_review.cases:,} of {plural(report.evaluated_cases, 'case')}"), *lines]
