@@ -85,13 +85,19 @@ def test_repeats_show_unstable_checks_and_not_changing_artists(server, project):
     assert [case.id for case in rehear.read_run(report.archive).report.repeats.unstable_cases] == [SOUL]
 
 
-def test_one_budget_covers_all_the_models(server, project):
+@pytest.mark.parametrize("resumed", [False, True])
+def test_one_budget_covers_all_the_models(server, project, resumed):
     server.respond = lambda request: answer_well(request) | {"usage": {"prompt_tokens": 1, "completion_tokens": 1000}}
     price = {"currency": "USD", "inputPerMillion": 0, "outputPerMillion": 1000, "source": "test", "date": "2026-10-01"}
     options = {"prices": saved(project / "prices.json", price | {"model": "chat-model"}), "concurrency": 1}
     models = [rehear.Model("openai:chat-model", options={"max_tokens": 1000})] * 2
+    options["budget"] = CASES + 3.5
+    if resumed:  # Stopped before the second model has begun, and continued without naming the budget again.
+        with pytest.raises(rehear.Stopped):
+            run_models(SUITE, models, project / "out", max_requests=2, **options)
+        options = {"resume": True, "concurrency": 1}
     with pytest.raises(rehear.Stopped):
-        run_models(SUITE, models, project / "out", budget=CASES + 3.5, **options)
+        run_models(SUITE, models, project / "out", **options)
     assert len(server.requests) == CASES + 3  # Each answer costs a dollar.
 
 

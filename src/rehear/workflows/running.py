@@ -7,7 +7,6 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from rehear.archive.folder import MANIFEST, Folder
 from rehear.archive.writer import refuse_existing
 from rehear.cases.source import CaseSource
 from rehear.errors import RehearError, Stopped, did_you_mean
@@ -18,6 +17,7 @@ from rehear.running.evaluate import evaluate
 from rehear.running.plan import Plan
 from rehear.running.replay import replay
 from rehear.running.sealing import temporary_folder
+from rehear.running.series import archives_in, sharing_budget
 from rehear.running.settings import OnProgress, PathLike, Settings
 from rehear.workflows.folder import INDEX, Workflow, WorkflowSource, read_workflow, write_index
 from rehear.workflows.strategies import Strategies, named
@@ -42,9 +42,7 @@ def compare_strategies(
         raise RehearError("Give at least two strategies. For one recipe, use `rehear evaluate`.")
     frozen = _frozen_policies(policy, recipes, options.get("split"))
     path, holder = _destination(out, recipes, options)
-    options |= {name: kept for name, kept in _earlier_spending(path).items() if options.get(name) is None}
-    if options.get("budget") is not None and options.get("budget_ledger") is None:
-        options["budget_ledger"] = path / ".budget.db"
+    options = sharing_budget(options, path)
     options |= {"cases": list(cases) if isinstance(cases, Iterator) else cases, "reuse": _runs_in(reuse)}
     arguments = {
         name: _arguments(recipe, options | {"out": path / name, "policy": frozen.get(name)})
@@ -164,22 +162,7 @@ def _destination(out: PathLike | None, recipes: dict[str, RecipeSource], options
     return path, None
 
 
-def _earlier_spending(path: Path) -> dict[str, Any]:
-    """A stopped comparison's prices and budget, which must also bind the strategies that had not yet started."""
-    kept: dict[str, Any] = {}
-    for folder in map(Folder, _archives_in(path)):
-        if prices := folder.info().prices:
-            kept["prices"] = prices
-        if budget := folder.manifest().budget:
-            kept |= {"budget": budget.dollars, "budget_ledger": budget.ledger}
-    return kept
-
-
-def _archives_in(folder: RunSource) -> list[Path]:
-    return [manifest.parent for manifest in sorted(Path(folder).glob(f"*/{MANIFEST}"))]
-
-
 def _runs_in(reuse: RunSource | Sequence[RunSource]) -> list[RunSource]:
     """Each run, and the runs inside each comparison, finished or not."""
     folders = [reuse] if isinstance(reuse, str | os.PathLike | Run) else reuse
-    return [run for folder in folders for run in _archives_in(folder) or [Path(folder)]]
+    return [run for folder in folders for run in archives_in(folder) or [Path(folder)]]

@@ -14,6 +14,7 @@ from rehear.music.quality.report import QualityReport, Source
 from rehear.music.quality.suite import Suite
 from rehear.running.engine import run_blocking
 from rehear.running.plan import Plan
+from rehear.running.series import sharing_budget
 from rehear.running.settings import Settings
 
 
@@ -30,8 +31,7 @@ def run_models(
     cases = list(map(suite.case, suite.fixtures))
     if not options.get("resume"):
         refuse_existing(out, resumable=True)
-    if options.get("budget") is not None and options.get("budget_ledger") is None:
-        options["budget_ledger"] = out / ".budget.db"
+    options = sharing_budget(options, out)
     folders = archive_folders(out, [model.name for model in chosen])
     for model, folder in zip(chosen, folders, strict=True):
         _check_ready(suite, model, options | {"out": folder})

@@ -1,0 +1,29 @@
+"""Several runs that are made in turn, each in a folder of its own under one parent."""
+
+from pathlib import Path
+from typing import Any
+
+from rehear.archive.folder import MANIFEST, Folder
+from rehear.running.settings import PathLike
+
+
+def archives_in(parent: PathLike) -> list[Path]:
+    """The runs under `parent`, finished or not."""
+    return [manifest.parent for manifest in sorted(Path(parent).glob(f"*/{MANIFEST}"))]
+
+
+def sharing_budget(options: dict[str, Any], parent: Path) -> dict[str, Any]:
+    """The options of `evaluate`, with one ledger for all the runs under `parent`.
+
+    On resuming, the earlier prices and budget also bind the runs that had not yet started.
+    """
+    kept: dict[str, Any] = {}
+    for folder in map(Folder, archives_in(parent)):
+        if prices := folder.info().prices:
+            kept["prices"] = prices
+        if budget := folder.manifest().budget:
+            kept |= {"budget": budget.dollars, "budget_ledger": budget.ledger}
+    shared = options | {name: value for name, value in kept.items() if options.get(name) is None}
+    if shared.get("budget") is not None and shared.get("budget_ledger") is None:
+        shared["budget_ledger"] = parent / ".budget.db"
+    return shared
