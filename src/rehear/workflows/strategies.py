@@ -2,9 +2,9 @@
 
 from collections.abc import Iterable, Mapping
 
-from rehear.errors import RehearError
+from rehear.errors import RehearError, did_you_mean
 from rehear.recipes.loading import RecipeSource, load_subject
-from rehear.workflows.folder import NAME
+from rehear.workflows.folder import NAME, Workflow
 
 Strategies = Mapping[str, RecipeSource] | Iterable[RecipeSource]
 """Recipes by name. In a list, each goes by its own name unless it is written as `NAME=RECIPE`."""
@@ -22,6 +22,15 @@ def named(strategies: Strategies) -> dict[str, RecipeSource]:
             raise RehearError(f"Two strategies are called {name!r}. Give each its own name, as in NAME=RECIPE.")
         found[name] = source
     return found
+
+
+def require_among(recipes: dict[str, RecipeSource], workflow: Workflow) -> None:
+    for name in recipes:
+        if name not in workflow.runs:
+            raise RehearError(
+                f"The comparison in {workflow.path} has no strategy {name!r}{did_you_mean(name, workflow.runs)}. "
+                f"It has {', '.join(workflow.runs)}."
+            )
 
 
 def _with_name(source: RecipeSource) -> tuple[str, RecipeSource]:

@@ -1,7 +1,6 @@
-"""Evaluating and replaying several strategies, each through the ordinary engine."""
+"""Evaluating several strategies in turn, each through the ordinary engine."""
 
 import os
-import shutil
 import uuid
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -9,18 +8,17 @@ from typing import Any
 
 from rehear.archive.writer import refuse_existing
 from rehear.cases.source import CaseSource
-from rehear.errors import RehearError, Stopped, did_you_mean
+from rehear.errors import RehearError, Stopped
 from rehear.project import project_root
 from rehear.recipes.loading import RecipeSource, load_subject
 from rehear.reports.run import Run, RunSource
 from rehear.running.evaluate import evaluate
 from rehear.running.plan import Plan
-from rehear.running.replay import replay
 from rehear.running.sealing import temporary_folder
 from rehear.running.series import archives_in, sharing_budget
-from rehear.running.settings import OnProgress, PathLike, Settings
+from rehear.running.settings import PathLike, Settings
 from rehear.workflows.folder import INDEX, Workflow, WorkflowSource, read_workflow, write_index
-from rehear.workflows.strategies import Strategies, named
+from rehear.workflows.strategies import Strategies, named, require_among
 
 
 def compare_strategies(
@@ -54,44 +52,6 @@ def compare_strategies(
     runs = _evaluate_in_turn(arguments, path)
     if not (path / INDEX).exists():
         write_index(runs, path)
-    return Workflow(runs, path, holder)
-
-
-def replay_strategies(
-    workflow: WorkflowSource,
-    *,
-    min_confidence: float | None = None,
-    out: PathLike | None = None,
-    strategies: Strategies = (),
-    allow_changed_recipe: bool = False,
-    progress: OnProgress | None = None,
-) -> Workflow:
-    """Run every strategy again on its recorded responses, offline. A response that was never recorded is refused.
-
-    `strategies` names the recipes that are no longer where their archives say.
-    """
-    source, moved = read_workflow(workflow), named(strategies)
-    _require_among(moved, source)
-    path, holder = temporary_folder() if out is None else (Path(out), None)
-    refuse_existing(path)
-    runs: dict[str, Run] = {}
-    try:
-        for name, run in source.runs.items():
-            try:
-                runs[name] = replay(
-                    run,
-                    min_confidence=None if run.info.default_min_confidence is None else min_confidence,
-                    out=path / name,
-                    recipe=moved.get(name),
-                    allow_changed_recipe=allow_changed_recipe,
-                    progress=progress,
-                )
-            except RehearError as error:
-                raise RehearError(f"Cannot replay the strategy {name}. {error}") from None
-        write_index(runs, path)
-    except BaseException:
-        shutil.rmtree(path, ignore_errors=True)
-        raise
     return Workflow(runs, path, holder)
 
 
@@ -132,17 +92,8 @@ def _frozen_policies(policy: WorkflowSource | None, recipes: dict[str, RecipeSou
             )
         return {}
     development = read_workflow(policy)
-    _require_among(recipes, development)
+    require_among(recipes, development)
     return {name: run.path for name, run in development.runs.items()}
-
-
-def _require_among(recipes: dict[str, RecipeSource], workflow: Workflow) -> None:
-    for name in recipes:
-        if name not in workflow.runs:
-            raise RehearError(
-                f"The comparison in {workflow.path} has no strategy {name!r}{did_you_mean(name, workflow.runs)}. "
-                f"It has {', '.join(workflow.runs)}."
-            )
 
 
 def _destination(out: PathLike | None, recipes: dict[str, RecipeSource], options: dict[str, Any]) -> tuple[Path, Any]:
