@@ -218,6 +218,40 @@ def test_a_declared_recipe_can_be_a_step_of_another():
     assert fixture_run(CASES, outer).report.correct == 2
 
 
+DESCRIBED = TONE.replace('"Calm"', '"It is calm."').replace('"Angry"', '"It is angry."')
+
+
+@pytest.mark.parametrize(
+    ("lines", "complaint"),
+    [
+        ('name = "tone-2"', r"name stands inside \[options\]"),
+        ('[example]\nmessage = "Hi"\nmin_confidence = 0.9', r"min_confidence stands inside \[example\]"),
+        ('[example]\nmessage = "Hi"\npurpose = "Tell the tone."', r"purpose stands inside \[example\]"),
+    ],
+)
+def test_an_optional_setting_below_a_table_is_refused(lines, complaint):
+    with pytest.raises(rehear.RehearError, match=complaint):
+        shapes.read_toml(write("tone.toml", DESCRIBED + lines))
+
+
+@pytest.mark.parametrize(
+    ("text", "label"),
+    [
+        (DESCRIBED + 'name = "It gives a name."', "name"),
+        (DESCRIBED + 'name = "Name"', "name"),
+        (TONE + 'name = "Surname"', "name"),
+        (DESCRIBED + 'purpose = "It states an aim."', "purpose"),
+    ],
+)
+def test_an_option_may_be_called_as_a_setting_is(text, label):
+    assert decided(shapes.read_toml(write("tone.toml", text)), {"message": f"{label} 0.9"})["verdict"] == label
+
+
+def test_an_input_may_be_called_as_a_setting_is():
+    text = TONE.replace('message = "text"', 'name = "text"') + '[example]\nname = "Hi"'
+    assert shapes.read_toml(write("tone.toml", text)).example == {"name": "Hi"}
+
+
 @pytest.mark.parametrize("text", re.findall(r"```toml\n(.*?)```", DOCS, re.DOTALL), ids=lambda text: text[:20])
 def test_the_toml_in_the_docs_decides_its_example(text):
     recipe = shapes.read_toml(write("documented.toml", text))

@@ -18,7 +18,7 @@ ByThreshold = Annotated[T, msgspec.Meta(description="Depends on the threshold.")
 
 MAX_ITEMS = 50
 
-_NAME = re.compile(r"[A-Za-z][A-Za-z0-9_-]*")
+NAME = re.compile(r"[A-Za-z][A-Za-z0-9_-]*")
 
 
 class Item(msgspec.Struct):
@@ -69,7 +69,7 @@ def check_value(name: str, kind: str, value: Any) -> None:
 
 
 def check_name(name: str) -> None:
-    if not _NAME.fullmatch(name):
+    if not NAME.fullmatch(name):
         raise ValueError(f"the name {name!r} must start with a letter and hold only letters, digits, _ and -")
 
 

@@ -12,9 +12,13 @@ from rehear.shapes.declaration import Shape, declare
 from rehear.shapes.labelled import ChoiceWithLabels, Labels
 from rehear.shapes.per_item import Batching, Checks
 from rehear.shapes.picking import Assignments, Selection
+from rehear.shapes.records import NAME
 from rehear.shapes.single import Choice, Comparison, Gate, Score
 
 MAX_BYTES = 2**20
+
+_NAMING = {"name", "field", "prefix"}
+"""The settings whose value is a name."""
 
 _SHAPES: dict[str, type[Shape]] = {
     "choice": Choice,
@@ -59,7 +63,19 @@ def _parse(file: Path) -> dict[str, Any]:
 def _refuse_strays(file: Path, shape: type[Shape], fields: dict[str, Any]) -> None:
     """A setting that is written below a [table] belongs to that table, which is rarely what its writer meant."""
     unset = {field.name: field for field in msgspec.structs.fields(shape) if field.name not in fields}
+    inputs = fields.get("input")
     for table, entries in fields.items():
-        for key, value in entries.items() if isinstance(entries, dict) and table != "example" else ():
-            if key in unset and (unset[key].required or not isinstance(value, str | dict)):
+        for key in filter(unset.__contains__, entries) if isinstance(entries, dict) else ():
+            if table == "example":
+                stray = isinstance(inputs, dict) and key not in inputs
+            else:
+                stray = unset[key].required or not isinstance(entries[key], str | dict)
+                stray |= table != "input" and _is_a_name(key, entries)
+            if stray:
                 raise RehearError(f"{file}: {key} stands inside [{table}]. Move it above the first table.")
+
+
+def _is_a_name(key: str, entries: dict[str, Any]) -> bool:
+    """A verdict may well be called `name` or `field`, but not described by one word where all others get several."""
+    bare = {name for name, value in entries.items() if isinstance(value, str) and NAME.fullmatch(value)}
+    return key in bare and bare <= _NAMING and entries[key].casefold() != key
