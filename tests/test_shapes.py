@@ -1,7 +1,6 @@
 """Recipes that users declare with a shape, in TOML or in Python."""
 
 import importlib
-import re
 import sys
 import tomllib
 from pathlib import Path
@@ -9,6 +8,7 @@ from pathlib import Path
 import pytest
 from support.answers import answering, decided, items, labelled
 from support.cases import write, write_cases
+from support.docs import blocks
 from support.runs import fixture_run
 
 import rehear
@@ -31,7 +31,6 @@ class Wary(shapes.Choice):
 tone = Wary({FIELDS}).recipe()
 """
 CASES = [labelled({"message": f"angry 0.{n}"}, {"verdict": "angry"}, n) for n in (6, 9)]
-DOCS = (Path(__file__).parent.parent / "docs" / "catalog.md").read_text(encoding="utf-8")
 
 
 @pytest.mark.parametrize(
@@ -252,13 +251,13 @@ def test_an_input_may_be_called_as_a_setting_is():
     assert shapes.read_toml(write("tone.toml", text)).example == {"name": "Hi"}
 
 
-@pytest.mark.parametrize("text", re.findall(r"```toml\n(.*?)```", DOCS, re.DOTALL), ids=lambda text: text[:20])
+@pytest.mark.parametrize("text", blocks("catalog.md", "toml"), ids=lambda text: text[:20])
 def test_the_toml_in_the_docs_decides_its_example(text):
     recipe = shapes.read_toml(write("documented.toml", text))
     assert decided(recipe, recipe.example)["status"] == "ready"
 
 
 def test_the_python_in_the_docs_runs():
-    write("documented.py", "\n".join(re.findall(r"```python\n(.*?)```", DOCS, re.DOTALL)))
+    write("documented.py", "\n".join(blocks("catalog.md", "python")))
     assert decided("documented.py:refund", {"request": "approve 1", "amount": 500})["status"] == "ready"
     assert decided("documented.py:refund", {"request": "approve 1", "amount": 501})["status"] == "review"

@@ -2,6 +2,7 @@ import json
 from pathlib import Path
 
 import pytest
+from support.docs import blocks
 
 
 @pytest.fixture(autouse=True)
@@ -51,8 +52,7 @@ def test_a_library_without_tracks_is_refused_before_anything_is_written(rehear_c
 
 
 def test_the_example_in_the_docs_runs():
-    page = (Path(__file__).parents[2] / "docs/listening.md").read_text("utf-8")
     names = {}
-    exec(page.partition("```python")[2].partition("```")[0], names)
+    exec(blocks("listening.md", "python")[0], names)
     assert len(names["seeds"]) == 10
     assert [track.local_path for track in names["playlist"].tracks] == ["a.flac"]

@@ -5,15 +5,11 @@ import re
 import shlex
 from pathlib import Path
 
+from support.docs import blocks, commands
 from support.lists import rows
 from support.server import completion
 
 REPOSITORY = Path(__file__).parents[2]
-
-
-def blocks(page, language):
-    text = (REPOSITORY / "docs" / page).read_text(encoding="utf-8")
-    return re.findall(rf"^```{language}\n(.*?)^```$", text, re.MULTILINE | re.DOTALL)
 
 
 def test_the_books_example(server, rehear_cli, project):
@@ -21,7 +17,7 @@ def test_the_books_example(server, rehear_cli, project):
         (project / name).write_text(blocks("list-contracts.md", language)[0], encoding="utf-8")
     books = [{"title": title, "year": 1965} for title in ("Hyperion", "DUNE", "Emma")]
     server.respond = lambda request: completion(json.dumps({"books": books}))
-    report = rehear_cli.json(*shlex.split(blocks("list-contracts.md", "sh")[0])[1:])["report"]
+    report = rehear_cli.json(*commands("list-contracts.md")[0])["report"]
     assert {name: cohort["codes"] for name, cohort in report["contract"]["cohorts"].items()} == {
         "cold-start": {},
         "one-book": {"leak": 1},
