@@ -1,8 +1,11 @@
 import json
+import shlex
 from pathlib import Path
 
 import pytest
 from support.docs import blocks
+from support.lists import rows
+from support.server import completion
 
 
 @pytest.fixture(autouse=True)
@@ -56,3 +59,17 @@ def test_the_example_in_the_docs_runs():
     exec(blocks("listening.md", "python")[0], names)
     assert len(names["seeds"]) == 10
     assert [track.local_path for track in names["playlist"].tracks] == ["a.flac"]
+
+
+def test_a_profile_is_evaluated_by_the_command_that_it_suggests(server, rehear_cli):
+    made = rehear_cli("recs", "profile", "plays.csv", "saved.json", "--library", "library.csv", "--out", "me.json")
+    suggested = shlex.split(made.stdout.partition("Next: rehear")[2])
+    server.respond = lambda request: completion(json.dumps(rows("Newcomer")))
+    assert rehear_cli.json(*suggested)["cohorts"]["personal"]["passed"] == 1
+    prompt = server.requests[0].body["messages"][0]["content"]
+    assert [word in prompt for word in ("Artist 24", "dub", "Song 1", "flac")] == [True, True, False, False]
+
+    server.respond = lambda request: completion(json.dumps(rows("ARTIST 24", "banned")))
+    report = rehear_cli.json(*suggested, "--out", "leaky", status=1)
+    assert (report["totals"]["codes"], report["totals"]["metrics"]["seedLeakCount"]) == ({"leak": 1}, 2)
+    assert rehear_cli.json("replay", report["archive"])["report"]["contract"]["totals"] == report["totals"]

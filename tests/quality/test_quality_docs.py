@@ -6,7 +6,6 @@ import shlex
 from pathlib import Path
 
 from support.docs import blocks, commands
-from support.lists import rows
 from support.server import completion
 
 REPOSITORY = Path(__file__).parents[2]
@@ -40,12 +39,3 @@ def test_the_commands_of_the_page_and_of_the_workflow(server, rehear_cli, projec
     kept = project / re.search(r"path: (.*)", workflow)[1]
     assert (kept / "manifest.json").is_file()
     assert (kept / "run/report.json").is_file()
-
-
-def test_a_profile_from_a_listening_history_is_evaluated(server, rehear_cli, project):
-    history = {"topartists": {"artist": [{"name": "Low", "playcount": "9"}]}}
-    (project / "top.json").write_text(json.dumps(history), encoding="utf-8")
-    rehear_cli("recs", "profile", "top.json", "--out", "me.json")
-    server.respond = lambda request: completion(json.dumps(rows("LOW")))
-    report = rehear_cli.json("recs", "run", "--model", "openai:a", "--fixtures", "me.json", status=1)
-    assert report["cohorts"]["personal"]["codes"] == {"leak": 1}

@@ -64,7 +64,7 @@ def profile(
         table("<><", [("Artist", "Weight", "Source"), *rows]),
         f"Genres: {genres}." if genres else "No genres are known. A --library with a genre column supplies them.",
         *history.notes,
-        f"Saved in {out}. Next: {command('recs', 'run', '--fixtures', out)}",
+        f"Saved in {out}. Next: {command('recs', 'run', '--fixtures', out, '--model', 'openai:NAME')}",
     )
 
 
