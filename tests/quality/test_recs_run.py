@@ -1,7 +1,7 @@
 import json
 
 import pytest
-from support.lists import SOUL, SUITE, case_of, good_answer, read, saved
+from support.lists import SOUL, SUITE, capture, case_of, good_answer, read, saved
 from support.server import Reply, completion, message
 
 import rehear
@@ -40,6 +40,15 @@ def test_several_models_with_the_failures_of_their_calls(server, rehear_cli, pro
     assert (second["model"], second["passedCases"]) == ("b", CASES)
     assert "rehear compare out/openai-a out/anthropic-b" in done.stdout
     assert len(rehear.compare("out/openai-a", "out/anthropic-b").changed) == 5
+
+
+def test_nothing_is_written_into_an_archive(server, rehear_cli, project):
+    server.respond = answer_well
+    (report,) = run_models(SUITE, ["openai:a"], project / "out")
+    saved(project / "capture.json", capture())
+    saved(project / "top.json", {"source": "other", "artists": [{"name": "Low", "playCount": 9}]})
+    for command in (("replay", "capture.json"), ("profile", "top.json", "--out")):
+        assert "inside the run" in rehear_cli("recs", *command, f"{report.archive}/new.json", status=2).stderr
 
 
 def test_resuming_asks_nothing_twice(server, rehear_cli, project):

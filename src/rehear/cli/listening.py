@@ -39,13 +39,13 @@ def profile(
     """
     from rehear.jsonio import pretty
     from rehear.music.exports import read_exports
-    from rehear.music.files import refuse_existing, write_new
+    from rehear.music.files import check_new, write_new
     from rehear.music.library import read_library
     from rehear.music.listening import analyze
     from rehear.music.personal import check_labels, personal_fixture
     from rehear.reports.text.layout import table
 
-    refuse_existing(out)
+    check_new(out)
     check_labels(id, cohort)
     owned = read_library(*library or ())
     history = read_exports(*exports)
@@ -135,7 +135,7 @@ def playlist(
         user: Its owner.
     """
     from rehear.music import playlists
-    from rehear.music.files import refuse_existing, write_new
+    from rehear.music.files import check_new, write_new
     from rehear.music.library import read_library
     from rehear.music.playlists.selection import check_config
     from rehear.music.playlists.text import resolution_text
@@ -143,7 +143,7 @@ def playlist(
     config = playlists.PlaylistConfig(strategy, size, ("local",), genre, mood)
     check_config(config)
     if out:
-        refuse_existing(out)
+        check_new(out)
     candidates = playlists.read_candidates(artists)
     owned = read_library(*library or ())
     if not owned.has_tracks:

@@ -1,12 +1,13 @@
 """What the readers and writers of a listener's own files share."""
 
 import contextlib
-import os
 import zipfile
 import zlib
 from collections.abc import Iterator
 from pathlib import Path
 
+from rehear.archive.files import private
+from rehear.archive.outputs import check_output
 from rehear.errors import RehearError
 
 
@@ -25,15 +26,16 @@ def reading(name: object) -> Iterator[None]:
         raise RehearError(f"Cannot read {name}: {error}.") from None
 
 
-def refuse_existing(path: Path) -> None:
+def check_new(path: Path) -> None:
     if path.exists():
         raise RehearError(f"{path} already exists. Choose another name, or remove it.")
+    check_output(path)
 
 
 def write_new(path: Path, data: bytes) -> None:
     """Create a file that only its owner can read. Raises `FileExistsError` rather than replace one."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    with open(path, "xb", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
+    with open(path, "xb", opener=private) as file:
         try:
             file.write(data)
             file.flush()

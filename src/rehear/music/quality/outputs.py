@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
+from rehear.archive.outputs import check_output
 from rehear.errors import RehearError
 from rehear.jsonio import pretty
 from rehear.music.quality.report import QualityReport
@@ -32,6 +33,8 @@ def check_replaceable(path: Path) -> None:
     """A report may take the place of an earlier report, and of nothing else."""
     if path.exists() and not (path.is_file() and (not (data := path.read_bytes()) or b'"missingCases":' in data)):
         raise RehearError(f"{path} exists and is not an earlier report. Choose another name for the report.")
+    if not path.exists():
+        check_output(path)
     if not (nearest := next(folder for folder in path.absolute().parents if folder.exists())).is_dir():
         raise RehearError(f"Cannot write the report {path}: {nearest} is not a folder.")
 
