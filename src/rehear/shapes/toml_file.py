@@ -42,8 +42,8 @@ def read_toml(path: str | os.PathLike[str]) -> rehear.Recipe[Any, Any]:
     if not isinstance(shape, str) or shape not in _SHAPES:
         fault = "it names no shape" if shape is None else f"unknown shape {shape!r}{did_you_mean(str(shape), _SHAPES)}"
         raise RehearError(f"{file}: {fault}. Set shape, above any [table], to one of {', '.join(_SHAPES)}.")
-    fields.setdefault("name", file.stem)
     _refuse_strays(file, _SHAPES[shape], fields)
+    fields.setdefault("name", file.stem)
     return declare(_SHAPES[shape], fields, str(file))
 
 
@@ -63,13 +63,14 @@ def _parse(file: Path) -> dict[str, Any]:
 def _refuse_strays(file: Path, shape: type[Shape], fields: dict[str, Any]) -> None:
     """A setting that is written below a [table] belongs to that table, which is rarely what its writer meant."""
     unset = {field.name: field for field in msgspec.structs.fields(shape) if field.name not in fields}
+    required = {name for name, field in unset.items() if field.required} - {"name"}  # The file has a name.
     inputs = fields.get("input")
     for table, entries in fields.items():
         for key in filter(unset.__contains__, entries) if isinstance(entries, dict) else ():
             if table == "example":
                 stray = isinstance(inputs, dict) and key not in inputs
             else:
-                stray = unset[key].required or not isinstance(entries[key], str | dict)
+                stray = key in required or not isinstance(entries[key], str | dict)
                 stray |= table != "input" and _is_a_name(key, entries)
             if stray:
                 raise RehearError(f"{file}: {key} stands inside [{table}]. Move it above the first table.")
