@@ -30,7 +30,7 @@ def quality_report(suite: Suite, source: Source, run: Run | None, order: Sequenc
             tally.add(row)
             asked = next(exchange for exchange in checkpoint.exchanges if not exchange.usage.abandoned)
             cases[row.id, row.repeat] = _case_report(row, asked, wire)
-    review = run.reviewed_report().human_review if run else None
+    review = (run.reviewed_report().human_review or None) if run else None
     for case_id, judgments in _judgments(review).items():
         if first := cases.get((case_id, 0)):  # Of repeats, only the first is reviewed.
             first.judgments = judgments
