@@ -207,7 +207,7 @@ def test_the_request_limit_covers_all_strategies_and_resuming_pays_nothing_twice
 
 
 def test_the_budget_covers_all_strategies_and_holds_on_resuming(models):
-    fallback = PRICE | {"model": "SmolLM2-135M-Instruct", "inputPerMillion": 1e6}
+    fallback = PRICE | {"model": "SmolLM2-135M-Instruct", "inputPerMillion": 1e5}
     with pytest.raises(rehear.Stopped, match="strategy primary"):
         compare(prices=[PRICE, fallback], budget=1, max_requests=2, out="run")
     with pytest.raises(rehear.Stopped, match=r"strategy cascade.*budget"):
