@@ -4,7 +4,7 @@ from typing import Any
 
 import rehear
 from rehear import shapes
-from rehear.catalog.route import REVIEW, Routes, check_routes
+from rehear.catalog.route import NO_ROUTE, REVIEW, Routes, check_routes, routing
 from rehear.shapes import ByThreshold, Json
 
 
@@ -32,15 +32,7 @@ class RouteMany(shapes.Batched, kw_only=True):
         }
 
     def entry(self, given: Json, answer: Any, ctx: rehear.Context) -> Json:
-        suggested = None if answer.choice == REVIEW else answer.choice
-        ready = suggested is not None and ctx.confident(answer.confidence)
-        return {
-            "status": "ready" if ready else "review",
-            "route": suggested if ready else None,
-            "suggestedRoute": suggested,
-            "confidence": answer.confidence,
-            "probabilities": answer.probabilities,
-        }
+        return routing(answer, ctx)
 
     def result_fields(self) -> Json:
         return super().result_fields() | {"routed": ByThreshold[int]}
@@ -65,7 +57,7 @@ route_many = RouteMany(
         "Which route should handle the subject, which is one of the requests? "
         "Go by what its writer needs done, and by no other request."
     ),
-    no_route="None of the other routes fits, or several fit equally well.",
+    no_route=NO_ROUTE,
     example={
         "requests": [{"id": "a", "text": "I was billed twice."}, {"id": "b", "text": "My parcel has not come."}],
         "routes": {"billing": "Charges, invoices and refunds", "shipping": "Parcels and deliveries"},
