@@ -1,13 +1,14 @@
 import json
 
 import pytest
-from support.lists import SOUL, SUITE, case_of, good_answer, read, saved
+from support.lists import SOUL, SUITE, capture, case_of, good_answer, read, saved
 from support.server import Reply, completion, message
 
 import rehear
 from rehear.music.quality.fixtures import BUNDLED
 from rehear.music.quality.live import run_models
 from rehear.music.quality.suite import Suite
+from rehear.review import Review
 
 CASES = len(SUITE.fixtures)
 BOTH = ("--model", "openai:a", "--model", "anthropic:b", "--out", "out")
@@ -41,6 +42,15 @@ def test_several_models_with_the_failures_of_their_calls(server, rehear_cli, pro
     assert len(rehear.compare("out/openai-a", "out/anthropic-b").changed) == 5
 
 
+def test_nothing_is_written_into_an_archive(server, rehear_cli, project):
+    server.respond = answer_well
+    (report,) = run_models(SUITE, ["openai:a"], project / "out")
+    saved(project / "capture.json", capture())
+    saved(project / "top.json", {"source": "other", "artists": [{"name": "Low", "playCount": 9}]})
+    for command in (("replay", "capture.json"), ("profile", "top.json", "--out")):
+        assert "inside the run" in rehear_cli("recs", *command, f"{report.archive}/new.json", status=2).stderr
+
+
 def test_resuming_asks_nothing_twice(server, rehear_cli, project):
     server.respond = answer_well
     command = ("recs", "run", *BOTH, "--repeats", 2)
@@ -49,6 +59,28 @@ def test_resuming_asks_nothing_twice(server, rehear_cli, project):
     first, _ = rehear_cli.json(*command, "--resume")["reports"]
     assert len(server.requests) == 4 * CASES
     assert (first["passedCases"], len(first["runs"])) == (CASES, 2 * CASES)
+
+
+def test_resuming_a_finished_run_rewrites_its_report_with_the_judgements(server, rehear_cli, project):
+    server.respond = answer_well
+    command = ("recs", "run", *BOTH, "--repeats", 2)
+    assert rehear_cli(*command).stdout.count("fit is unjudged") == 2
+    with Review("out/openai-a", reviewer="tester") as review:
+        review.judge_item(SOUL, 0, fits=True, preview=False)
+        review.judge_item(SOUL, 1, fits=False)
+        review.judge_item("hard-bop", 0, exported=True)
+    reviewed, other = rehear_cli(*command, "--resume").stdout.split("anthropic:b: ")
+    assert len(server.requests) == 4 * CASES
+    for text in (reviewed, rehear_cli("report", "out/openai-a").stdout):
+        assert "fit: 1 of 2" in text
+        assert "fit is unjudged" not in text
+    assert "fit is unjudged" in other
+    first, second = read(project / "out/report.json")["reports"]
+    judged = {(run["caseId"], run.get("repeat", 0)): [*run["judgments"].values()] for run in first["runs"]}
+    assert judged.pop((SOUL, 0)) == [{"yes": 1, "judged": 2}, {"yes": 0, "judged": 1}, "unmeasured"]
+    assert judged.pop(("hard-bop", 0)) == ["unjudged", "unmeasured", {"yes": 1, "judged": 1}]
+    assert set(map(tuple, judged.values())) == {("unjudged", "unmeasured", "unmeasured")}
+    assert (first["humanReview"]["cases"], "humanReview" in second) == (2, False)
 
 
 def test_repeats_show_unstable_checks_and_not_changing_artists(server, project):
@@ -62,13 +94,19 @@ def test_repeats_show_unstable_checks_and_not_changing_artists(server, project):
     assert [case.id for case in rehear.read_run(report.archive).report.repeats.unstable_cases] == [SOUL]
 
 
-def test_one_budget_covers_all_the_models(server, project):
+@pytest.mark.parametrize("resumed", [False, True])
+def test_one_budget_covers_all_the_models(server, project, resumed):
     server.respond = lambda request: answer_well(request) | {"usage": {"prompt_tokens": 1, "completion_tokens": 1000}}
     price = {"currency": "USD", "inputPerMillion": 0, "outputPerMillion": 1000, "source": "test", "date": "2026-10-01"}
     options = {"prices": saved(project / "prices.json", price | {"model": "chat-model"}), "concurrency": 1}
     models = [rehear.Model("openai:chat-model", options={"max_tokens": 1000})] * 2
+    options["budget"] = CASES + 3.5
+    if resumed:  # Stopped before the second model has begun, and continued without naming the budget again.
+        with pytest.raises(rehear.Stopped):
+            run_models(SUITE, models, project / "out", max_requests=2, **options)
+        options = {"resume": True, "concurrency": 1}
     with pytest.raises(rehear.Stopped):
-        run_models(SUITE, models, project / "out", budget=CASES + 3.5, **options)
+        run_models(SUITE, models, project / "out", **options)
     assert len(server.requests) == CASES + 3  # Each answer costs a dollar.
 
 
