@@ -1,13 +1,14 @@
+import json
 import os
 import re
 import subprocess
 import sys
 from pathlib import Path
 
+import pytest
 from support.cases import write
+from support.docs import blocks
 from support.evidence import edit, read_json, snapshot
-
-GUIDE = Path(__file__).parents[2] / "docs" / "ci.md"
 
 
 def shell(command):
@@ -17,20 +18,17 @@ def shell(command):
 
 
 def test_the_guide_works_in_an_empty_folder():
-    def blocks(language):
-        return re.findall(f"```{language}\n(.*?)```", GUIDE.read_text(encoding="utf-8"), re.DOTALL)
-
-    setup, check, accept, suite, *_ = blocks("sh")
+    setup, check, accept, suite, *_ = blocks("ci.md", "sh")
     assert shell(setup).returncode == 0
     assert read_json("evals/triage/dataset.json")["acceptance"]["minimumReadyAccuracyLowerBound"] > 0
     workflow = Path(".github/workflows/rehear.yml").read_text(encoding="utf-8")
     assert [shell(step).returncode for step in re.findall("run: (rehear .*)", workflow)] == [0, 0, 0]
 
-    old, new = (line[1:].strip() for line in blocks("diff")[0].splitlines())
+    old, new = (line[1:].strip() for line in blocks("ci.md", "diff")[0].splitlines())
     edit("evals/triage/triage.py", old, new)
     failed = shell(check)
     assert failed.returncode == 1
-    named = re.findall(r"^  (\S+) +\"", blocks("text")[0], re.MULTILINE)
+    named = re.findall(r"^  (\S+) +\"", blocks("ci.md", "text")[0], re.MULTILINE)
     assert named
     assert all(case in failed.stdout for case in named)
 
@@ -51,3 +49,40 @@ def test_init_replaces_nothing(rehear_cli):
     assert Path(".gitignore").read_bytes() == b"build\n.env\n.rehear/\n"
     assert "already has a rehear configuration" in rehear_cli("init", status=2).stderr
     assert "cd 'new project'" in rehear_cli("init", "new project").stdout
+
+
+GIT = {"vcs_info": {"vcs": "git", "commit_id": "c0ffee"}}
+
+
+@pytest.mark.parametrize(
+    ("origin", "source"),
+    [
+        ({"url": "https://me:planted@git.example/r.git"} | GIT, "git+https://git.example/r.git@c0ffee"),
+        ({"url": "https://planted@git.example/r.git"} | GIT, "git+https://git.example/r.git@c0ffee"),
+        (
+            {"url": "ssh://git@git.example/r", "subdirectory": "py"} | GIT,
+            "git+ssh://git@git.example/r@c0ffee#subdirectory=py",
+        ),
+        ({"url": "https://files.example/rehear.whl", "archive_info": {}}, "https://files.example/rehear.whl"),
+        ({"url": "https://files.example/rehear.whl?token=planted", "archive_info": {}}, None),
+        ({"url": "file:///home/me/rehear", "dir_info": {}}, None),
+        ({"url": "file:///home/me/rehear"} | GIT, None),
+        (None, None),
+    ],
+)
+def test_the_workflow_installs_rehear_from_where_this_copy_came_or_fails(origin, source):
+    write("site/rehear-0.dist-info/METADATA", "Name: rehear\nVersion: 0\n")
+    if origin:
+        write("site/rehear-0.dist-info/direct_url.json", json.dumps(origin))
+
+    printed = shell("PYTHONPATH=site rehear init").stdout
+
+    workflow = Path(".github/workflows/rehear.yml").read_text(encoding="utf-8")
+    step = re.findall("run: (.*)", workflow)[0]
+    assert "planted" not in workflow + printed
+    assert ("Edit the step" in printed) == (source is None)
+    if source:
+        assert step == f"pip install 'rehear @ {source}'"
+    else:
+        failed = shell(step)
+        assert (failed.returncode, "replace this line" in failed.stderr) == (1, True)

@@ -26,11 +26,18 @@ def init(
 ) -> None:
     """Start a project: a recipe, its cases, the configuration and a CI workflow."""
     from rehear.catalog.demo import demo_cases
-    from rehear.evidence.starter import start_project
+    from rehear.evidence.starter import WORKFLOW, start_project
+    from rehear.evidence.starter.installing import install_command
 
-    written = [str(file) for file in start_project(folder, demo_cases())]
+    install = install_command()
+    written = [str(file) for file in start_project(folder, demo_cases(), install)]
     move = "" if folder.samefile(".") else f"  cd {shlex.quote(str(folder))}\n"
-    say_json({"files": written}) if as_json else say("\n  ".join(["Wrote", *written]), f"Next:\n{move}{_NEXT}")
+    blocks = ["\n  ".join(["Wrote", *written]), f"Next:\n{move}{_NEXT}"]
+    if install is None:
+        blocks.append(
+            f"CI cannot fetch rehear from where this copy came. Edit the step that installs it in {WORKFLOW}."
+        )
+    say_json({"files": written, "install": install}) if as_json else say(*blocks)
 
 
 def audit(path: Path | None = None, /, *, out: Path | None = None, as_json: JsonFlag = False) -> int:

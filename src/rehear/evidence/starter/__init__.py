@@ -14,21 +14,28 @@ from rehear.evidence.starter.triage import QUEUES
 from rehear.jsonio import dumps
 from rehear.running.looks import DEFAULT_NAME
 
+WORKFLOW = ".github/workflows/rehear.yml"
+
+_FAILING_STEP = f"""echo "Edit {WORKFLOW} - replace this line with pip install 'rehear @ git+URL@COMMIT'" >&2; exit 1"""
 _TEMPLATES = {
     "rehear.toml": "rehear.toml",
     "evals/triage/triage.py": "triage.py",
     "evals/triage/dataset.json": "dataset.json",
-    ".github/workflows/rehear.yml": "workflow.yml",
+    WORKFLOW: "workflow.yml",
 }
 _GIT_LINES = {".gitignore": (".env", ".rehear/"), ".gitattributes": (f"{DEFAULT_NAME} merge=union",)}
 _DEVELOPMENT_CASES_PER_QUEUE = 25
 
 
-def start_project(folder: Path, tickets: Iterable[Case]) -> list[Path]:
-    """Write a project whose cases are drawn from `route` cases. Git's own files are added to, and none is replaced."""
+def start_project(folder: Path, tickets: Iterable[Case], install: str | None) -> list[Path]:
+    """Write a project whose cases are drawn from `route` cases. Git's own files are added to, and none is replaced.
+
+    Without a command to `install` rehear, the workflow fails at that step and says what to put there.
+    """
     if read_config(folder) is not None:
         raise RehearError(f"{folder.resolve()} already has a rehear configuration.")
     contents = {folder / name: files(__name__).joinpath(source).read_bytes() for name, source in _TEMPLATES.items()}
+    contents[folder / WORKFLOW] = contents[folder / WORKFLOW].replace(b"INSTALL", (install or _FAILING_STEP).encode())
     contents[folder / "evals/triage/cases.jsonl"] = b"".join(dumps(case) + b"\n" for case in _cases(tickets))
     for file in contents:
         obstacles = [file] * (file.exists() or file.is_symlink()) + [path for path in file.parents if path.is_file()]

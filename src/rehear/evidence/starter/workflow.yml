@@ -11,7 +11,8 @@ jobs:
       - uses: actions/setup-python@v5
         with:
           python-version: "3.12"
-      - run: pip install rehear # and whatever your recipes import
+      # rehear is on no package index, so never install it by its name alone. Add whatever your recipes import.
+      - run: INSTALL
       - run: rehear audit
       - run: rehear check --offline --markdown "$GITHUB_STEP_SUMMARY"
       - run: rehear docs --check
