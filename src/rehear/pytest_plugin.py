@@ -55,15 +55,17 @@ def rehear_replay(pytestconfig: pytest.Config) -> "Callable[..., Checked]":
 
 def _require_passed(checks: "Callable[[], list[Checked]]", config: pytest.Config) -> "list[Checked]":
     __tracebackhide__ = True
+    from rehear.credentials import Redactor, environment
     from rehear.errors import RehearError
     from rehear.evidence.check_reports import check_text
     from rehear.reports.text.layout import inert
 
-    try:
-        with chdir(config.rootpath):  # A test may be working in a folder of its own.
+    with chdir(config.rootpath):  # A test may be working in a folder of its own.
+        try:
             results = checks()
-    except RehearError as error:
-        raise pytest.fail.Exception(inert(str(error)), pytrace=False) from None
-    if failed := [check_text(checked) for checked in results if not checked.passed]:
-        pytest.fail(inert("\n\n".join(failed)), pytrace=False)
+            failed = [check_text(checked) for checked in results if not checked.passed]
+        except RehearError as error:
+            failed = [str(error)]
+        if failed:
+            pytest.fail(inert(Redactor(environment()).clear_secrets("\n\n".join(failed))), pytrace=False)
     return results

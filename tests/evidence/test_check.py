@@ -281,3 +281,17 @@ def test_a_recipe_may_be_written_in_toml(server, rehear_cli):
     assert rehear_cli.json("audit")["summary"]["replayed"] == 1
     edit("evals/triage/topic.toml", "Which?", "What?")
     assert "NEEDS NEW RESPONSES" in rehear_cli("check", "--offline", status=1).stdout
+
+
+def test_a_key_in_the_error_of_a_recipe_that_will_not_load_reaches_no_output(baseline, rehear_cli):
+    key = "sk-planted-0123456789abcdef"
+    write(".env", f"OTHER_API_KEY={key}\n")
+    write("triage.py", f"raise ValueError({key!r})")
+    write("test_it.py", "def test_it(rehear_check):\n    rehear_check()\n")
+
+    rehear_cli("audit", "--out", "audit.json")
+    tested = subprocess.run([sys.executable, "-m", "pytest", "test_it.py"], capture_output=True, text=True)
+
+    for output in (Path("audit.json").read_text(encoding="utf-8"), tested.stdout):
+        assert "[redacted]" in output
+        assert key not in output

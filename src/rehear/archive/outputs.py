@@ -1,13 +1,15 @@
 """Writing a file that a user named, without harm to evidence, cases or anything else of theirs."""
 
+import io
 import os
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TextIO
+from typing import BinaryIO, TextIO
 
 from rehear.archive.folder import Folder
+from rehear.credentials import Redactor, environment
 from rehear.errors import RehearError
 
 
@@ -35,13 +37,13 @@ def outside_any_run(path: str | os.PathLike[str]) -> Path:
 
 @contextmanager
 def output_file(path: str | os.PathLike[str], opening: str | None = None) -> Iterator[TextIO]:
-    """Write UTF-8 text that appears whole or not at all, under the rules of `check_output`."""
+    """Write UTF-8 text that appears whole or not at all, without secrets, under the rules of `check_output`."""
     real = check_output(path, opening)
     draft = real.with_name(f".{uuid.uuid4().hex}.draft")
     try:
         real.parent.mkdir(parents=True, exist_ok=True)
         try:
-            with draft.open("x", encoding="utf-8", errors="backslashreplace", newline="") as file:
+            with draft.open("xb") as raw, _WithoutSecrets(raw) as file:
                 yield file
                 file.flush()
                 os.fsync(file.fileno())
@@ -50,6 +52,17 @@ def output_file(path: str | os.PathLike[str], opening: str | None = None) -> Ite
             draft.unlink(missing_ok=True)
     except OSError as error:
         raise RehearError(f"Cannot write {path}: {error.strerror}.") from None
+
+
+class _WithoutSecrets(io.TextIOWrapper):
+    """An archive holds none, but a reviewer's note or the error of a recipe that will not load may."""
+
+    def __init__(self, raw: BinaryIO) -> None:
+        self._redactor = Redactor(environment())
+        super().__init__(raw, encoding="utf-8", errors="backslashreplace", newline="")
+
+    def write(self, text: str, /) -> int:
+        return super().write(self._redactor.clear_secrets(text))
 
 
 def _is_run(path: Path) -> bool:
