@@ -295,3 +295,15 @@ def test_a_key_in_the_error_of_a_recipe_that_will_not_load_reaches_no_output(bas
     for output in (Path("audit.json").read_text(encoding="utf-8"), tested.stdout):
         assert "[redacted]" in output
         assert key not in output
+
+
+def test_the_markdown_names_the_cases_that_got_worse_before_other_changes(server, rehear_cli):
+    harmless = [case(number, confidence=0.6, id=f"a-{number}") for number in range(30)]
+    start(cases=[*harmless, case(99, "legal", confidence=0.6, id="z-worse")])
+    rehear_cli("baseline")
+    edit("triage.py", "ctx.confident(answer.confidence)", "True")
+    edit("triage.py", 'answer.choice != "legal"', "True")
+
+    rehear_cli("check", "--offline", "--markdown", "check.md", status=1)
+
+    assert "`z-worse`" in Path("check.md").read_text(encoding="utf-8")

@@ -7,7 +7,7 @@ from rehear.evidence.acceptance import exact
 from rehear.evidence.config import Tolerance
 from rehear.jsonio import Record
 from rehear.reports.compare import compare
-from rehear.reports.comparison import CaseOutcome, Change, Comparison
+from rehear.reports.comparison import Change, Comparison
 from rehear.reports.report import Report
 from rehear.reports.run import Run
 from rehear.reports.wording import percent
@@ -40,7 +40,9 @@ def judge_change(name: str, baseline: Run, candidate: Run, tolerance: Tolerance 
         name=name,
         status="regressed" if problems else "passed",
         problems=problems,
-        worse=[change for change in comparison.changed if _is_worse(change.before, change.after)],
+        worse=sorted(
+            (change for change in comparison.changed if change.is_worse), key=lambda change: change.worst_first
+        ),
         comparison=comparison,
     )
 
@@ -64,11 +66,3 @@ def _regressions(before: Report, after: Report, tolerance: Tolerance, default: f
     if after.failed - before.failed > (tolerance.failures or 0):
         found.append(f"Failed cases rose from {before.failed:,} to {after.failed:,}.")
     return found
-
-
-def _is_worse(before: CaseOutcome, after: CaseOutcome) -> bool:
-    if after.error is not None:
-        return before.error is None
-    if before.correct:
-        return not after.correct or (before.ready and not after.ready)
-    return after.ready and not after.correct and not before.ready

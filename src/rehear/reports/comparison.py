@@ -10,6 +10,17 @@ from rehear.reports.report import Report
 
 Metric = Literal["accuracy", "ready-accuracy", "review-rate"]
 
+CHANGE_KINDS = (
+    "newly-wrong-ready",
+    "newly-failed",
+    "newly-wrong",
+    "newly-review",
+    "newly-right",
+    "newly-ready",
+    "other",
+)
+"""The worst first."""
+
 
 class Side(Record, kw_only=True):
     run_id: str
@@ -67,6 +78,32 @@ class Change(Record, gc=False):
     id: str
     before: CaseOutcome
     after: CaseOutcome
+
+    @property
+    def rank(self) -> int:
+        """Its position in `CHANGE_KINDS`."""
+        before, after = self.before, self.after
+        happened = (
+            after.ready and not after.correct and (before.correct or not before.ready),
+            after.error is not None and before.error is None,
+            before.correct and not after.correct,
+            before.ready and not after.ready and before.correct == after.correct,
+            after.correct and not before.correct,
+            after.ready and not before.ready,
+            True,
+        )
+        return happened.index(True)
+
+    @property
+    def is_worse(self) -> bool:
+        """A mistake that now goes to review is no worse, but a right answer that does is."""
+        kind = CHANGE_KINDS[self.rank]
+        return kind in CHANGE_KINDS[:3] or (kind == "newly-review" and self.before.correct)
+
+    @property
+    def worst_first(self) -> tuple[bool, int, str]:
+        """A sort key."""
+        return not self.is_worse, self.rank, self.id
 
 
 class Comparison(Record, kw_only=True):

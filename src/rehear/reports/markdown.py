@@ -10,6 +10,7 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from rehear.archive.records import Row
 from rehear.errors import plural
+from rehear.reports.casebook import mistakes_first
 from rehear.reports.comparison import Comparison
 from rehear.reports.numbers import rate
 from rehear.reports.report import Report
@@ -54,8 +55,7 @@ def comparison_markdown(comparison: Comparison) -> str:
         *_cautions([comparison.baseline.report, comparison.candidate.report]),
         table("<>>>><", comparison_rows(comparison)),
     ]
-    # Regressions come first, since only a few cases are shown.
-    changes = heapq.nsmallest(_ROWS, comparison.changed, lambda change: change.after.correct - change.before.correct)
+    changes = heapq.nsmallest(_ROWS, comparison.changed, lambda change: change.worst_first)
     if changes:
         contract = comparison.baseline.report.contract is not None
         rows = [tuple(map(Code, cells)) for cells in changed_cases(changes, contract=contract)]
@@ -147,7 +147,7 @@ def _rows(run: Run) -> Iterator[str]:
             if not row.correct:
                 yield row
 
-    worst = heapq.nsmallest(_ROWS, mistakes(), lambda row: (not row.ready, -(row.confidence or 0), row.id))
+    worst = heapq.nsmallest(_ROWS, mistakes(), mistakes_first)
     if codes:
         counts = [(Code(name), codes[name]) for name in sorted(codes, key=lambda name: (-codes[name], name))[:_ROWS]]
         yield _listing("<>", ("failure", "cases"), counts, len(codes))

@@ -7,7 +7,7 @@ from contextlib import closing
 
 from rehear.errors import RehearError
 from rehear.reports.casebook import Casebook
-from rehear.reports.comparison import Change, Comparison
+from rehear.reports.comparison import CHANGE_KINDS, Comparison
 from rehear.reports.contract import has_contract
 from rehear.reports.html import cases, plots
 from rehear.reports.html.listing import MAX_CASES, listing
@@ -17,8 +17,6 @@ from rehear.reports.text.comparison import named_tests
 from rehear.reports.verdict import comparison_verdict
 from rehear.reports.wording import cautions
 
-_KINDS = ("newly-wrong-ready", "newly-failed", "newly-wrong", "newly-right", "newly-review", "newly-ready", "other")
-"""The worst first."""
 _LIST_KINDS = {"newly-wrong-ready": "newly-broken", "newly-right": "newly-passed"}
 
 
@@ -29,7 +27,7 @@ def comparison_html(comparison: Comparison, runs: tuple[RunSource, RunSource], *
     bounds = [abs(bound) for test in tests.values() for bound in test.interval95 or ()]
     reach = math.ceil(max([*bounds, comparison.margin or 0, 0.01]) * 52) / 50
     axis = plots.risk_axis(before, after) if before.thresholds and after.thresholds else None
-    kinds = Counter(map(_kind, comparison.changed))
+    kinds = Counter(CHANGE_KINDS[change.rank] for change in comparison.changed)
     return render(
         "comparison.html",
         styles=["report.css"],
@@ -48,26 +46,12 @@ def comparison_html(comparison: Comparison, runs: tuple[RunSource, RunSource], *
     )
 
 
-def _kind(change: Change) -> str:
-    before, after = change.before, change.after
-    happened = (
-        after.ready and not after.correct and (before.correct or not before.ready),
-        after.error is not None and before.error is None,
-        before.correct and not after.correct,
-        after.correct and not before.correct,
-        before.ready and not after.ready,
-        after.ready and not before.ready,
-        True,
-    )
-    return _KINDS[happened.index(True)]
-
-
 def _changed_cases(
     comparison: Comparison, baseline: Run, candidate: Run
 ) -> Iterator[tuple[cases.Line, list[cases.Part]]]:
     if (baseline.run_id, candidate.run_id) != (comparison.baseline.run_id, comparison.candidate.run_id):
         raise RehearError("These are not the runs that were compared. Give the baseline, and then the candidate.")
-    ranks = {change.id: (_KINDS.index(_kind(change)), change.id) for change in comparison.changed}
+    ranks = {change.id: change.worst_first for change in comparison.changed}
     lists = has_contract(baseline.info)
     with (
         closing(Casebook(baseline, lambda row: ranks.get(row.id), MAX_CASES)) as earlier,
@@ -77,6 +61,6 @@ def _changed_cases(
         for before, after in zip(earlier, later, strict=True):
             line = cases.line(after, constant, baseline.info.scorer.get("identity"))
             line.outcomes.insert(0, cases.outcome(before.row, lists=lists))
-            kind = _KINDS[ranks[after.row.id][0]]
+            kind = CHANGE_KINDS[ranks[after.row.id][1]]
             line.kind = _LIST_KINDS.get(kind, kind) if lists else kind
             yield line, cases.case_parts(after) + cases.paired_parts(before, after)

@@ -20,7 +20,8 @@ def comparison_text(comparison: Comparison, limit: int = 10) -> str:
         f"{comparison.recipe}: {plural(comparison.cases, f'{comparison.split} case')}\n{conditions}",
         table("<>>>><", comparison_rows(comparison)),
     ]
-    if changed := changed_cases(comparison.changed, contract=before.contract is not None):
+    changes = sorted(comparison.changed, key=lambda change: change.worst_first)
+    if changed := changed_cases(changes, contract=before.contract is not None):
         blocks.append(section(plural(len(changed), "changed case"), "<<<", ("case", "before", "after"), changed, limit))
     else:
         blocks.append("No case changed.")
