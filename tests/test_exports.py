@@ -15,6 +15,7 @@ from support.runs import fixture_run
 import rehear
 from rehear.archive.outputs import output_file
 from rehear.reports.markdown import Code, prose, report_markdown, table
+from rehear.review import Review
 from rehear.scoring.scorer import Issue, Mark
 
 MARKUP = "<img src=x> [a](//b) | `` ` \\| @team #1 **b** www.example.com :tada: ]]> &amp;\n# h\x1b[31m\0\uffff"
@@ -171,3 +172,19 @@ def test_an_earlier_output_is_replaced_whole_or_not_at_all():
     with output_file("r.md", "ours") as file:
         file.write("ours, new")
     assert path.read_bytes() == b"ours, new"
+
+
+def test_the_markdown_holds_human_judgements_as_inert_text():
+    run = fixture_run(mixed_cases(3), out="run")
+    assert "Human review" not in report_markdown(run)
+    with Review(run, MARKUP) as review:
+        review.confirm("case-1")
+        review.correct("case-2", {"suggestedRoute": "legal"}, note=MARKUP)
+
+    text = report_markdown(run)
+
+    assert "Review has corrected 1 label." in text
+    assert "- Labels: confirmed: 1; corrected: 1;" in text
+    assert 'should be "legal"' in text
+    assert {token.type for token in inline(text)} == {"text", "code_inline", "strong_open", "strong_close"}
+    assert not re.search(r"[<@#\[]|www|tada", "".join(token.content for token in inline(text) if token.type == "text"))

@@ -14,6 +14,7 @@ from rehear.reports.casebook import mistakes_first
 from rehear.reports.comparison import Comparison
 from rehear.reports.numbers import rate
 from rehear.reports.report import Report
+from rehear.reports.review_wording import review_figures, review_findings, review_sentence
 from rehear.reports.run import Run
 from rehear.reports.text.comparison import changed_cases, comparison_rows, margin_sentence
 from rehear.reports.text.contract import cohort_rows
@@ -32,7 +33,7 @@ _PLAIN_WORD = re.compile(r"->|(?!.*www\.)[A-Za-z0-9.,;%'()+?-]*:?", re.IGNORECAS
 
 
 def report_markdown(run: Run) -> str:
-    report = run.report
+    report = run.reviewed_report()
     title, origin = heading(report).split("\nModel ", 1)
     blocks = [f"## Evaluation of {prose(title)}", f"Model {prose(origin)}", *_cautions([report]), _headline(report)]
     if report.contract and report.contract.cohorts:
@@ -42,7 +43,7 @@ def report_markdown(run: Run) -> str:
         blocks += [prose(certificate_sentence(report)), folded("Thresholds", table(">>>>>><", threshold_rows(report)))]
     blocks += map(prose, filter(None, [target_sentence(report), held_out_sentence(report)]))
     blocks.append("\n".join(f"- {name}: {prose(text)}" for name, text in resource_rows(report)))
-    return _document([*blocks, *_rows(run)])
+    return _document([*blocks, *_rows(run), *_review(report)])
 
 
 def comparison_markdown(comparison: Comparison) -> str:
@@ -163,6 +164,18 @@ def _rows(run: Run) -> Iterator[str]:
         else:
             listing = _listing("<<><<", ("case", "status", "confidence", "expected", "got"), rows, total)
             yield folded(f"{plural(total, 'mistake')}, the most confident first", listing)
+
+
+def _review(report: Report) -> Iterator[str]:
+    if not (review := report.human_review):
+        return
+    yield "### Human review"
+    yield review_sentence(report, review, quote=code)
+    if topics := review_figures(review):
+        yield "\n".join(f"- {topic}: {'; '.join(map(': '.join, figures.items()))}" for topic, figures in topics.items())
+    for title, header, findings in review_findings(review):
+        rows = [tuple(map(Code, finding)) for finding in findings[:_ROWS]]
+        yield folded(title, _listing("<" * len(header), header, rows, len(findings)))
 
 
 def _mistake(row: Row) -> tuple[str, ...]:

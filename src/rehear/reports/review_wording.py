@@ -1,6 +1,6 @@
 """Reviewers' findings in words and rows, shared by every renderer."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 from rehear.archive.judgements import ItemFinding, Judgement
@@ -21,10 +21,11 @@ class Findings(NamedTuple):
     rows: Sequence[tuple[str, ...]]
 
 
-def review_sentence(report: Report, review: HumanReview) -> str:
+def review_sentence(report: Report, review: HumanReview, quote: Callable[[str], str] = str) -> str:
+    """`quote` sets the names of the reviewers, which are the only words that are not our own."""
     sentences = []
     if review.last_at:
-        who = ", ".join(review.reviewers) or "someone"
+        who = ", ".join(map(quote, review.reviewers)) or "someone"
         sentences.append(
             f"{review.cases:,} of {plural(report.cases, 'case')} reviewed by {who}, last on {review.last_at[:10]}."
         )
