@@ -237,3 +237,13 @@ def test_other_columns_become_metadata_or_are_named_as_unread():
     )
     assert rehear.validate("route", source).unused_columns == ["Notes", "family"]
     assert list(fixture_run(source).report.slices["via"]) == ["email"]
+
+
+@pytest.mark.parametrize("header", ["Text,TEAM", "text,team,"])
+def test_a_header_that_is_repeated_in_another_spelling_is_no_case(header):
+    assert read(mapped(f"{CLEAN}{header}\n")) == read(mapped(CLEAN))
+
+
+def test_stray_quotes_in_unquoted_tsv_join_no_rows():
+    with pytest.raises(rehear.RehearError, match=r"cases\.tsv:2: has a quote that runs over whole rows"):
+        read(mapped('text\tteam\n"12 inch\tbilling\nlost\tshipping\nit is 3"\tbilling\n', "cases.tsv"))

@@ -28,7 +28,7 @@ _TYPES = (
 _SHOWN = 20
 
 
-def _folded(name: str) -> str:
+def folded(name: str) -> str:
     return re.sub(r"[\s_-]", "", unicodedata.normalize("NFKC", name)).casefold()
 
 
@@ -70,7 +70,7 @@ class Columns:
         spelt: list[str] = []
         for step in steps:
             known = [*shape.declared, *[THRESHOLD_KEY] * (group == "input" and not spelt)]
-            name = step if step in known else next((name for name in known if _folded(name) == _folded(step)), step)
+            name = step if step in known else next((name for name in known if folded(name) == folded(step)), step)
             required = required and (name in shape.required or name not in known)
             spelt.append(name)
             item = shape.item(int(name)) if name.isdecimal() and len(name) < 10 else None
@@ -79,19 +79,19 @@ class Columns:
 
     def recognised(self, names: Sequence[str]) -> int:
         """How many of the names mean something."""
-        wanted = set(map(_folded, self._wanted))
-        return sum(_folded(name) in wanted or self._target(name) is not None for name in names)
+        wanted = set(map(folded, self._wanted))
+        return sum(folded(name) in wanted or self._target(name) is not None for name in names)
 
     def is_header(self, names: Sequence[str]) -> bool:
         own = [target for name in names if (target := self._target(name))]
         groups = {target[0] for target in [*own, *self._mapped]}
-        return groups >= {"input", "expected"} and set(map(_folded, self._wanted)) <= set(map(_folded, names))
+        return groups >= {"input", "expected"} and set(map(folded, self._wanted)) <= set(map(folded, names))
 
     def missing_from(self, names: Sequence[str]) -> RehearError:
         """Why these names are no header."""
         found = ", ".join(repr(name[:40]) for name in names[:_SHOWN]) + ", ..." * (len(names) > _SHOWN)
-        present = set(map(_folded, names))
-        if absent := next((column for column in self._wanted if _folded(column) not in present), None):
+        present = set(map(folded, names))
+        if absent := next((column for column in self._wanted if folded(column) not in present), None):
             return RehearError(f"{self._file} has no column {absent!r}{did_you_mean(absent, names)}. It has {found}.")
         field = next(iter(self.given.declared), "FIELD")
         labels = [name for name in self._expected.declared if name not in self._expected.metadata]
@@ -186,7 +186,7 @@ class Columns:
 def _find(column: str, names: Sequence[str]) -> int | None:
     """The position of a column, by its exact name or else whatever its letter case and spacing."""
     found = [at for at, name in enumerate(names) if name == column]
-    found = found or [at for at, name in enumerate(names) if _folded(name) == _folded(column)]
+    found = found or [at for at, name in enumerate(names) if folded(name) == folded(column)]
     if column and len(found) > 1:
         raise ValueError(f"two columns are named {column!r}")
     return found[0] if column and found else None

@@ -10,7 +10,7 @@ from contextlib import suppress
 from itertools import chain, islice
 from typing import NamedTuple
 
-from rehear.cases.columns import Columns
+from rehear.cases.columns import Columns, folded
 from rehear.cases.completing import Draft
 from rehear.cases.files import MAX_LINE_BYTES, text_lines
 from rehear.cases.source import CaseFile
@@ -41,14 +41,28 @@ def table_drafts(file: CaseFile, columns: Columns) -> Iterator[Draft]:
     names = header.cells
     width = max(index for index, name in enumerate(names, 1) if name)
     read = columns.row_reader(names[:width], decimal_comma=header.separator == ";")
+    heading = list(map(folded, names[:width]))
     for number, cells in _rows(file, chain(head[header.position :], lines), header):
-        if not any(cells) or cells == names:  # Files that were joined repeat their header.
+        if not any(cells) or _repeats(cells, heading):
             continue
-        if width <= len(cells) <= len(names) and not any(cells[width:]):
+        if header.separator == "\t" and _holds_whole_rows(cells):
+            yield Draft(number, None, ['has a quote that runs over whole rows; write a cell such as "a as """a"'])
+        elif width <= len(cells) <= len(names) and not any(cells[width:]):
             yield read(number, cells)
         else:
             advice = f"; put quotes round a cell that holds {header.separator!r}" * (len(cells) > width)
             yield Draft(number, None, [f"has {plural(len(cells), 'cell')}, but the header has {width}{advice}"])
+
+
+def _repeats(cells: list[str], heading: list[str]) -> bool:
+    """Files that were joined repeat their header, each in its own letter case."""
+    return folded(cells[0]) == heading[0] and list(map(folded, filter(None, cells))) == list(filter(None, heading))
+
+
+def _holds_whole_rows(cells: list[str]) -> bool:
+    """Many programs write TSV without quoting, so that two stray quotes would join all the rows between them."""
+    lines = "\t".join(cells).split("\n")
+    return len(lines) > 1 and all(line.count("\t") == len(cells) - 1 for line in lines if line.strip())
 
 
 def _rows(file: CaseFile, lines: Iterator[str], header: _Line) -> Iterator[tuple[int, list[str]]]:
