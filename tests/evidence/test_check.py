@@ -307,3 +307,13 @@ def test_the_markdown_names_the_cases_that_got_worse_before_other_changes(server
     rehear_cli("check", "--offline", "--markdown", "check.md", status=1)
 
     assert "`z-worse`" in Path("check.md").read_text(encoding="utf-8")
+
+
+def test_a_check_says_that_it_did_not_use_a_changed_default_threshold(baseline, rehear_cli):
+    edit("triage.py", "@rehear.recipe", "@rehear.recipe(min_confidence=0.1)")
+    assert "the baseline's threshold, 0.7, not the configured 0.1" in rehear_cli("check", "--offline").stdout
+
+
+def test_a_misspelt_acceptance_policy_is_refused(baseline, rehear_cli):
+    edit("evals/triage/dataset.json", "acceptance", "acceptence")
+    assert "did you mean 'acceptance'" in rehear_cli("baseline", status=2).stderr

@@ -10,14 +10,12 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from rehear.errors import Stopped
 from rehear.evidence.check import read_baseline, replay_changed
 from rehear.evidence.datasets import Dataset
+from rehear.evidence.evaluating import evaluate_dataset, preflight, shared_budget
 from rehear.evidence.measured import Measured, NothingCompleted
-from rehear.evidence.preflight import preflight, shared_budget
 from rehear.evidence.repository import Repository, prepare_all
 from rehear.reports.run import Run
-from rehear.running.evaluate import evaluate
 from rehear.running.settings import OnProgress
 
 
@@ -51,13 +49,10 @@ def save_baselines(
             mode = preflight(arguments).source_mode
             if settings.write:
                 store.require_writable(dataset.name, "development", mode)
-            return partial(evaluate, **arguments)
+            return partial(evaluate_dataset, dataset.name, arguments, kept=settings.write)
 
         for dataset, measure in zip(datasets, prepare_all(datasets, prepare), strict=True):
-            try:
-                run = measure()
-            except Stopped as error:
-                raise Stopped(f"{dataset.name}: {error}", error.archive if settings.write else None) from None
+            run = measure()
             if not settings.write:
                 yield Measured.of(dataset.name, run, kept=False, published=False)
                 continue

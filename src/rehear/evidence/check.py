@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 
 from rehear.archive.records import SCORING_REVISION
 from rehear.archive.writer import refuse_existing
-from rehear.errors import RehearError, Stopped
+from rehear.errors import RehearError
 from rehear.evidence.config import Tolerance
 from rehear.evidence.datasets import Dataset
-from rehear.evidence.preflight import preflight, shared_budget
+from rehear.evidence.evaluating import evaluate_dataset, preflight, shared_budget
 from rehear.evidence.regression import Checked, judge_change
 from rehear.evidence.repository import prepare_all
 from rehear.evidence.store import Store
@@ -19,7 +19,6 @@ from rehear.models.model import Model
 from rehear.recipes.loading import Subject
 from rehear.reports.run import Run
 from rehear.running import network
-from rehear.running.evaluate import evaluate
 from rehear.running.replay import replay
 from rehear.running.settings import OnProgress
 from rehear.running.unrecorded import Unrecorded
@@ -67,7 +66,8 @@ def check(
             if offline:
                 checked = check_recorded(dataset.name, job.baseline, dataset.subject, tolerance, **job.arguments)
             else:
-                checked = judge_change(dataset.name, job.baseline, _evaluate(job, kept=out is not None), tolerance)
+                candidate = evaluate_dataset(dataset.name, job.arguments, kept=out is not None)
+                checked = judge_change(dataset.name, job.baseline, candidate, tolerance)
             checked.notes += _unchecked_settings(dataset, job.baseline)
             yield checked
 
@@ -126,21 +126,17 @@ def _as_baseline(dataset: Dataset, baseline: Run) -> dict[str, Any]:
     return limits | arguments | {"model": model, "policy": baseline.policy, "mode": baseline.info.source_mode}
 
 
-def _evaluate(job: _Job, *, kept: bool) -> Run:
-    try:
-        return evaluate(**job.arguments)
-    except Stopped as error:
-        raise Stopped(f"{job.dataset.name}: {error}", error.archive if kept else None) from None
-
-
 def _unchecked_settings(dataset: Dataset, baseline: Run) -> list[str]:
     """A reader could take a passed check for approval of a setting that it did not use."""
-    info = baseline.info
+    info, threshold = baseline.info, dataset.min_confidence
+    if threshold in (None, info.min_confidence) and dataset.recipe.min_confidence != info.default_min_confidence:
+        # A baseline with no threshold of its own follows the recipe's.
+        threshold = None if info.policy.min_confidence is None else dataset.recipe.min_confidence
     return [
         f"The check used the baseline's {what}, {used}, not the configured {configured}."
         for what, used, configured in (
             ("model", info.requested_model, None if dataset.subject.black_box else dataset.options.model),
-            ("threshold", info.min_confidence, dataset.min_confidence),
+            ("threshold", info.min_confidence, threshold),
         )
         if configured not in (None, used)
     ]

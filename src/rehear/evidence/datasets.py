@@ -8,7 +8,7 @@ from typing import Any
 from rehear.cases.case import Split
 from rehear.cases.selection import Selection
 from rehear.credentials import Redactor, environment
-from rehear.errors import RehearError
+from rehear.errors import RehearError, did_you_mean
 from rehear.evidence.acceptance import Criteria
 from rehear.evidence.config import DatasetOptions, Options, with_suggestion
 from rehear.jsonio import Record, read_file
@@ -52,6 +52,10 @@ class Dataset:
             card: Card = read_file(self.folder / CARD, Card, "dataset description")
         except RehearError as error:
             raise RehearError(with_suggestion(error, list(Criteria.__struct_encode_fields__))) from None
+        if card.acceptance is None:  # Misspelt, it would be the author's own key, and a held-out look would be wasted.
+            for key in read_file(self.folder / CARD, dict, "dataset description"):
+                if key not in Card.__struct_encode_fields__ and (hint := did_you_mean(key, ["acceptance"])):
+                    raise RehearError(f"{CARD} has the key {key!r}{hint}, and no acceptance policy.")
         return card
 
     @property

@@ -10,15 +10,14 @@ import msgspec
 from rehear.archive.folder import MANIFEST, Folder
 from rehear.archive.records import RunInfo
 from rehear.cases.case import Split
-from rehear.errors import RehearError, Stopped
+from rehear.errors import RehearError
 from rehear.evidence.datasets import Dataset
+from rehear.evidence.evaluating import evaluate_dataset, preflight, shared_budget
 from rehear.evidence.measured import Measured, NothingCompleted
-from rehear.evidence.preflight import preflight, shared_budget
 from rehear.evidence.repository import prepare_all
 from rehear.evidence.store import Store
 from rehear.reports.run import read_run
 from rehear.running import resuming
-from rehear.running.evaluate import evaluate
 from rehear.running.settings import OnProgress, Settings
 
 LEDGER = "budget.db"
@@ -81,10 +80,7 @@ class Suite:
             raise RehearError(f"A suite on {model.name} needs --budget, in dollars, and --prices.")
 
     def _measure(self, dataset: Dataset, split: Split) -> Measured:
-        try:
-            run = read_run(evaluate(**self._arguments(dataset, split)))
-        except Stopped as error:
-            raise Stopped(f"{dataset.name}: {error}", error.archive) from None
+        run = read_run(evaluate_dataset(dataset.name, self._arguments(dataset, split)))
         if not run.report.completed:
             raise NothingCompleted(dataset.name, run)
         if self.store:

@@ -1,10 +1,13 @@
-"""Finding out that an evaluation can start, without starting it."""
+"""What `baseline`, `check` and `suite` share in evaluating a dataset."""
 
 from pathlib import Path
 from typing import Any
 
 from rehear.archive.records import RunInfo
+from rehear.errors import Stopped
+from rehear.reports.run import Run
 from rehear.running.engine import run_blocking
+from rehear.running.evaluate import evaluate
 from rehear.running.plan import Plan
 from rehear.running.settings import Settings
 
@@ -17,6 +20,14 @@ def preflight(arguments: dict[str, Any]) -> RunInfo:
         connections = plan.connect()
         run_blocking(connections.close())
         return plan.describe(connections.own.transport.endpoint)
+
+
+def evaluate_dataset(name: str, arguments: dict[str, Any], *, kept: bool = True) -> Run:
+    """A stop names the dataset, and its archive only if that is `kept`."""
+    try:
+        return evaluate(**arguments)
+    except Stopped as error:
+        raise Stopped(f"{name}: {error}", error.archive if kept else None) from None
 
 
 def shared_budget(dollars: float | None, ledger: Path) -> dict[str, Any]:
