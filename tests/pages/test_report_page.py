@@ -301,3 +301,23 @@ def test_cost_is_shown_and_a_run_of_nothing_but_failures_has_a_page(server):
     assert "3 of 3 cases gave no answer" in headline(rehear.report_html(failed))[2]
     tone, _, text = headline(rehear.comparison_html(rehear.compare(fine, failed), (fine, failed)))
     assert (tone, "no answer in 3 more cases" in text) == ("bad", True)
+
+
+@pytest.mark.parametrize(
+    ("right", "wrong", "tone", "opens", "finding"),
+    [
+        (100, 0, "good", "On held-out cases, 100.0%", "cases confirm it"),
+        (19, 1, "measured", "On held-out cases, 95.0%", "neither confirm nor contradict"),
+        (80, 20, "bad", "Not yet: the held-out cases miss", "do not ship"),
+    ],
+)
+def test_a_held_out_page_says_whether_the_certificate_held(server, right, wrong, tone, opens, finding):
+    reserved = [case(1000 + n, "billing" if n < right else "legal", split="held-out") for n in range(right + wrong)]
+    cases = [*map(case, range(100)), *reserved]
+    policy = rehear.replay(live_run(cases), target_accuracy=0.95).policy
+
+    found, heading, text = headline(rehear.report_html(live_run(cases, split="held-out", policy=policy)))
+
+    assert (found, heading[: len(opens)]) == (tone, opens)
+    assert "certified for 95% accuracy" in text
+    assert finding in text

@@ -75,9 +75,10 @@ def _held_out(report: Report, held_out: HeldOut) -> Verdict:
         return Verdict("bad", f"Not yet: none of the {cases} went through", [_measured(report), *look])
     headline = f"On {cases}, {percent(fresh.ready_accuracy)} of what goes through is right"
     if promise := target_sentence(report):
-        tone: Literal["good", "measured", "bad"]
-        tone = "good" if held_out.target == "confirmed" else "bad" if held_out.target == "missed" else "measured"
-        return Verdict(tone, headline, [promise, *look] if held_out.seen_cases else [_measured(report), promise, *look])
+        reasons = [promise, *look] if held_out.seen_cases else [_measured(report), promise, *look]
+        if held_out.target == "missed":
+            return Verdict("bad", f"Not yet: the {cases} miss the certified accuracy", reasons)
+        return Verdict("good" if held_out.target == "confirmed" else "measured", headline, reasons)
     # The threshold was not chosen for any accuracy, so the reader must set the bar.
     threshold = "with no threshold" if report.min_confidence is None else f"at threshold {report.min_confidence:g}"
     advice = (

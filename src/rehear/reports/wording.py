@@ -67,12 +67,14 @@ def held_out_sentence(report: Report) -> str | None:
 def target_sentence(report: Report) -> str | None:
     if (held_out := report.held_out) is None or held_out.target is None or held_out.target_accuracy is None:
         return None
+    cases = "The fresh cases" if held_out.seen_cases else "These cases"
     finding = {
-        "confirmed": "These cases confirm it by themselves.",
-        "consistent": "These cases are consistent with that, but too few to confirm it by themselves.",
-        "missed": "These cases contradict it: do not ship. Are the two splits drawn from the same traffic?",
-    }
-    return f"The threshold was certified for {held_out.target_accuracy * 100:g}% accuracy. {finding[held_out.target]}"
+        "confirmed": "confirm it: their whole interval lies above it.",
+        "consistent": "neither confirm nor contradict it: their interval includes it.",
+        "missed": "contradict it: their whole interval lies below it, so do not ship. "
+        "Are the two splits drawn from the same traffic?",
+    }[held_out.target]
+    return f"The threshold was certified for {held_out.target_accuracy * 100:g}% accuracy. {cases} {finding}"
 
 
 def cost_phrase(report: Report) -> str:
