@@ -10,6 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from playwright.sync_api import expect
 from support.cases import both_splits, case, mixed_cases
+from support.docs import blocks
 from support.pages import BIG, MARKUP, fits_its_window, headline, marked_up_cases, serving, visiting
 from support.runs import every_byte, fixture_run
 
@@ -258,8 +259,7 @@ def test_the_python_of_the_docs_runs():
         rehear.replay(run, out=name)
     names = {"rehear": rehear}
     for page in ("review.md", "reports.md"):
-        text = (Path(__file__).parents[2] / "docs" / page).read_text(encoding="utf-8")
-        exec(text.partition("```python")[2].partition("```")[0], names)
+        exec(blocks(page, "python")[0], names)
     assert (names["found"].labels.confirmed, names["found"].labels.corrected) == (1, 1)
     assert [amendment.kind for amendment in names["corrected"].info.amendments] == ["labels"]
     assert "leaves out all case text" in names["page"]

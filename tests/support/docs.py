@@ -8,7 +8,7 @@ DOCS = Path(__file__).parent.parent.parent / "docs"
 
 
 def blocks(page, language):
-    return re.findall(f"```{language}\n(.*?)```", (DOCS / page).read_text(encoding="utf-8"), re.DOTALL)
+    return re.findall(f"(?ms)^```{language}\n(.*?)^```$", (DOCS / page).read_text(encoding="utf-8"))
 
 
 def commands(page):
