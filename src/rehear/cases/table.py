@@ -46,7 +46,7 @@ def table_drafts(file: CaseFile, columns: Columns) -> Iterator[Draft]:
         if not any(cells) or _repeats(cells, heading):
             continue
         if header.separator == "\t" and _holds_whole_rows(cells):
-            yield Draft(number, None, ['has a quote that runs over whole rows; write a cell such as "a as """a"'])
+            yield Draft(number, None, ["has a quote that runs over whole rows; remove it, or save the file as CSV"])
         elif width <= len(cells) <= len(names) and not any(cells[width:]):
             yield read(number, cells)
         else:

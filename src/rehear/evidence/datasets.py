@@ -54,7 +54,7 @@ class Dataset:
             raise RehearError(with_suggestion(error, list(Criteria.__struct_encode_fields__))) from None
         if card.acceptance is None:  # Misspelt, it would be the author's own key, and a held-out look would be wasted.
             for key in read_file(self.folder / CARD, dict, "dataset description"):
-                if key not in Card.__struct_encode_fields__ and (hint := did_you_mean(key, ["acceptance"])):
+                if key != "acceptance" and key.lower().startswith("ac") and (hint := did_you_mean(key, ["acceptance"])):
                     raise RehearError(f"{CARD} has the key {key!r}{hint}, and no acceptance policy.")
         return card
 
