@@ -14,7 +14,7 @@ from support.runs import fixture_run
 
 import rehear
 from rehear.archive.outputs import output_file
-from rehear.reports.markdown import Code, prose, report_markdown, table
+from rehear.reports.exports.markdown import Code, prose, report_markdown, table
 from rehear.review import Review
 from rehear.scoring.scorer import Issue, Mark
 

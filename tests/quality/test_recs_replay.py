@@ -6,7 +6,7 @@ from support.lists import SOUL, SUITE, capture, good_answer, read, rows, saved
 
 import rehear
 from rehear.music.quality.replay import replay_capture
-from rehear.reports.markdown import comparison_markdown, report_markdown
+from rehear.reports.exports.markdown import comparison_markdown, report_markdown
 
 REPORT = Path("evaluation-results/recommendation-quality/report.json")
 HASHES = {"fixtureHash": SUITE.fixture_hash, "promptHash": SUITE.prompt_hash}

@@ -36,7 +36,7 @@ class ExportFlags:
 
 
 def export_run(run: "Run", flags: ExportFlags) -> list[Path]:
-    from rehear.reports import flat, junit, markdown
+    from rehear.reports.exports import junit, markdown, spreadsheet
     from rehear.reports.html import page, report
 
     case_text = _case_text(flags.no_case_text, flags.html, flags.markdown, flags.junit, flags.csv)
@@ -45,13 +45,13 @@ def export_run(run: "Run", flags: ExportFlags) -> list[Path]:
             (flags.html, page.OPENING, lambda file: file.write(report.report_html(run, case_text=case_text))),
             (flags.markdown, markdown.OPENING, lambda file: file.write(markdown.report_markdown(run))),
             (flags.junit, junit.OPENING, lambda file: junit.write_junit([junit.run_suite(run)], file)),
-            (flags.csv, flat.OPENING, lambda file: flat.write_csv(run.folder, file)),
+            (flags.csv, spreadsheet.OPENING, lambda file: spreadsheet.write_csv(run.folder, file)),
         ]
     )
 
 
 def export_comparison(comparison: "Comparison", runs: tuple[Path, Path], flags: ExportFlags) -> list[Path]:
-    from rehear.reports import markdown
+    from rehear.reports.exports import markdown
     from rehear.reports.html import page
     from rehear.reports.html.comparison import comparison_html
 
@@ -72,7 +72,7 @@ def _case_text(left_out: bool, html: Path | None, *others: Path | None) -> bool:
 
 def check_exports(results: "Sequence[Checked]", to_markdown: Path | None, to_junit: Path | None) -> list[_Export]:
     from rehear.evidence.check_reports import check_markdown, check_suite
-    from rehear.reports import junit, markdown
+    from rehear.reports.exports import junit, markdown
 
     return [
         (to_markdown, markdown.OPENING, lambda file: file.write(check_markdown(results))),

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from rehear.errors import plural
 from rehear.evidence.regression import Checked
-from rehear.reports import junit, markdown
+from rehear.reports.exports import junit, markdown
 from rehear.reports.text.comparison import changed_cases
 from rehear.reports.text.layout import section
 from rehear.reports.wording import cautions, percent

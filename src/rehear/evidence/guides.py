@@ -9,7 +9,7 @@ from rehear.errors import RehearError
 from rehear.evidence.acceptance import Criteria
 from rehear.evidence.datasets import Dataset
 from rehear.evidence.standing import Standing
-from rehear.reports.markdown import code, prose
+from rehear.reports.exports.markdown import code, prose
 from rehear.reports.wording import percent, span
 
 MARK = "<!-- Written by `rehear docs`. Edit the dataset, not this page. -->\n"

@@ -1,1 +1,1 @@
-"""Reports and comparisons as data, and their renderers. Nothing here runs a recipe."""
+"""Reports and comparisons as data. Their renderers are in the folders below. Nothing here runs a recipe."""

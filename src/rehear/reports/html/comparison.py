@@ -12,9 +12,9 @@ from rehear.reports.contract import has_contract
 from rehear.reports.html import cases, plots
 from rehear.reports.html.listing import MAX_CASES, listing
 from rehear.reports.html.page import render
+from rehear.reports.html.verdict import comparison_verdict
 from rehear.reports.run import Run, RunSource, read_run
 from rehear.reports.text.comparison import named_tests
-from rehear.reports.verdict import comparison_verdict
 from rehear.reports.wording import cautions
 
 _LIST_KINDS = {"newly-wrong-ready": "newly-broken", "newly-right": "newly-passed"}

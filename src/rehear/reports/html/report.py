@@ -9,11 +9,11 @@ from rehear.reports.html.anonymous import anonymous
 from rehear.reports.html.confusion import confusions
 from rehear.reports.html.listing import MAX_CASES, Listing, listing
 from rehear.reports.html.page import render, script_json
+from rehear.reports.html.verdict import run_verdict
 from rehear.reports.report import Report
 from rehear.reports.review_wording import review_figures, review_findings, review_sentence
 from rehear.reports.run import Run, RunSource, read_run
 from rehear.reports.text.contract import COUNTS, contract_lines
-from rehear.reports.verdict import run_verdict
 
 
 def report_html(run: RunSource, *, case_text: bool = True) -> str:

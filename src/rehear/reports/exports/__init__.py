@@ -1,0 +1,1 @@
+"""Renderers for other programs: a pull request, a CI system and a spreadsheet."""
