@@ -1,4 +1,8 @@
+import json
+import os
+import select
 import shutil
+import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -317,3 +321,12 @@ def test_a_check_says_that_it_did_not_use_a_changed_default_threshold(baseline, 
 def test_a_misspelt_acceptance_policy_is_refused(baseline, rehear_cli):
     edit("evals/triage/dataset.json", "acceptance", "acceptence")
     assert "did you mean 'acceptance'" in rehear_cli("baseline", status=2).stderr
+
+
+def test_a_signal_does_not_cut_long_unbuffered_output_short(baseline, rehear_cli):
+    process = rehear_cli.start("check", "--offline", "--json", env=os.environ | {"PYTHONUNBUFFERED": "1"})
+    select.select([process.stdout], [], [])  # It is more than a pipe holds, so the write is now waiting.
+    process.send_signal(signal.SIGSTOP)
+    os.waitpid(process.pid, os.WUNTRACED)
+    process.send_signal(signal.SIGCONT)
+    assert json.loads(process.communicate()[0])["passed"]

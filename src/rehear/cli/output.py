@@ -13,6 +13,10 @@ if TYPE_CHECKING:
 
 
 def configure_streams() -> None:
+    # Under PYTHONUNBUFFERED, Python drops the rest of a write that a signal cuts short. A buffer writes it all.
+    if isinstance(getattr(sys.stdout, "buffer", None), io.FileIO):
+        raw = io.FileIO(sys.stdout.fileno(), "w", closefd=False)
+        sys.stdout = io.TextIOWrapper(io.BufferedWriter(raw), sys.stdout.encoding, line_buffering=True)
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")  # A legacy code page must not turn a result into a crash.
