@@ -1,11 +1,13 @@
 """The only code that speaks HTTP. It honours the proxy variables and `SSL_CERT_FILE`."""
 
+import contextlib
 from datetime import timedelta
 
 from pyreqwest.client import ClientBuilder
 from pyreqwest.exceptions import BuilderError, RequestError, RequestTimeoutError
 from pyreqwest.http import Url
 from pyreqwest.request import RequestBuilder
+from pyreqwest.runtime import runtime_worker_threads
 
 from rehear.credentials import public_url
 from rehear.errors import RehearError
@@ -18,6 +20,10 @@ class HttpTransport(Transport):
     def __init__(self, url: str, headers: dict[str, str], timeout: float, *, contact: str | None = None) -> None:
         self.endpoint = public_url(url)
         self._timeout = timeout
+        # On pyreqwest's default runtime, requests wait while Python works through a burst of responses: 20 ms at
+        # concurrency 256. One worker of the other runtime sends them at once, and more only contend for the GIL.
+        with contextlib.suppress(RuntimeError):  # It is already running.
+            runtime_worker_threads(1)
         try:
             self._url = Url(url)
             self._client = (
@@ -25,6 +31,7 @@ class HttpTransport(Transport):
                 .user_agent(f"rehear/{VERSION}" + (f" ( {contact} )" if contact else ""))
                 .default_headers({"Content-Type": "application/json", "Accept": "application/json", **headers})
                 .follow_redirects(False)
+                .runtime_multithreaded(True)
                 .timeout(timedelta(seconds=timeout))
                 .build()
             )
