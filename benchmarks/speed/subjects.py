@@ -34,7 +34,7 @@ async def chatting(ticket: dict, ctx: rehear.Context) -> dict:
 
 @rehear.recipe(min_confidence=None)
 async def cpu_bound(ticket: dict, ctx: rehear.Context) -> dict:
-    """About 20 ms of pure Python."""
+    """About 15 ms of pure Python."""
     routes = list(ticket["routes"])
     return {"suggestedRoute": routes[sum(number * number for number in range(500_000)) % len(routes)]}
 

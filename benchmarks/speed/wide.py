@@ -131,7 +131,7 @@ OTHERS = {"report --html": (10_000, _page), "listening history, in plays": (100_
 
 
 def on_ray(options):
-    heading("A CPU-bound recipe, 3,000 cases of about 20 ms", "In one process", "On two Ray workers", "Ratio", "Target")
+    heading("A CPU-bound recipe, 3,000 cases of about 15 ms", "In one process", "On two Ray workers", "Ratio", "Target")
     cases, recipe = _file(route_cases(3000)), f"{SUBJECTS}:cpu_bound"
     alone = evaluate(cases, "alone", recipe=recipe, runs=1)
     spread = evaluate(cases, "spread", "--executor", "ray", "--workers", 2, recipe=recipe, runs=1)

@@ -19,6 +19,7 @@ MAX_LINE_BYTES = 512 * 2**20
 """Far above any real case, and far below what a small compressed file can be made to unpack to."""
 
 _BUFFER_BYTES = 2**18
+_COMPRESSED_AT_ONCE = 2**22
 
 READ_ERRORS = (OSError, EOFError, zstd.ZstdError)
 
@@ -93,7 +94,7 @@ class Log:
         self.close()
         if not self.sealed.exists():
             with self.plain.open("rb") as plain, replacing(self.sealed) as file, zstd.open(file, "wb") as packed:
-                shutil.copyfileobj(plain, packed, _BUFFER_BYTES)
+                shutil.copyfileobj(plain, packed, _COMPRESSED_AT_ONCE)
         self.plain.unlink(missing_ok=True)
 
     def copy_from(self, other: "Log") -> None:

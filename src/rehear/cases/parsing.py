@@ -35,17 +35,11 @@ def parse(number: int, line: bytes) -> Entry:
         return unreadable(number, error)
     if line.count(b"{") + line.count(b"[") > MAX_DEPTH and is_too_deep([case.input, case.expected, case.metadata]):
         return Entry(number, None, [TOO_DEEP], case.id)
-    texts = {
-        "id": case.id,
-        "rationale": case.rationale,
-        "family": case.family,
-        "provenance source": case.provenance.source,
-    }
-    return Entry(number, case, [f"{name} is blank" for name, text in texts.items() if _is_blank(text)], case.id)
-
-
-def _is_blank(text: str | None) -> bool:
-    return text is not None and not text.strip()
+    texts = (case.id, case.rationale, "-" if case.family is None else case.family, case.provenance.source)
+    if all(map(str.strip, texts)):
+        return Entry(number, case, [], case.id)
+    named = zip(("id", "rationale", "family", "provenance source"), texts, strict=True)
+    return Entry(number, case, [f"{name} is blank" for name, text in named if not text.strip()], case.id)
 
 
 def is_too_deep(values: list[Any]) -> bool:

@@ -1,6 +1,7 @@
 """The end of any run: build its report from its rows, freeze its policy and seal its folder."""
 
 import tempfile
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from rehear.archive.records import RunInfo
@@ -17,7 +18,10 @@ def temporary_folder() -> tuple[Path, tempfile.TemporaryDirectory[str]]:
 
 
 def seal(writer: Writer, info: RunInfo) -> None:
-    report = build_report(info, writer.rows())
+    with ThreadPoolExecutor(1) as beside:  # Compression needs no GIL.
+        compressing = beside.submit(writer.checkpoint_log.seal)
+        report = build_report(info, writer.rows())
+        compressing.result()
     info.evaluated_at = report.evidence.evaluated_at
     writer.seal(info, report, frozen_policy(info, report))
 

@@ -6,7 +6,7 @@ from functools import lru_cache
 from typing import Any, NamedTuple
 
 from rehear.errors import did_you_mean
-from rehear.jsonio import preview, same
+from rehear.jsonio import dumps, preview, same
 from rehear.scoring.scorer import Mark
 from rehear.scoring.shape import RESERVED, Schema, Shape
 
@@ -29,12 +29,20 @@ class AnswerKey:
             # An untyped result declares nothing, yet its own "status": "review" must not pass for ready.
             reserved: Schema = {name: {} for name in sorted(RESERVED)}
             self.shape = Shape([{"type": "object", "properties": reserved, "additionalProperties": True}], {})
+        self._sound: set[bytes] = set()
         self._path = lru_cache(maxsize=10_000)(self._read_path)
 
     def spec(self) -> dict[str, Any]:
         return {"kind": "answer-key", "schema": self._schema}
 
     def problems(self, expected: dict[str, Any]) -> list[str]:
+        if (encoded := dumps(expected)) in self._sound:
+            return []
+        if not (problems := self._problems(expected)) and len(self._sound) < 1000:
+            self._sound.add(encoded)  # Most files repeat a few answer keys.
+        return problems
+
+    def _problems(self, expected: dict[str, Any]) -> list[str]:
         if not expected:
             return ["expected is empty; it must give at least one result path and its value"]
         problems = []
