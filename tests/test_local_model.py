@@ -5,7 +5,9 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
+from simulations.thresholds import measure_resampled
 from support.cases import case
 from support.runs import only_row
 
@@ -99,6 +101,13 @@ def test_banking77_from_evaluation_to_a_held_out_result(rehear_cli, shared):
     assert len(comparison["changed"]) == abs(base["ready"] - chosen["ready"])
     assert final["readyAccuracy"] >= 0.9
     assert final["ready"] > 400
+
+    rows = [row for name in ("base", "final") for row in rehear.read_run(name).rows()]
+    confidence, correct = np.array([row.confidence for row in rows]), np.array([row.correct for row in rows])
+    for cases, target in ((1000, 0.9), (3000, 0.95)):
+        found = measure_resampled(confidence, correct, cases=cases, target=target, samples=200)
+        assert found.miss_rate <= 0.05 < found.naive_miss_rate
+        assert found.share_of_best >= 0.75
 
 
 @pytest.mark.skipif(not shutil.which("uv"), reason="needs uv")
