@@ -22,7 +22,7 @@ INTERRUPTED = 130
 def main() -> NoReturn:
     configure_streams()
     signal.signal(signal.SIGTERM, _interrupt)
-    gc.set_threshold(50_000)  # Collecting while modules load and reports build finds nothing.
+    gc.set_threshold(50_000)  # A run makes many short-lived objects and few cycles.
     try:
         status = _dispatch(sys.argv[1:] or ["--help"])
         sys.stdout.flush()

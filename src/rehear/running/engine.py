@@ -3,7 +3,6 @@
 import asyncio
 import concurrent.futures
 import contextlib
-import gc
 import sys
 from collections.abc import Awaitable, Callable, Coroutine, Iterator
 from typing import Any, TypeVar
@@ -29,9 +28,6 @@ async def work_through(jobs: Iterator[T], work: Callable[[T], Awaitable[None]], 
             if count % 64 == 0:  # Offline work never suspends, and Ctrl-C is noticed only when it does.
                 await asyncio.sleep(0)
 
-    # A run makes many short-lived objects and few cycles, and Python's default would search them constantly.
-    usual = gc.get_threshold()
-    gc.set_threshold(usual[0] and max(usual[0], 50_000))
     tasks = [asyncio.create_task(worker()) for _ in range(workers)]
     try:
         finished, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_EXCEPTION)
@@ -42,7 +38,6 @@ async def work_through(jobs: Iterator[T], work: Callable[[T], Awaitable[None]], 
         await asyncio.wait(tasks, timeout=_GRACE_SECONDS)
         raise
     finally:
-        gc.set_threshold(*usual)
         for task in tasks:
             task.cancel()
         await asyncio.gather(*tasks, return_exceptions=True)
