@@ -11,8 +11,7 @@ from rehear.cases.columns import Columns
 from rehear.cases.completing import Draft, complete
 from rehear.cases.files import array_items, json_lines, layout_of
 from rehear.cases.parsing import Entry, parse, unreadable
-from rehear.cases.source import CaseFile
-from rehear.cases.source import CaseSource as CaseSource
+from rehear.cases.source import CaseFile, CaseSource
 from rehear.cases.table import table_drafts
 from rehear.errors import InvalidCases
 from rehear.jsonio import dumps, loads, preview

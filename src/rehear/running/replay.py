@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from rehear.archive.writer import refuse_existing
-from rehear.cases.reading import CaseSource
+from rehear.cases.source import CaseSource
 from rehear.errors import NotCertified, RehearError
 from rehear.policy import Policy
 from rehear.recipes.loading import RecipeSource, load_located, load_subject

@@ -10,8 +10,8 @@ from rehear.archive.records import Amendment, Checkpoint, ProvenanceCount, Row, 
 from rehear.archive.writer import Writer
 from rehear.cases.case import Case
 from rehear.cases.differences import explain_differences
-from rehear.cases.reading import CaseSource
 from rehear.cases.selection import Selection
+from rehear.cases.source import CaseSource
 from rehear.credentials import Redactor, environment
 from rehear.errors import RehearError
 from rehear.jsonio import dumps, loads

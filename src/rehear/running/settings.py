@@ -10,7 +10,7 @@ from typing import Any, ParamSpec, TypeVar, get_args
 
 from rehear.archive.records import CaseKey
 from rehear.cases.case import Split
-from rehear.cases.reading import CaseSource
+from rehear.cases.source import CaseSource
 from rehear.errors import RehearError
 from rehear.models.exchange import Exchange
 from rehear.models.model import Model
