@@ -60,20 +60,24 @@ class Log:
         return self.sealed.exists() or self.plain.exists()
 
     def append(self, line: bytes) -> None:
-        """Hand the line to the operating system at once, so that it outlives a kill."""
+        """The line may wait in memory until `flush`."""
         if self._fault:  # A line written after a torn one would be joined to it.
             raise self._fault
         try:
-            self._file = self._file or open(self.plain, "ab", buffering=0, opener=private)  # noqa: SIM115
-            unwritten = line + b"\n"
-            while unwritten:
-                unwritten = unwritten[self._file.write(unwritten) :]
+            self._file = self._file or open(self.plain, "ab", _BUFFER_BYTES, opener=private)  # noqa: SIM115
+            self._file.write(line + b"\n")
         except OSError as fault:
             self._fault = fault
             raise
 
+    def flush(self) -> None:
+        """Hand every line to the operating system, where it outlives a kill."""
+        if self._file:
+            self._file.flush()
+
     def lines(self) -> Iterator[bytes]:
         """Every whole line. A crash may have left a torn one at the end."""
+        self.flush()
         raw = zstd.ZstdFile(self.sealed) if self.sealed.exists() else io.FileIO(self.plain)
         with io.BufferedReader(raw, _BUFFER_BYTES) as file:
             while (line := file.readline(MAX_LINE_BYTES)).endswith(b"\n"):
@@ -86,15 +90,20 @@ class Log:
             os.truncate(self.plain, size)
 
     def close(self) -> None:
-        if self._file:
-            self._file.close()
+        if file := self._file:
             self._file = None
+            file.close()
 
-    def seal(self) -> None:
-        self.close()
+    def compress(self) -> None:
+        """Write the sealed form. The plain one stays for whoever is reading it."""
+        self.flush()
         if not self.sealed.exists():
             with self.plain.open("rb") as plain, replacing(self.sealed) as file, zstd.open(file, "wb") as packed:
                 shutil.copyfileobj(plain, packed, _COMPRESSED_AT_ONCE)
+
+    def seal(self) -> None:
+        self.close()
+        self.compress()
         self.plain.unlink(missing_ok=True)
 
     def copy_from(self, other: "Log") -> None:

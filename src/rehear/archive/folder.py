@@ -9,6 +9,7 @@ import msgspec
 
 from rehear.archive.files import READ_ERRORS, Log, sha256
 from rehear.archive.records import FORMAT, Checkpoint, Manifest, Row, RunInfo
+from rehear.archive.skimming import SkimmedCheckpoint, SkimmedRow
 from rehear.errors import DamagedArchive, RehearError
 from rehear.jsonio import loads
 
@@ -51,18 +52,22 @@ class Folder:
         except (OSError, msgspec.DecodeError) as error:
             raise DamagedArchive(f"{self.path / name} is damaged: {error}") from None
 
-    def rows(self) -> Iterator[Row]:
-        """Each case's outcome, in the order in which the cases finished."""
-        return self.records(self.row_log, Row)
+    def rows(self, *, skim: bool = False) -> Iterator[Row]:
+        """Each case's outcome, in the order in which the cases finished. `skim` leaves its result undecoded."""
+        return self.records(self.row_log, Row, SkimmedRow if skim else Row)
 
-    def checkpoints(self) -> Iterator[Checkpoint]:
-        """Each labelled case with its raw requests and responses."""
-        return self.records(self.checkpoint_log, Checkpoint)
+    def checkpoints(self, *, skim: bool = False) -> Iterator[Checkpoint]:
+        """Each labelled case with its raw requests and responses, which `skim` leaves undecoded."""
+        return self.records(self.checkpoint_log, Checkpoint, SkimmedCheckpoint if skim else Checkpoint)
 
-    def records(self, log: Log, kind: type[T]) -> Iterator[T]:
+    def records(self, log: Log, kind: type[T], preferred: type[T] | None = None) -> Iterator[T]:
         try:
             for line in log.lines():
-                yield loads(line, kind)
+                try:
+                    record = loads(line, preferred or kind)
+                except msgspec.ValidationError:  # A line that holds a lone surrogate cannot be skimmed.
+                    record = loads(line, kind)
+                yield record
         except (*READ_ERRORS, msgspec.DecodeError) as error:
             raise DamagedArchive(f"{log.plain} is damaged: {error}") from None
 

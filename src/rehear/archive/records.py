@@ -1,6 +1,6 @@
 """What an archive holds. Every later release must read these, so a new field needs a default."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from datetime import UTC, datetime
 from typing import Any, Literal
 
@@ -10,7 +10,8 @@ from rehear.models.exchange import Exchange, Usage
 from rehear.models.model import Model
 from rehear.models.prices import Price
 from rehear.policy import Policy, SourceMode
-from rehear.scoring.scorer import Issue
+from rehear.scoring.scorer import Issue, Mark
+from rehear.stats.grid import Outcome, outcome_of
 
 FORMAT = "rehear/1"
 SCORING_REVISION = 1
@@ -72,6 +73,41 @@ class Row(Record, omit_defaults=True, kw_only=True, gc=False):
     """Each threshold at which the `stats.Outcome` changes, with the outcome from there up. Development runs only."""
     seen: bool = False
     """A held-out case that had been evaluated before under another policy, recipe or model."""
+
+    @classmethod
+    def unscored(
+        cls, case: Case, repeat: int, input_hash: str, exchanges: Iterable[Exchange], duration_ms: float
+    ) -> "Row":
+        return cls(
+            id=case.id,
+            repeat=repeat,
+            family=case.family,
+            input_hash=input_hash,
+            expected=case.expected,
+            contested=case.contested,
+            adversarial=case.adversarial,
+            metadata=case.metadata,
+            correct=False,
+            ready=False,
+            duration_ms=duration_ms,
+            calls=[exchange.usage for exchange in exchanges],
+        )
+
+    def score(self, result: Any, mark: Mark) -> None:
+        self.result, self.confidence = result, mark.confidence
+        self.correct, self.ready, self.actual, self.wrong = mark.correct, mark.ready, mark.actual, mark.wrong
+        self.issues, self.metrics = mark.issues, mark.metrics
+
+    @property
+    def outcome(self) -> Outcome:
+        return Outcome.FAILED if self.error is not None else outcome_of(self.ready, self.correct)
+
+    def outcome_at(self, threshold: float) -> int | None:
+        """What the sweep found at one of `stats.THRESHOLDS`."""
+        for start, outcome in reversed(self.outcomes):
+            if start <= threshold:
+                return outcome
+        return None
 
     @property
     def status(self) -> Literal["ready", "review", "failed"]:

@@ -74,7 +74,8 @@ class Writer(Folder):
 
     def __exit__(self, *exception: object) -> None:
         for log in (self.checkpoint_log, self.journal, self.row_log):
-            log.close()
+            with contextlib.suppress(OSError):  # The disk is full, which `flush` has already reported.
+                log.close()
         self._lock.release()
         if self._manifest is None and not (self.path / MANIFEST).exists():
             self.discard()
@@ -97,6 +98,12 @@ class Writer(Folder):
 
     def add_unfinished(self, key: CaseKey, exchange: Exchange) -> None:
         self._append(self.journal, Unfinished(*key, exchange))
+        self.journal.flush()
+
+    def flush(self) -> None:
+        """Make the checkpoints and rows so far safe from a kill."""
+        self.checkpoint_log.flush()
+        self.row_log.flush()
 
     def _append(self, log: Log, record: Any) -> None:
         log.append(self._redactor.data(dumps(record)))

@@ -23,6 +23,8 @@ def main() -> NoReturn:
     configure_streams()
     signal.signal(signal.SIGTERM, _interrupt)
     gc.set_threshold(50_000)  # A run makes many short-lived objects and few cycles.
+    # Once loaded with numpy or scipy, OpenBLAS keeps every core spinning for 2**28 cycles in case work should come.
+    os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "20")
     try:
         status = _dispatch(sys.argv[1:] or ["--help"])
         sys.stdout.flush()

@@ -1,6 +1,8 @@
 """The only code that speaks HTTP. It honours the proxy variables and `SSL_CERT_FILE`."""
 
+import asyncio
 import contextlib
+import time
 from datetime import timedelta
 
 from pyreqwest.client import ClientBuilder
@@ -15,11 +17,16 @@ from rehear.models.faults import Fault, Remedy, status_fault
 from rehear.models.transport import Delivery, Transport
 from rehear.version import VERSION
 
+_CROWD = 16
+"""With this many calls in flight, one response is likely to have others right behind it."""
+
 
 class HttpTransport(Transport):
     def __init__(self, url: str, headers: dict[str, str], timeout: float, *, contact: str | None = None) -> None:
         self.endpoint = public_url(url)
         self._timeout = timeout
+        self._in_flight = 0
+        self._gathering = False
         # On pyreqwest's default runtime, requests wait while Python works through a burst of responses: 20 ms at
         # concurrency 256. One worker of the other runtime sends them at once, and more only contend for the GIL.
         with contextlib.suppress(RuntimeError):  # It is already running.
@@ -45,14 +52,25 @@ class HttpTransport(Transport):
         return await self._exchange(self._client.get(self._url).query(query))
 
     async def _exchange(self, request: RequestBuilder) -> Delivery:
+        self._in_flight += 1
         try:
             response = await request.build().send()
             body = bytes(await response.bytes())
         except RequestError as error:
             raise self._fault(error) from None
+        finally:
+            self._in_flight -= 1
+        if self._in_flight >= _CROWD and not self._gathering:
+            self._gathering = True
+            asyncio.get_running_loop().call_soon(self._let_others_arrive)
         if response.status >= 300:
             raise status_fault(response.status, response.headers, body)
         return Delivery(body)
+
+    def _let_others_arrive(self) -> None:
+        """pyreqwest needs the GIL to announce each response. Without a pause, the two threads swap it for every one."""
+        time.sleep(0)
+        self._gathering = False
 
     async def close(self) -> None:
         await self._client.close()

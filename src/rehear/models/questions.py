@@ -1,6 +1,7 @@
 """The typed questions that a recipe asks, and their answers. Questions encode as System One expects them."""
 
 from collections.abc import Mapping, Sequence
+from itertools import repeat
 from typing import Any
 
 import msgspec
@@ -54,7 +55,7 @@ class Choose(_Question, tag="choice"):
     def __post_init__(self) -> None:
         if not 1 <= len(self.options) <= MAX_OPTIONS:
             raise ValueError(f"a choice takes 1 to {MAX_OPTIONS} options, not {len(self.options)}")
-        if not all(isinstance(label, str) for label in self.options):
+        if not all(map(isinstance, self.options, repeat(str))):
             raise TypeError("the labels of a choice must be text")
 
     def described(self) -> Mapping[str, Content | None]:

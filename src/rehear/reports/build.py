@@ -15,7 +15,8 @@ from rehear.reports.spending import Spending
 from rehear.reports.stability import Stability
 
 
-def build_report(info: RunInfo, rows: Iterable[Row]) -> Report:
+def build_report(info: RunInfo, rows: Iterable[Row], search: thresholds.Search | None = None) -> Report:
+    """`search` is the threshold table with its certificate, if they are already known for these outcomes."""
     columns, slices, spending, stability = Columns(), Slices(), Spending(), Stability(info.repeats)
     contract = ContractTally() if has_contract(info) else None
     answers = Answers(labelled=contract is None)
@@ -36,7 +37,7 @@ def build_report(info: RunInfo, rows: Iterable[Row]) -> Report:
     whole, usage, cost, fields = columns.group(), spending.usage(), spending.cost(info.prices), answers.fields()
     completed = whole.cases - whole.failed
     searched = info.split == "development" and info.default_min_confidence is not None
-    table, suggested, certification = thresholds.search(columns, info.target_accuracy) if searched else ([], None, None)
+    search = search or (thresholds.search(columns, info.target_accuracy) if searched else thresholds.Search([]))
     omitted = {
         "failures": answers.incorrect - MAX_LISTED,
         "confusion": answers.unlisted_confusions,
@@ -73,8 +74,8 @@ def build_report(info: RunInfo, rows: Iterable[Row]) -> Report:
         else "frozen-policy"
         if info.split == "held-out"
         else "not-applicable",
-        suggested_min_confidence=suggested,
-        certification=certification,
+        suggested_min_confidence=search.certified,
+        certification=search.certification,
         held_out=_held_out(info, columns, usage),
         repeats=stability.figures() if info.repeats > 1 else None,
         latency_ms=spending.latency(),
@@ -88,7 +89,7 @@ def build_report(info: RunInfo, rows: Iterable[Row]) -> Report:
         reliability=thresholds.reliability(columns),
         fields=fields,
         slices=slices.figures(columns),
-        thresholds=table,
+        thresholds=search.table,
         confusion=answers.confusion(),
         failures=answers.failures(),
         omitted={name: count for name, count in omitted.items() if count > 0},

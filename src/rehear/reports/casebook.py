@@ -31,7 +31,8 @@ class Casebook:
     """The first repeat of each case. They are copied to a private temporary file, so that memory stays flat."""
 
     def __init__(self, run: Run, rank: Rank = mistakes_first, limit: int | None = None) -> None:
-        ranked = ((key, line, row.id) for line, row in enumerate(run.rows()) if not row.repeat and (key := rank(row)))
+        rows = run.folder.rows(skim=True)
+        ranked = ((key, line, row.id) for line, row in enumerate(rows) if not row.repeat and (key := rank(row)))
         chosen = heapq.nsmallest(limit or run.info.cases, ranked)
         self.ids = [case_id for _, _, case_id in chosen]
         positions = {line: position for position, (_, line, _) in enumerate(chosen)}

@@ -91,7 +91,7 @@ class _Pairing:
         outcomes = array("i", [0]) * run.info.cases
         self._outcomes_by_run.append(outcomes)
         contract = has_contract(run.info)
-        for row in run.rows():
+        for row in run.folder.rows(skim=True):
             case = self._case_numbers.setdefault(row.id, len(self._case_numbers))
             if case == len(self._family_of_case):
                 self._family_of_case.append(self._families.number(row.family))

@@ -2,7 +2,7 @@
 
 import math
 from array import array
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -31,7 +31,7 @@ class Spending:
         self._totals = UsageTotals()
         self._origins: Counter[Origin] = Counter()
         self._models: set[str | None] = set()
-        self._tokens: dict[tuple[str | None, bool], list[int]] = {}
+        self._tokens: dict[tuple[str | None, bool], list[int]] = defaultdict(lambda: [0] * len(_TOKEN_KINDS))
         """By returned model, and by whether the response was reused."""
 
     def add(self, row: Row) -> None:
@@ -47,7 +47,7 @@ class Spending:
             totals.requests += not call.abandoned
             totals.failed_requests += call.failed
             if call.input_tokens is not None and call.output_tokens is not None:
-                sums = self._tokens.setdefault((call.model, call.origin is not None), [0] * len(_TOKEN_KINDS))
+                sums = self._tokens[call.model, call.origin is not None]
                 sums[0] += call.input_tokens
                 sums[1] += call.output_tokens
                 sums[2] += call.cached_tokens

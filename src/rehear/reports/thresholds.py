@@ -1,16 +1,27 @@
 """The parts of a report that are about confidence: the threshold table, the certificate and calibration."""
 
 from itertools import pairwise
+from typing import NamedTuple
 
 from rehear import stats
 from rehear.reports.columns import CORRECT, Columns
 from rehear.reports.numbers import rate, rounded, rounded_interval
-from rehear.reports.report import Band, Certification, Reliability, ReliabilityBin, ThresholdRow
+from rehear.reports.report import Band, Certification, Reliability, ReliabilityBin, Report, ThresholdRow
 
 _BAND_EDGES = (0, 0.5, 0.6, 0.7, 0.8, 0.9, 1)
 
 
-def search(columns: Columns, target: float) -> tuple[list[ThresholdRow], float | None, Certification]:
+class Search(NamedTuple):
+    table: list[ThresholdRow]
+    certified: float | None = None
+    certification: Certification | None = None
+
+    @classmethod
+    def of(cls, report: Report) -> "Search":
+        return cls(report.thresholds, report.suggested_min_confidence, report.certification)
+
+
+def search(columns: Columns, target: float) -> Search:
     outcomes = columns.threshold_outcomes()
     certificate = stats.certify_outcomes(outcomes, target=target)
     certification = Certification(
@@ -20,7 +31,7 @@ def search(columns: Columns, target: float) -> tuple[list[ThresholdRow], float |
         observed_min_confidence=certificate.observed_min_confidence,
     )
     table = [_row(point, outcomes.cases) for point in stats.threshold_curve(outcomes)]
-    return table, certificate.min_confidence, certification
+    return Search(table, certificate.min_confidence, certification)
 
 
 def _row(point: stats.ThresholdPoint, cases: int) -> ThresholdRow:

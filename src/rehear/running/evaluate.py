@@ -1,5 +1,6 @@
 """A live evaluation, from a new folder or from where an earlier process stopped."""
 
+import asyncio
 import os
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
@@ -152,6 +153,8 @@ class _Evaluation:
         as_validated = cast("Case", msgspec.Raw(encoded))
         self._writer.add_checkpoint(Checkpoint(as_validated, tape.exchanges, row.duration_ms, repeat))
         self._writer.add_row(row)
+        await asyncio.sleep(0)  # Cases that were answered together share one write, before any sends its next request.
+        self._writer.flush()
         self._done += 1
         if self._plan.settings.on_spend:
             for cost in new_costs(row.calls, self._info.prices):

@@ -1,5 +1,7 @@
 """Where recipes run. Wherever that is, the archive, the limits and the keys stay with the process that was started."""
 
+from collections.abc import Awaitable
+
 from rehear.archive.records import Row
 from rehear.cases.case import Case
 from rehear.models.transport import Transport
@@ -16,8 +18,8 @@ class Executor:
     def __init__(self, trial: Trial) -> None:
         self.trial = trial
 
-    async def judge(self, case: Case, input_hash: str, tape: Tape, source: Source | None) -> Row:
-        return await self.trial.judge(case, input_hash, tape, source)
+    def judge(self, case: Case, input_hash: str, tape: Tape, source: Source | None) -> Awaitable[Row]:
+        return self.trial.judge(case, input_hash, tape, source)
 
     def host(self, transport: Transport) -> Transport:
         """The transport to use for a model that computes its answers rather than fetching them."""

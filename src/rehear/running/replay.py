@@ -74,7 +74,7 @@ def _certified_threshold(replayer: Replayer, source: Run) -> float:
     # The source's rows already hold every threshold's outcome, unless the code or the labels are new.
     amended = replayer.info.amendments != source.info.amendments
     measured = replayer.run(source.info.policy, None) if amended else source
-    report = build_report(replayer.info, measured.rows())
+    report = build_report(replayer.info, measured.folder.rows(skim=True))
     if report.suggested_min_confidence is None:
         raise NotCertified(certificate_sentence(report))
     return report.suggested_min_confidence

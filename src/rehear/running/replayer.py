@@ -21,14 +21,16 @@ from rehear.policy import Policy
 from rehear.recipes.loading import Subject, locate
 from rehear.recipes.recipe import Recipe
 from rehear.reports.run import Run
+from rehear.reports.thresholds import Search
 from rehear.running.engine import run_blocking, work_through
 from rehear.running.executor import Executor
 from rehear.running.placement import Placement, executor_for
 from rehear.running.sealing import seal, temporary_folder
 from rehear.running.settings import OnProgress, PathLike
 from rehear.running.tape import Tape
-from rehear.running.trial import Rules, Trial, agrees_with_table
+from rehear.running.trial import Rules, Trial
 from rehear.stats.grid import THRESHOLDS
+from rehear.version import VERSION
 
 _SIDE_BY_SIDE = 32
 """For the rare recipe that waits even offline, as one does for a call that it timed out."""
@@ -109,11 +111,17 @@ class Replayer:
                 run_blocking(self._replay_all(info, executor, writer))
                 if not self._labels:
                     writer.checkpoint_log.copy_from(self._source.folder.checkpoint_log)
-                seal(writer, info)
+                seal(writer, info, self._known_search(info) if keeps_table else None)
             except BaseException:
                 writer.discard()
                 raise
         return Run(writer.path, recipe=self._recipe, holder=holder)
+
+    def _known_search(self, info: RunInfo) -> Search | None:
+        """The certificate follows from the table and the target alone, whichever threshold is in force."""
+        source = self._source
+        alike = (source.info.target_accuracy, source.info.package_version) == (info.target_accuracy, VERSION)
+        return Search.of(source.report) if alike else None
 
     async def _replay_all(self, info: RunInfo, executor: Executor, writer: Writer) -> None:
         recording = info.recording
@@ -138,7 +146,7 @@ class Replayer:
                 )
             if earlier.outcomes and not row.outcomes and (threshold := info.policy.min_confidence) is not None:
                 row.outcomes = earlier.outcomes
-                if not agrees_with_table(row, row.outcomes, threshold):
+                if row.outcome != row.outcome_at(threshold):
                     raise RehearError(f"Case {case.id!r} is no longer decided as it was. {_IMPURE}")
             row.duration_ms, row.seen = checkpoint.duration_ms, earlier.seen
             while written in early:  # Rows stay in the order of the checkpoints.
@@ -147,6 +155,7 @@ class Replayer:
             if self._progress:
                 self._progress(written, info.cases * info.repeats)
 
-        jobs = enumerate(zip(self._source.checkpoints(), self._source.rows(), strict=True))
+        folder = self._source.folder
+        jobs = enumerate(zip(folder.checkpoints(skim=True), folder.rows(skim=True), strict=True))
         async with executor:
             await work_through(jobs, replay_case, max(executor.width, _SIDE_BY_SIDE), Halt())

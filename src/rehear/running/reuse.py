@@ -54,7 +54,7 @@ class Reuse:
 
 
 def _exchanges(folder: Folder) -> Iterator[tuple[CaseKey, Exchange]]:
-    for checkpoint in folder.checkpoints() if folder.checkpoint_log.exists() else ():
+    for checkpoint in folder.checkpoints(skim=True) if folder.checkpoint_log.exists() else ():
         yield from (((checkpoint.case.id, checkpoint.repeat), exchange) for exchange in checkpoint.exchanges)
     for entry in folder.records(folder.journal, Unfinished) if folder.journal.exists() else ():
         yield (entry.id, entry.repeat), entry.exchange

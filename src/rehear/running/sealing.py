@@ -4,11 +4,13 @@ import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+from rehear.archive.files import Log
 from rehear.archive.records import RunInfo
 from rehear.archive.writer import Writer
 from rehear.policy import Policy, SelectedOn
 from rehear.reports.build import build_report
 from rehear.reports.report import Report
+from rehear.reports.thresholds import Search
 
 
 def temporary_folder() -> tuple[Path, tempfile.TemporaryDirectory[str]]:
@@ -17,11 +19,11 @@ def temporary_folder() -> tuple[Path, tempfile.TemporaryDirectory[str]]:
     return Path(holder.name) / "run", holder
 
 
-def seal(writer: Writer, info: RunInfo) -> None:
+def seal(writer: Writer, info: RunInfo, search: Search | None = None) -> None:
     with ThreadPoolExecutor(1) as beside:  # Compression needs no GIL.
-        compressing = beside.submit(writer.checkpoint_log.seal)
-        report = build_report(info, writer.rows())
-        compressing.result()
+        compressing = beside.map(Log.compress, (writer.checkpoint_log, writer.row_log))
+        report = build_report(info, writer.rows(skim=True), search)
+        list(compressing)
     info.evaluated_at = report.evidence.evaluated_at
     writer.seal(info, report, frozen_policy(info, report))
 

@@ -17,8 +17,7 @@ from rehear.models.wire import Wire
 from rehear.recipes.context import Context, Threshold
 from rehear.recipes.recipe import Recipe
 from rehear.running.tape import Source, Take, Tape
-from rehear.scoring.scorer import Mark
-from rehear.stats.grid import THRESHOLDS, Outcome
+from rehear.stats.grid import THRESHOLDS, Outcome, outcome_of
 
 
 class Performance(msgspec.Struct, gc=False):
@@ -81,40 +80,22 @@ class Trial:
         except BaseException:
             take.save()
             raise
-        row = Row(
-            id=case.id,
-            repeat=tape.case[1],
-            family=case.family,
-            input_hash=input_hash,
-            expected=case.expected,
-            contested=case.contested,
-            adversarial=case.adversarial,
-            metadata=case.metadata,
-            correct=False,
-            ready=False,
-            duration_ms=round(performance.duration_ms, 2),
-            calls=[exchange.usage for exchange in tape.exchanges],
-        )
+        row = Row.unscored(case, tape.case[1], input_hash, tape.exchanges, round(performance.duration_ms, 2))
         if len(take.used) < len(tape.exchanges):
             unused = set(map(id, tape.unused(take.used)))
             row.unused = [position for position, exchange in enumerate(tape.exchanges) if id(exchange) in unused]
         if performance.error:
             row.error, row.code = _failure(performance.error, self._recipe)
             row.error = tape.redactor.text(row.error)[:MAX_ERROR_LENGTH]
-            outcome = Outcome.FAILED
             if row.code != "recipe-error" and not any(made.error or made.rejected for made in take.used):
                 # No one response was at fault, but together they were no answer, so `--reuse` must ask again.
                 for exchange in take.used:
                     exchange.rejected = True
         else:
-            mark = self._recipe.scorer.mark(performance.result, case.expected)
-            row.correct, row.ready, row.actual, row.wrong = mark.correct, mark.ready, mark.actual, mark.wrong
-            row.result, row.confidence = performance.result, mark.confidence
-            row.issues, row.metrics = mark.issues, mark.metrics
-            outcome = _outcome(mark)
+            row.score(performance.result, self._recipe.scorer.mark(performance.result, case.expected))
         if self._sweep:
             try:
-                row.outcomes = await self._outcomes(given, case.expected, tape, threshold, outcome)
+                row.outcomes = await self._outcomes(given, case.expected, tape, threshold, row.outcome)
             except BaseException:
                 take.save()
                 raise
@@ -138,23 +119,12 @@ class Trial:
                 elif performance.error:
                     outcome = Outcome.FAILED
                 else:
-                    outcome = _outcome(self._recipe.scorer.mark(performance.result, expected))
+                    mark = self._recipe.scorer.mark(performance.result, expected)
+                    outcome = outcome_of(mark.ready, mark.correct)
             if not changes or changes[-1][1] != outcome:
                 changes.append((value, outcome))
             index = bisect_right(THRESHOLDS, threshold.lowest_passed)
         return tuple(changes)
-
-
-def agrees_with_table(row: Row, outcomes: tuple[tuple[float, int], ...], threshold: float) -> bool:
-    """Whether a row that was judged at one of `THRESHOLDS` has the outcome that an earlier sweep found there."""
-    own = Outcome.FAILED if row.error is not None else _outcome(row)
-    return own == next(outcome for start, outcome in reversed(outcomes) if start <= threshold)
-
-
-def _outcome(mark: Mark | Row) -> Outcome:
-    if mark.ready:
-        return Outcome.READY_CORRECT if mark.correct else Outcome.READY_WRONG
-    return Outcome.REVIEW_CORRECT if mark.correct else Outcome.REVIEW_WRONG
 
 
 def _failure(error: BaseException, recipe: Recipe[Any, Any]) -> tuple[str, str]:

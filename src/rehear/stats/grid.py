@@ -22,3 +22,10 @@ class Outcome(IntEnum):
     FAILED = 4
     UNKNOWN = 5
     """That threshold needs a model response that was never recorded."""
+
+
+_DECIDED = ((Outcome.REVIEW_WRONG, Outcome.REVIEW_CORRECT), (Outcome.READY_WRONG, Outcome.READY_CORRECT))
+
+
+def outcome_of(ready: bool, correct: bool) -> Outcome:
+    return _DECIDED[ready][correct]

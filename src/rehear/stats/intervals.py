@@ -7,7 +7,6 @@ from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy import special
 
 from rehear.stats.arguments import Counts, as_flags, as_rate_counts, number_families
 
@@ -114,6 +113,8 @@ def rate_interval(successes: ArrayLike, totals: ArrayLike) -> tuple[float, float
 
 def t_quantile(degrees_of_freedom: float) -> float:
     """Student's counterpart of Z_95. Below one degree of freedom it would only overflow."""
+    from scipy import special  # It takes 0.1 s to load, and cases without families never need it here.
+
     return float(special.stdtrit(max(degrees_of_freedom, 1), 0.975))
 
 

@@ -90,7 +90,7 @@ class ArchiveAudit:
 
     def _documents(self) -> Faults:
         run = self.run
-        report = build_report(run.info, run.rows())
+        report = build_report(run.info, run.folder.rows(skim=True))
         documents = {
             "report.json": (run.report, report),
             "policy.json": (run.folder.document("policy.json", Policy), frozen_policy(run.info, report)),

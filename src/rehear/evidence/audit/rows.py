@@ -21,15 +21,7 @@ from rehear.models.wire import Wire
 from rehear.reports.run import Run
 from rehear.running.tape import OUTSIDE
 from rehear.scoring.restore import restore_scorer
-from rehear.scoring.scorer import Mark
-from rehear.stats.grid import THRESHOLDS, Outcome
-
-_OUTCOMES = {
-    (True, True): Outcome.READY_CORRECT,
-    (True, False): Outcome.READY_WRONG,
-    (False, True): Outcome.REVIEW_CORRECT,
-    (False, False): Outcome.REVIEW_WRONG,
-}
+from rehear.stats.grid import THRESHOLDS
 
 
 def first_difference(stored: Any, rebuilt: Any, *, additions_allowed: bool = False) -> str | None:
@@ -101,31 +93,15 @@ class RowAudit:
         return usage
 
     def _rescored(self, checkpoint: Checkpoint, row: Row, input_hash: str) -> Row:
-        case, failed = checkpoint.case, row.error is not None
-        mark = Mark(ready=False, actual={}, wrong=[]) if failed else self._scorer.mark(row.result, case.expected)
-        return msgspec.structs.replace(
-            row,
-            id=case.id,
-            repeat=checkpoint.repeat,
-            family=case.family,
-            input_hash=input_hash,
-            expected=case.expected,
-            contested=case.contested,
-            adversarial=case.adversarial,
-            metadata=case.metadata,
-            correct=mark.correct and not failed,
-            ready=mark.ready,
-            actual=None if failed else mark.actual,
-            wrong=mark.wrong,
-            issues=mark.issues,
-            metrics=mark.metrics,
-            confidence=mark.confidence,
-            result=None if failed else row.result,
-            code=row.code if failed else None,
-            duration_ms=checkpoint.duration_ms,
-            calls=[exchange.usage for exchange in checkpoint.exchanges],
-            seen=row.seen and self._run.info.look is not None,
-        )
+        case = checkpoint.case
+        again = Row.unscored(case, checkpoint.repeat, input_hash, checkpoint.exchanges, checkpoint.duration_ms)
+        if row.error is None:
+            again.score(row.result, self._scorer.mark(row.result, case.expected))
+        else:
+            again.error, again.code = row.error, row.code
+        again.unused, again.outcomes = row.unused, row.outcomes
+        again.seen = row.seen and self._run.info.look is not None
+        return again
 
     def _sweep_agrees(self, checkpoint: Checkpoint, row: Row) -> bool:
         info = self._run.info
@@ -134,10 +110,7 @@ class RowAudit:
         threshold = info.policy.min_confidence
         if threshold is None:
             threshold = checkpoint.case.input.get(THRESHOLD_KEY, info.default_min_confidence)
-        if threshold not in THRESHOLDS:
-            return True
-        swept = [outcome for start, outcome in row.outcomes if start <= threshold]
-        return swept[-1:] == [Outcome.FAILED if row.error is not None else _OUTCOMES[row.ready, row.correct]]
+        return threshold not in THRESHOLDS or row.outcome == row.outcome_at(threshold)
 
 
 def _overrules_the_model(checkpoint: Checkpoint, row: Row) -> bool:

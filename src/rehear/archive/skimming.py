@@ -1,0 +1,24 @@
+"""Forms of the records that leave their bulk as JSON text, for readers that only pass it on or pass over it."""
+
+from typing import TYPE_CHECKING, Any
+
+from rehear.archive.records import Checkpoint, Row
+from rehear.models.exchange import Exchange
+
+if TYPE_CHECKING:
+    Undecoded = Any
+else:
+    from msgspec import Raw as Undecoded
+
+
+class SkimmedExchange(Exchange, kw_only=True):
+    request: Undecoded
+    response: Undecoded = None
+
+
+class SkimmedCheckpoint(Checkpoint):
+    exchanges: list[SkimmedExchange]  # type: ignore[assignment]
+
+
+class SkimmedRow(Row, kw_only=True):
+    result: Undecoded = None
