@@ -2,9 +2,11 @@
 
 import hashlib
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,12 +21,13 @@ MAX_TOKENS = 256
 # Not the quantized file, whose output moves with its batch mates.
 _WEIGHTS = "onnx/model.onnx"
 _TOKENIZER = "tokenizer.json"
-_TOKENS_PER_BATCH = 512
 
 Vectors = NDArray[np.float32]
 
 
 class Embedder:
+    """Its weights load in the background, which needs no GIL."""
+
     def __init__(self, folder: Path | None) -> None:
         # ONNX Runtime reports to Microsoft unless this is set before it loads.
         os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
@@ -32,47 +35,50 @@ class Embedder:
 
         onnxruntime.disable_telemetry_events()
         self.name, weights, tokenizer = _from_folder(folder) if folder else _from_hub()
+        self._folder = weights.parent
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = 1  # A batch on each core is faster than every core on one batch.
-        try:
+        loader = ThreadPoolExecutor(1)
+        self._loading = loader.submit(
+            onnxruntime.InferenceSession, weights, options, providers=["CPUExecutionProvider"]
+        )
+        loader.shutdown(wait=False)
+        with self._explaining_faults():
             self._tokenizer = Tokenizer.from_file(tokenizer).compile()
-            self._session = onnxruntime.InferenceSession(weights, options, providers=["CPUExecutionProvider"])
-        except Exception as error:  # Neither library has a narrower base class.
-            raise RehearError(f"Cannot load the local model from {weights.parent}: {describe(error)}") from None
-        self._inputs = {tensor.name for tensor in self._session.get_inputs()}
-        self._cores = ThreadPoolExecutor(_core_count())
+        self.core_count = _core_count()
+        self.cores = ThreadPoolExecutor(self.core_count)
 
-    def embed(self, texts: Sequence[str]) -> tuple[Vectors, list[int]]:
-        """A unit vector and a token count for each text."""
-        readable = [text.encode("utf-8", "replace").decode() for text in texts]  # Without lone surrogates.
-        encodings = self._tokenizer.encode_batch(readable, padding=None, truncation=Truncation(MAX_TOKENS))
-        tokens = [encoding.ids for encoding in encodings]
-        # Texts of like length share a batch, so that little work goes on padding.
-        order = sorted(range(len(texts)), key=lambda index: -len(tokens[index]))
-        batches, start = [], 0
-        while start < len(order):
-            size = max(1, _TOKENS_PER_BATCH // len(tokens[order[start]]))
-            batches.append([tokens[index] for index in order[start : start + size]])
-            start += size
-        by_length = np.concatenate(list(self._cores.map(self._embed_batch, batches)))
-        return by_length[np.argsort(order)], [len(ids) for ids in tokens]
+    def session(self) -> Any:
+        """Waits until the weights are loaded."""
+        with self._explaining_faults():
+            return self._loading.result()
 
-    def _embed_batch(self, batch: list[list[int]]) -> Vectors:
-        ids = np.zeros((len(batch), len(batch[0])), np.int64)
-        mask = np.zeros_like(ids)
-        for row, tokens in enumerate(batch):
-            ids[row, : len(tokens)] = tokens
-            mask[row, : len(tokens)] = 1
+    def tokens(self, text: str) -> list[int]:
+        readable = text.encode("utf-8", "replace").decode()  # Without lone surrogates.
+        return self._tokenizer.encode(readable, padding=None, truncation=Truncation(MAX_TOKENS)).ids
+
+    def embed(self, batch: Sequence[list[int]]) -> Vectors:
+        """A unit vector for each text's tokens."""
+        session, width = self.session(), max(map(len, batch))
+        ids = np.array([tokens + [0] * (width - len(tokens)) for tokens in batch], np.int64)
+        mask = np.array([[1] * len(tokens) + [0] * (width - len(tokens)) for tokens in batch], np.int64)
         tensors = {"input_ids": ids, "attention_mask": mask, "token_type_ids": np.zeros_like(ids)}
-        hidden = self._session.run(None, {name: tensors[name] for name in self._inputs})[0]
+        hidden = session.run(None, {tensor.name: tensors[tensor.name] for tensor in session.get_inputs()})[0]
         pooled = np.einsum("btd,bt->bd", hidden, mask.astype(np.float32))
         return np.asarray(pooled / np.linalg.norm(pooled, axis=1, keepdims=True), np.float32)
 
+    @contextmanager
+    def _explaining_faults(self) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:  # Neither library has a narrower base class.
+            raise RehearError(f"Cannot load the local model from {self._folder}: {describe(error)}") from None
 
-def _core_count() -> int | None:
+
+def _core_count() -> int:
     if (limit := os.environ.get("OMP_NUM_THREADS", "")).isdecimal():  # Ray sets it to a worker's share.
         return max(1, int(limit))
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def _from_folder(folder: Path) -> tuple[str, Path, Path]:

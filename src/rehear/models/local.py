@@ -1,7 +1,6 @@
 """The embedded model: a similarity baseline that answers System One requests with no key and no network."""
 
 import asyncio
-import time
 from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -11,13 +10,15 @@ import numpy as np
 
 from rehear.errors import describe
 from rehear.jsonio import dumps, loads
+from rehear.models.batching import Batcher, Embedding, outcome
 from rehear.models.embedder import Embedder, Vectors
-from rehear.models.faults import Fault, Remedy
+from rehear.models.faults import Fault
 from rehear.models.questions import Choice, Choose, Question, Rating, Score, YesNo
 from rehear.models.system_one import ChoiceAnswer, NoulAnswer, ScoreAnswer, WireAnswer
 from rehear.models.transport import Delivery, Transport
 
 _TEMPERATURE = 0.05
+_REMEMBERED_OPTION_SETS = 100
 _REMEMBERED_OPTIONS = 10_000
 
 _load = cache(Embedder)
@@ -35,22 +36,29 @@ class _Asked(NamedTuple):
     options: tuple[str, ...]
 
 
-class _Call(msgspec.Struct):
-    questions: dict[str, _Asked]
-    delivery: asyncio.Future[Delivery]
+class _OptionSet:
+    def __init__(self, embeddings: list[asyncio.Future[Embedding]]) -> None:
+        self._embeddings = embeddings
+        self._matrix: Vectors | None = None
+
+    async def matrix(self) -> Vectors:
+        if self._matrix is None:
+            self._matrix = np.stack([(await outcome(embedding)).vector for embedding in self._embeddings])
+        return self._matrix
 
 
 class LocalTransport(Transport):
-    """Gathers the calls that are waiting into one batch, and embeds it while the next one gathers."""
-
     batch_width = 512
 
     def __init__(self, folder: Path | None) -> None:
         self._embedder = _load(folder and folder.resolve())
         self.endpoint = self._embedder.name
-        self._options: dict[str, Vectors] = {}
-        self._waiting: list[_Call] = []
-        self._batches: asyncio.Task[None] | None = None
+        self._batcher: Batcher | None = None
+        self._options: dict[str, asyncio.Future[Embedding]] = {}
+        self._option_sets: dict[tuple[str, ...], _OptionSet] = {}
+
+    def wait_until_ready(self) -> None:
+        self._embedder.session()
 
     async def send(self, request: bytes) -> Delivery:
         try:
@@ -59,52 +67,42 @@ class LocalTransport(Transport):
             questions = {name: _asked(question, state) for name, question in fields.questions.items()}
         except (AttributeError, KeyError, TypeError, ValueError) as error:  # `ctx.send` may send anything.
             raise Fault(f"That is not a System One request: {describe(error)}", billable=False) from None
-        call = _Call(questions, asyncio.get_running_loop().create_future())
-        self._waiting.append(call)
-        if self._batches is None or self._batches.done():
-            self._batches = asyncio.create_task(self._run_batches())
-        return await call.delivery
-
-    async def _run_batches(self) -> None:
-        while self._waiting:
-            # Half of the calls in flight, so that the other half can be scored and archived meanwhile.
-            batch, self._waiting = self._waiting[: self.batch_width // 2], self._waiting[self.batch_width // 2 :]
-            started = time.perf_counter()
-            try:
-                responses = await asyncio.to_thread(self._respond, batch)
-            except Exception as error:  # Or every caller would wait for ever.
-                for call in batch:
-                    if not call.delivery.done():
-                        call.delivery.set_exception(Fault(f"The local model failed: {describe(error)}", Remedy.STOP))
-                continue
-            share = (time.perf_counter() - started) / len(batch)
-            for call, response in zip(batch, responses, strict=True):
-                if not call.delivery.done():
-                    call.delivery.set_result(Delivery(response, share))
-
-    def _respond(self, batch: list[_Call]) -> list[bytes]:
-        if len(self._options) > _REMEMBERED_OPTIONS:
+        batcher = self._own_batcher()
+        offered = {name: self._submit_options(asked.options, batcher) for name, asked in questions.items()}
+        submitted = {text: batcher.submit(text) for text in dict.fromkeys(asked.judged for asked in questions.values())}
+        try:
+            judged = {text: await outcome(embedding) for text, embedding in submitted.items()}
+            answers = {
+                name: _answer(asked.question, await offered[name].matrix() @ judged[asked.judged].vector)
+                for name, asked in questions.items()
+            }
+        except Fault:  # A production process goes on, and must not remember the fault in place of an option.
             self._options.clear()
-        offered = {asked.options for call in batch for asked in call.questions.values()}
-        new = list({text for texts in offered for text in texts} - self._options.keys())
-        judged = [dict.fromkeys(asked.judged for asked in call.questions.values()) for call in batch]
-        rows = {text: row for row, text in enumerate(dict.fromkeys(text for texts in judged for text in texts))}
-        vectors, tokens = self._embedder.embed([*rows, *new])
-        self._options.update(zip(new, vectors[len(rows) :].copy(), strict=True))
-        matrices = {texts: np.stack([self._options[text] for text in texts]) for texts in offered}
-        return [
-            dumps(
-                {
-                    "model": self._embedder.name,
-                    "answers": {
-                        name: _answer(asked.question, matrices[asked.options] @ vectors[rows[asked.judged]])
-                        for name, asked in call.questions.items()
-                    },
-                    "usage": {"input_tokens": sum(tokens[rows[text]] for text in texts), "output_tokens": 0},
-                }
-            )
-            for call, texts in zip(batch, judged, strict=True)
-        ]
+            self._option_sets.clear()
+            raise
+        usage = {"input_tokens": sum(embedding.tokens for embedding in judged.values()), "output_tokens": 0}
+        response = {"model": self._embedder.name, "answers": answers, "usage": usage}
+        return Delivery(dumps(response), sum(embedding.seconds for embedding in judged.values()))
+
+    def _own_batcher(self) -> Batcher:
+        """An application may make each decision on a new event loop, and end the last in mid-batch."""
+        if self._batcher is None or self._batcher.loop is not asyncio.get_running_loop():
+            self._batcher = Batcher(self._embedder)
+            self._options = {text: embedding for text, embedding in self._options.items() if embedding.done()}
+            self._option_sets.clear()
+        return self._batcher
+
+    def _submit_options(self, texts: tuple[str, ...], batcher: Batcher) -> _OptionSet:
+        """Most recipes offer the same options again and again."""
+        if texts not in self._option_sets:
+            if len(self._option_sets) >= _REMEMBERED_OPTION_SETS:
+                self._option_sets.clear()
+            if len(self._options) >= _REMEMBERED_OPTIONS:
+                self._options.clear()
+            for text in texts:
+                self._options[text] = self._options.get(text) or batcher.submit(text)
+            self._option_sets[texts] = _OptionSet([self._options[text] for text in texts])
+        return self._option_sets[texts]
 
 
 def _asked(fields: dict[str, Any], state: str) -> _Asked:

@@ -27,6 +27,9 @@ class Transport:
     batch_width = 0
     """How many calls it wants in flight to fill its batches, whatever the run's concurrency."""
 
+    def wait_until_ready(self) -> None:
+        """Finish whatever opening it left running in the background, or raise `RehearError`."""
+
     async def send(self, request: bytes) -> Delivery:
         raise NotImplementedError
 

@@ -32,7 +32,9 @@ class Decider:
         self._setup = Setup(settings)
         if selected_on := self._setup.policy.selected_on:
             self._setup.require_frozen_match(selected_on, "fixture" if settings.client else "live")
-        self._connections = {threading.current_thread(): self._setup.connect()}
+        connections = self._setup.connect()
+        connections.own.transport.wait_until_ready()
+        self._connections = {threading.current_thread(): connections}
         self._lock = threading.Lock()
 
     async def __call__(self, given: Any) -> Any:

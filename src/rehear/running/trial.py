@@ -66,7 +66,7 @@ class Trial:
         self.wire = wire
         self.rules = rules
         self._recipe = recipe
-        self._sweep = rules.sweep and recipe.min_confidence is not None
+        self.sweeps = rules.sweep and recipe.min_confidence is not None
 
     async def judge(self, case: Case, input_hash: str, tape: Tape, source: Source | None) -> Row:
         """Raises `Stopped` if the source gives up, and `Unrecorded` if there is none and the tape has no answer."""
@@ -93,7 +93,7 @@ class Trial:
                     exchange.rejected = True
         else:
             row.score(performance.result, self._recipe.scorer.mark(performance.result, case.expected))
-        if self._sweep:
+        if self.sweeps:
             try:
                 row.outcomes = await self._outcomes(given, case.expected, tape, threshold, row.outcome)
             except BaseException:
