@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, NoReturn
 from rehear.cli.commands import COMMANDS, overview
 from rehear.cli.output import complain, configure_streams
 from rehear.errors import RehearError, did_you_mean
+from rehear.garbage import collected_rarely
 from rehear.version import VERSION
 
 if TYPE_CHECKING:
@@ -22,11 +23,11 @@ INTERRUPTED = 130
 def main() -> NoReturn:
     configure_streams()
     signal.signal(signal.SIGTERM, _interrupt)
-    gc.set_threshold(50_000)  # A run makes many short-lived objects and few cycles.
     # Once loaded with numpy or scipy, OpenBLAS keeps every core spinning for 2**28 cycles in case work should come.
     os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "20")
     try:
-        status = _dispatch(sys.argv[1:] or ["--help"])
+        with collected_rarely():
+            status = _dispatch(sys.argv[1:] or ["--help"])
         sys.stdout.flush()
     except RehearError as error:
         complain(str(error))

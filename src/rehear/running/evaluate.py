@@ -4,6 +4,7 @@ import asyncio
 import os
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
+from importlib import import_module
 from pathlib import Path
 from typing import Any, cast
 
@@ -15,6 +16,7 @@ from rehear.archive.writer import Progress, Writer, refuse_existing
 from rehear.cases.case import Case
 from rehear.cases.selection import Selected
 from rehear.errors import Stopped
+from rehear.garbage import collected_rarely
 from rehear.models.prices import new_costs
 from rehear.project import project_root
 from rehear.reports.run import Run
@@ -32,6 +34,7 @@ from rehear.running.tape import Tape
 
 
 @taking(Settings)
+@collected_rarely()
 def evaluate(settings: Settings) -> Run:
     """Evaluate one split of the cases, and archive every request and response.
 
@@ -45,6 +48,9 @@ def evaluate(settings: Settings) -> Run:
         live = Live(plan.connect(), max_requests=settings.max_requests, imported=settings.imported)
         if (folders := plan.reused_folders()) or settings.share:
             live.reuse = resources.enter_context(closing(Reuse(folders, plan.mode, map(Folder, settings.share))))
+        if plan.trial.sweeps:  # scipy is slow to load, and a local model is loading its weights just now.
+            import_module("rehear.stats.certificate")
+        live.connections.own.transport.wait_until_ready()
         info = plan.describe(live.connections.own.transport.endpoint)
         executor = resources.enter_context(executor_for(settings, plan.trial, plan.subject, settings.timeout))
         live.connections.host_on(executor)

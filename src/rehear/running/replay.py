@@ -7,6 +7,7 @@ from typing import Any
 from rehear.archive.writer import refuse_existing
 from rehear.cases.source import CaseSource
 from rehear.errors import NotCertified, RehearError
+from rehear.garbage import collected_rarely
 from rehear.policy import Policy
 from rehear.recipes.loading import RecipeSource, load_located, load_subject
 from rehear.recipes.recipe import Recipe
@@ -45,6 +46,7 @@ class ReplaySettings(Placement):
 
 
 @taking(ReplaySettings)
+@collected_rarely()
 def replay(settings: ReplaySettings) -> Run:
     """Run the real recipe again on a run's recorded responses, under the same policy or another."""
     source = read_run(settings.run)

@@ -59,12 +59,18 @@ class AnswerKey:
         return problems
 
     def mark(self, result: Any, expected: dict[str, Any]) -> Mark:
-        actual, wrong = {}, []
+        """Its confidence is the result's own; else the lowest next to an expected path; else the lowest anywhere."""
+        actual, wrong, closest = {}, [], []
+        confidence = _own_confidence(result)
         for name, wanted in expected.items():
             steps, shape, _ = self._path(name)
-            value = result
+            value, nearest = result, None
             for key, index in steps:
                 value = _step(value, key, index)
+                if confidence is None and type(value) is dict and (here := _own_confidence(value)) is not None:
+                    nearest = here
+            if nearest is not None:
+                closest.append(nearest)
             if value is _ABSENT:
                 wrong.append(name)
                 continue
@@ -73,7 +79,9 @@ class AnswerKey:
             actual[name] = value
             if not same(value, wanted):
                 wrong.append(name)
-        return Mark(self._is_ready(result), actual, wrong, self._confidence(result, expected))
+        if confidence is None:
+            confidence = min(closest or self._confidences_anywhere(result), default=None)
+        return Mark(self._is_ready(result), actual, wrong, confidence)
 
     def _is_ready(self, result: Any) -> bool:
         if not isinstance(result, dict):
@@ -82,19 +90,8 @@ class AnswerKey:
             return bool(result["status"] == "ready")
         return "review" not in _metadata_values("status", result, self.shape)
 
-    def _confidence(self, result: Any, expected: dict[str, Any]) -> float | None:
-        """The result's own; else the lowest of those closest to the expected paths; else the lowest anywhere."""
-        if (own := _own_confidence(result)) is not None:
-            return own
-        closest = []
-        for name in expected:
-            value, nearest = result, None
-            for key, index in self._path(name).steps:
-                value = _step(value, key, index)
-                nearest = nearest if (here := _own_confidence(value)) is None else here
-            closest += [] if nearest is None else [nearest]
-        anywhere = (float(value) for value in _metadata_values("confidence", result, self.shape) if _is_number(value))
-        return min(closest or anywhere, default=None)
+    def _confidences_anywhere(self, result: Any) -> Iterator[float]:
+        return (float(value) for value in _metadata_values("confidence", result, self.shape) if _is_number(value))
 
     def _read_path(self, name: str) -> _Path:
         steps = tuple((key, int(key) if _INDEX.fullmatch(key) else None) for key in name.split("."))

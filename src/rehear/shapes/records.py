@@ -62,7 +62,8 @@ def check_value(name: str, kind: str, value: Any) -> None:
         seen = set()
         for index, item in enumerate(value):
             for key, text in item.items():
-                check_value(f"{name}.{index}.{key}", "text", text)
+                if not text.strip():
+                    raise ValueError(f"{name}.{index}.{key} is blank")
             if item["id"] in seen:
                 raise ValueError(f"{name} has the id {item['id']!r} twice")
             seen.add(item["id"])
