@@ -1,4 +1,5 @@
 import asyncio
+import gc
 import hashlib
 import json
 import stat
@@ -320,3 +321,28 @@ def test_importing_and_asking_for_help_load_nothing_heavy(project):
 
 def test_every_public_name_exists():
     assert all(getattr(rehear, name) is not None for name in rehear.__all__)
+
+
+@pytest.mark.parametrize("own", [(700, 10, 10), (0, 0, 0), (10**6, 3, 4)])
+def test_the_callers_garbage_collector_is_left_as_it_was(own):
+    usual = gc.get_threshold()
+    gc.set_threshold(*own)
+    try:
+        with pytest.raises(rehear.Stopped):
+            fixture_run(mixed_cases(3), max_requests=1)
+        rehear.replay(fixture_run(mixed_cases(3)))
+        assert gc.get_threshold() == own
+    finally:
+        gc.set_threshold(*usual)
+
+
+def test_a_case_is_on_disk_before_it_counts_as_done():
+    stored = []
+
+    def progress(done, total):
+        logs = (Path("run", name).read_bytes() for name in ("rows.jsonl", "cases/checkpoints.jsonl"))
+        stored.append(min(log.count(b"\n") for log in logs) - done)
+
+    fixture_run(mixed_cases(100), out="run", concurrency=20, progress=progress)
+    assert len(stored) == 100
+    assert min(stored) == 0

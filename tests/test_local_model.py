@@ -1,5 +1,6 @@
 """The embedded model, for real: on the demo's tickets and on Banking77."""
 
+import asyncio
 import shutil
 import subprocess
 import sys
@@ -135,3 +136,44 @@ def test_a_malformed_request_fails_live_and_in_a_replay(body):
 
     run = rehear.evaluate(careless, [case(1)])
     assert only_row(run).code == only_row(rehear.replay(run)).code == "provider-error"
+
+
+def test_a_folder_that_holds_no_model_is_refused_before_a_run_is_made():
+    from huggingface_hub import try_to_load_from_cache
+
+    Path("broken").mkdir()
+    Path("broken/tokenizer.json").symlink_to(try_to_load_from_cache("Xenova/all-MiniLM-L6-v2", "tokenizer.json"))
+    Path("broken/model.onnx").write_bytes(b"not a model")
+    with pytest.raises(rehear.RehearError, match="Cannot load the local model"):
+        rehear.evaluate("route", [case(1)], model="local:broken", out="run")
+    with pytest.raises(rehear.RehearError, match="Cannot load the local model"):
+        rehear.Decider("route", model="local:broken")
+    assert not Path("run").exists()
+
+
+def test_a_cancelled_decision_spoils_neither_its_neighbour_nor_the_next_event_loop():
+    decider = rehear.Decider("route")
+
+    def given(name):
+        return {"request": "I was charged twice", "routes": ROUTES | {name: f"All about {name}"}}
+
+    async def cancel_one(name, *, with_neighbour):
+        doomed = asyncio.create_task(decider(given(name)))
+        neighbour = asyncio.create_task(decider(given(name))) if with_neighbour else None
+        await asyncio.sleep(0)
+        doomed.cancel()
+        return neighbour and await asyncio.wait_for(neighbour, 30)
+
+    assert asyncio.run(cancel_one("gardens", with_neighbour=True)).suggested_route == "billing"
+    asyncio.run(cancel_one("weather", with_neighbour=False))
+    assert asyncio.run(asyncio.wait_for(decider(given("weather")), 30)).suggested_route == "billing"
+
+
+def test_texts_of_every_length_get_their_own_answers():
+    words = {"billing": "My invoice shows a wrong charge. ", "shipping": "My parcel was never delivered. "}
+    cases = [
+        case(f"{route}-{times}", expected=route) | {"input": {"request": text * times, "routes": ROUTES}}
+        for times in range(1, 60)
+        for route, text in words.items()
+    ]
+    assert rehear.evaluate("route", cases).report.correct == len(cases)

@@ -5,6 +5,7 @@ import shutil
 from pathlib import Path
 
 import pytest
+from msgspec.structs import replace
 from support.cases import PRICE, ROUTES, case, mixed_cases, write, write_cases
 from support.runs import fixture_run, live_run, only_row, outcomes
 from support.server import Reply, answer_anything
@@ -210,3 +211,39 @@ def test_a_recipe_in_a_namespace_package_replays(rehear_cli, server):
     flags = ("--cases", write_cases([case(1)]), "--model", "jev-1.13.0", "--out", "run")
     rehear_cli("evaluate", "shop.desk.triage:triage", *flags, env=variables)
     assert rehear_cli.json("replay", "run", env=variables)["report"]["correct"] == 1
+
+
+def test_moving_the_threshold_gives_the_table_and_certificate_of_a_full_search():
+    source = fixture_run(mixed_cases(300), target_accuracy=0.6)
+    moved = rehear.replay(source, min_confidence=0.9, out="moved")
+    searched = rehear.replay(moved)  # Under its own policy, a replay sweeps and searches afresh.
+    stricter = rehear.replay(source, target_accuracy=0.65)
+
+    assert moved.report.suggested_min_confidence is not None
+    assert replace(moved.report, evidence=None) == replace(searched.report, evidence=None)
+    assert stricter.report.certification.target_accuracy == 0.65
+    assert rehear.audit("moved").passed
+
+
+@pytest.mark.parametrize("place", ["input", "response", "result", "error"])
+def test_a_lone_surrogate_replays_and_is_reused_wherever_it_stands(place):
+    def text(here):
+        return "half of \ud83d" if here == place else "whole"
+
+    @rehear.recipe
+    async def echo(given: dict, ctx: rehear.Context) -> dict:
+        reply = await ctx.send(given)
+        return {"suggestedRoute": "billing", "said": reply["text"].isascii(), "own": text("result")}
+
+    def client(request):
+        if place == "error":
+            raise ValueError(text("error"))
+        return {"text": text("response")}
+
+    cases = [case(1) | {"input": {"request": text("input")}}]
+    first = fixture_run(cases, echo, client=client)
+    reused = fixture_run(cases, echo, client=client, reuse=first)
+
+    assert only_row(rehear.replay(first)) == only_row(first)
+    assert only_row(reused).result == only_row(first).result
+    assert reused.report.usage.reused_requests == (place != "error")

@@ -232,3 +232,13 @@ def test_a_journal_that_cannot_be_written_stops_the_run_and_fails_no_case(monkey
 def test_an_empty_folder_that_a_run_starts_in_becomes_private():
     Path("run").mkdir(mode=0o755)
     assert fixture_run([case(1)], out="run", resume=True).path.stat().st_mode & 0o777 == 0o700
+
+
+def test_a_file_that_a_kill_left_half_written_is_cleared_away():
+    with pytest.raises(rehear.Stopped):
+        fixture_run(mixed_cases(10), out="run", max_requests=5)
+    for folder in ("run", "run/cases"):
+        Path(folder, f".{'0' * 32}.draft").write_bytes(b"half")
+
+    fixture_run(mixed_cases(10), out="run", resume=True)
+    assert rehear.audit("run").passed

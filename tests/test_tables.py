@@ -249,3 +249,14 @@ def test_a_header_that_is_repeated_in_another_spelling_is_no_case(header):
 def test_stray_quotes_in_unquoted_tsv_join_no_rows():
     with pytest.raises(rehear.RehearError, match=r"cases\.tsv:2: has a quote that runs over whole rows"):
         read(mapped('text\tteam\n"12 inch\tbilling\nlost\tshipping\nit is 3"\tbilling\n', "cases.tsv"))
+
+
+@pytest.mark.parametrize("totals", ["Total,3", 'GRAND TOTAL:,"1,204"', "Sum,100 %", "Count of tickets,3\n,\n"])
+def test_a_row_of_totals_is_never_read_as_a_case(totals):
+    with pytest.raises(rehear.RehearError, match=r"cases\.csv:6: this looks like a row of totals"):
+        read(mapped(CLEAN + totals))
+
+
+@pytest.mark.parametrize("rows", ["Total,billing", "Total,3\nhello,billing"])
+def test_a_case_may_say_total(rows):
+    assert "Total" in [item.input["request"] for item in read(mapped(CLEAN + rows))]

@@ -1,8 +1,8 @@
 """Pay for a model's answers once, keep them as evidence, and decide again offline as often as you like."""
 
-from importlib import import_module
 from typing import TYPE_CHECKING
 
+from rehear.lazy import lazy_names
 from rehear.version import VERSION
 
 __version__ = VERSION
@@ -25,6 +25,8 @@ if TYPE_CHECKING:
     from rehear.models.questions import Score as Score
     from rehear.models.questions import YesNo as YesNo
     from rehear.policy import Policy as Policy
+    from rehear.preparing.split import split as split
+    from rehear.preparing.validate import validate as validate
     from rehear.recipes.context import Context as Context
     from rehear.recipes.context import Tokens as Tokens
     from rehear.recipes.recipe import Recipe as Recipe
@@ -39,11 +41,8 @@ if TYPE_CHECKING:
     from rehear.running.estimate import estimate as estimate
     from rehear.running.evaluate import evaluate as evaluate
     from rehear.running.replay import replay as replay
-    from rehear.running.split import split as split
-    from rehear.running.validate import validate as validate
     from rehear.scoring.list_contract import ListContract as ListContract
 else:
-    # Each name is imported on first use, so that a production process or `--help` loads only what it needs.
     _NAMES = {
         "cases.case": ("Case", "Provenance"),
         "cases.reading": ("read_cases",),
@@ -53,6 +52,8 @@ else:
         "models.model": ("Model",),
         "models.questions": ("Choose", "Score", "YesNo"),
         "policy": ("Policy",),
+        "preparing.split": ("split",),
+        "preparing.validate": ("validate",),
         "recipes.context": ("Context", "Tokens"),
         "recipes.recipe": ("Recipe", "recipe"),
         "reports.compare": ("compare",),
@@ -63,20 +64,9 @@ else:
         "running.estimate": ("estimate",),
         "running.evaluate": ("evaluate",),
         "running.replay": ("replay",),
-        "running.split": ("split",),
-        "running.validate": ("validate",),
         "scoring.list_contract": ("ListContract",),
+        "shapes": (),
+        "stats": (),
     }
-    _HOMES = {name: module for module, names in _NAMES.items() for name in names}
-    __all__ = sorted({"__version__", "shapes", "stats", *_HOMES})  # noqa: PLE0605
-
-    def __getattr__(name):
-        if name in ("shapes", "stats"):
-            return import_module(f"rehear.{name}")
-        if name not in _HOMES:
-            raise AttributeError(f"module 'rehear' has no attribute {name!r}")
-        globals()[name] = getattr(import_module(f"rehear.{_HOMES[name]}"), name)
-        return globals()[name]
-
-    def __dir__():
-        return __all__
+    __all__ = ["__version__"]
+    __getattr__ = lazy_names(globals(), _NAMES)

@@ -1,7 +1,8 @@
 """The errors that are meant for users, and the exit status of each."""
 
-from collections.abc import Iterable
 from pathlib import Path
+
+from rehear.phrasing import plural
 
 
 class RehearError(Exception):
@@ -53,19 +54,6 @@ class Stopped(RehearError):
     def __init__(self, message: str, archive: Path | None = None) -> None:
         super().__init__(message)
         self.archive = archive
-
-
-def did_you_mean(word: str, known: Iterable[str]) -> str:
-    """A suggestion to append to a message, or nothing when no known word is close."""
-    from difflib import get_close_matches
-
-    by_folded = {candidate.casefold(): candidate for candidate in known}
-    closest = get_close_matches(word.casefold(), by_folded, n=1)
-    return f" (did you mean {by_folded[closest[0]]!r}?)" if closest else ""
-
-
-def plural(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def describe(error: BaseException) -> str:

@@ -11,6 +11,12 @@ from rehear.jsonio import FrozenRecord, digest, read_file
 from rehear.models.model import Model
 
 SourceMode = Literal["live", "fixture"]
+DEFAULT_TARGET_ACCURACY = 0.95
+
+
+def check_target(target: float) -> None:
+    if not 0 < target < 1:
+        raise RehearError(f"--target-accuracy must lie between 0 and 1, as in 0.95, not {target!r}.")
 
 
 class SelectedOn(FrozenRecord, frozen=True, kw_only=True):

@@ -12,3 +12,8 @@ def project_root() -> Path:
         if any((folder / marker).exists() for marker in _MARKERS):
             return folder
     return here
+
+
+def runs_folder() -> Path:
+    """Where live runs go that were given no folder."""
+    return project_root() / ".rehear" / "runs"

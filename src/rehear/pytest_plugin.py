@@ -22,6 +22,8 @@ def rehear_check(pytestconfig: pytest.Config) -> "Callable[..., list[Checked]]":
 
         def checks() -> "list[Checked]":
             repository = Repository()
+            if not names:
+                repository.refuse_orphans()
             with chdir(repository.root):
                 return list(check(repository.select(names), repository.store, offline=True))
 

@@ -251,7 +251,7 @@ import sys
 
 def test_inert():
     assert sorted(name for name in sys.modules if name.startswith("rehear.")) == [
-        "rehear.pytest_plugin", "rehear.version"
+        "rehear.lazy", "rehear.pytest_plugin", "rehear.version"
     ]
 
 def test_baseline(rehear_check, tmp_path, monkeypatch):
@@ -330,3 +330,17 @@ def test_a_signal_does_not_cut_long_unbuffered_output_short(baseline, rehear_cli
     os.waitpid(process.pid, os.WUNTRACED)
     process.send_signal(signal.SIGCONT)
     assert json.loads(process.communicate()[0])["passed"]
+
+
+def test_a_dataset_that_has_gone_does_not_pass_unnoticed(baseline, rehear_cli):
+    shutil.copytree("evals/triage", "evals/other")
+    rehear_cli("baseline", "other")
+    shutil.rmtree("evals/other")
+
+    assert (
+        "other.json is the baseline of a dataset that is not in evals/"
+        in rehear_cli("check", "--offline", status=2).stderr
+    )
+    rehear_cli("check", "triage", "--offline")
+    Path("evidence/baselines/other.json").unlink()
+    rehear_cli("check", "--offline")

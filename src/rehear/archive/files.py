@@ -5,10 +5,11 @@ import io
 import os
 import shutil
 import sys
+import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import IO
+from typing import IO, BinaryIO
 
 if sys.version_info >= (3, 14):
     from compression import zstd
@@ -21,6 +22,8 @@ MAX_LINE_BYTES = 512 * 2**20
 _BUFFER_BYTES = 2**18
 _COMPRESSED_AT_ONCE = 2**22
 
+DRAFTS = f".{'?' * 32}.draft"
+"""The pattern of the names that `replacing` uses, and that a crash may leave behind."""
 READ_ERRORS = (OSError, EOFError, zstd.ZstdError)
 
 
@@ -29,17 +32,27 @@ def private(path: str, flags: int) -> int:
 
 
 @contextmanager
-def replacing(path: Path) -> Iterator[IO[bytes]]:
-    """Write a file that appears whole or not at all."""
-    draft = path.with_name(f".{path.name}.draft")
+def replacing(path: Path, *, public: bool = False) -> Iterator[BinaryIO]:
+    """Write a file that appears whole or not at all. Unless it is `public`, only its owner can read it."""
+    draft = path.with_name(f".{uuid.uuid4().hex}.draft")
     try:
-        with open(draft, "wb", opener=private) as file:
+        with open(draft, "xb", opener=None if public else private) as file:
             yield file
             file.flush()
             os.fsync(file.fileno())
         draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)
+
+
+def add_line(path: Path, line: bytes, *, public: bool = False) -> None:
+    """Returns once the line is on disk. A last line that a crash or an editor left open is ended first."""
+    with open(path, "a+b", opener=None if public else private) as file:
+        file.seek(max(file.tell() - 1, 0))
+        is_open = file.read(1) not in (b"", b"\n")
+        file.write(b"\n" * is_open + line + b"\n")
+        file.flush()
+        os.fsync(file.fileno())
 
 
 def sha256(path: Path) -> str:

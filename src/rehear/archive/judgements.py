@@ -1,12 +1,11 @@
 """What people found when they reviewed a run: a log beside its folder, to which lines are only ever added."""
 
-import os
 from pathlib import Path
 from typing import Any, Literal
 
 import msgspec
 
-from rehear.archive.files import private
+from rehear.archive.files import add_line
 from rehear.errors import RehearError
 from rehear.jsonio import Record, dumps, loads
 
@@ -95,13 +94,7 @@ class JudgementLog:
             return None
 
     def append(self, judgement: Judgement) -> None:
-        """Returns once the line is on disk. A line that a crash tore is ended first, so that it spoils no other."""
         try:
-            with open(self.path, "a+b", opener=private) as file:
-                file.seek(max(file.tell() - 1, 0))
-                torn = file.read(1) not in (b"", b"\n")
-                file.write(b"\n" * torn + dumps(judgement) + b"\n")
-                file.flush()
-                os.fsync(file.fileno())
+            add_line(self.path, dumps(judgement))
         except OSError as error:
             raise RehearError(f"Cannot write {self.path}: {error.strerror}.") from None

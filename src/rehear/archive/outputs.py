@@ -2,12 +2,12 @@
 
 import io
 import os
-import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO, TextIO
 
+from rehear.archive.files import replacing
 from rehear.archive.folder import Folder
 from rehear.credentials import Redactor, environment
 from rehear.errors import RehearError
@@ -39,17 +39,14 @@ def outside_any_run(path: str | os.PathLike[str]) -> Path:
 def output_file(path: str | os.PathLike[str], opening: str | None = None) -> Iterator[TextIO]:
     """Write UTF-8 text that appears whole or not at all, without secrets, under the rules of `check_output`."""
     real = check_output(path, opening)
-    draft = real.with_name(f".{uuid.uuid4().hex}.draft")
     try:
         real.parent.mkdir(parents=True, exist_ok=True)
-        try:
-            with draft.open("xb") as raw, _WithoutSecrets(raw) as file:
+        with replacing(real, public=True) as raw:
+            file = _WithoutSecrets(raw)
+            try:
                 yield file
-                file.flush()
-                os.fsync(file.fileno())
-            draft.replace(real)
-        finally:
-            draft.unlink(missing_ok=True)
+            finally:
+                file.detach()
     except OSError as error:
         raise RehearError(f"Cannot write {path}: {error.strerror}.") from None
 

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, Self, TypeVar
 import msgspec
 from filelock import FileLock, Timeout
 
-from rehear.archive.files import Log, replacing
+from rehear.archive.files import DRAFTS, Log, replacing
 from rehear.archive.folder import MANIFEST, Folder
 from rehear.archive.outputs import outside_any_run
 from rehear.archive.records import FORMAT, CaseKey, Checkpoint, Manifest, Row, RunInfo, Spending, Unfinished
@@ -21,7 +21,7 @@ from rehear.models.exchange import Exchange
 T = TypeVar("T")
 
 _LOCK = ".lock"
-_BUDGET = ".budget.db"
+BUDGET_LEDGER = ".budget.db"
 
 
 class Progress(NamedTuple):
@@ -49,7 +49,7 @@ class Writer(Folder):
     def __init__(self, path: Path, redactor: Redactor, *, resume: bool = False) -> None:
         path = outside_any_run(path)  # Absolute too, since a recipe may change the working directory.
         super().__init__(path)
-        self.budget_ledger = path / _BUDGET
+        self.budget_ledger = path / BUDGET_LEDGER
         self._redactor = redactor
         self._lock = FileLock(path / _LOCK, mode=0o600)
         self._manifest: Manifest | None = None
@@ -80,7 +80,7 @@ class Writer(Folder):
         if self._manifest is None and not (self.path / MANIFEST).exists():
             self.discard()
         elif self.path.exists() and self.manifest().status == "complete":
-            for scaffold in filter(_is_scaffold, self.path.glob(".*")):
+            for scaffold in filter(_is_scaffold, self.path.rglob(".*")):
                 scaffold.unlink(missing_ok=True)
 
     def earlier(self) -> Manifest | None:
@@ -165,7 +165,7 @@ class Writer(Folder):
 
 def _is_scaffold(file: Path) -> bool:
     """Whether it is one of the hidden files that exist only while a run is being written."""
-    return file.name in (_LOCK, f".{MANIFEST}.draft") or _BUDGET in file.name
+    return file.name == _LOCK or BUDGET_LEDGER in file.name or file.match(DRAFTS)
 
 
 def _sound(log: Log, kind: type[T]) -> Iterator[tuple[T, int]]:

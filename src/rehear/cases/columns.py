@@ -12,7 +12,8 @@ from rehear.cases.case import THRESHOLD_KEY
 from rehear.cases.cells import CellType
 from rehear.cases.completing import Draft
 from rehear.cases.source import CaseFile
-from rehear.errors import RehearError, did_you_mean
+from rehear.errors import RehearError
+from rehear.phrasing import did_you_mean, some
 from rehear.recipes.recipe import Recipe
 from rehear.scoring.shape import Shape
 
@@ -89,7 +90,7 @@ class Columns:
 
     def missing_from(self, names: Sequence[str]) -> RehearError:
         """Why these names are no header."""
-        found = ", ".join(repr(name[:40]) for name in names[:_SHOWN]) + ", ..." * (len(names) > _SHOWN)
+        found = some([repr(name[:40]) for name in names], _SHOWN)
         present = set(map(folded, names))
         if absent := next((column for column in self._wanted if folded(column) not in present), None):
             return RehearError(f"{self._file} has no column {absent!r}{did_you_mean(absent, names)}. It has {found}.")

@@ -9,8 +9,9 @@ from typing import Any, NamedTuple
 from rehear.cases.case import THRESHOLD_KEY
 from rehear.cases.parsing import TOO_DEEP, Entry, is_too_deep, parse
 from rehear.cases.source import CaseFile
-from rehear.errors import RehearError, did_you_mean
+from rehear.errors import RehearError
 from rehear.jsonio import digest, dumps, loads, preview
+from rehear.phrasing import did_you_mean
 from rehear.scoring.shape import Shape
 
 MAX_CHOICES = 1000

@@ -3,8 +3,8 @@
 from collections.abc import Iterable
 from typing import Any
 
-from rehear.errors import plural
 from rehear.jsonio import canonical
+from rehear.phrasing import plural, some
 
 Outline = tuple[str, str, Any]
 """A case's id, the digest of its input, and its answer key."""
@@ -21,8 +21,6 @@ def explain_differences(first: Iterable[Outline], second: Iterable[Outline], nam
         "with another answer key": {case_id for case_id in shared if before[case_id][1] != after[case_id][1]},
     }
     found = [
-        f"{plural(len(ids), 'case')} {how} ({', '.join(map(repr, sorted(ids)[:3]))}{', ...' * (len(ids) > 3)})"
-        for how, ids in groups.items()
-        if ids
+        f"{plural(len(ids), 'case')} {how} ({some([*map(repr, sorted(ids))], 3)})" for how, ids in groups.items() if ids
     ]
     return "; ".join(found) or "some cases have another minConfidence of their own"

@@ -6,8 +6,8 @@ from typing import Any, NamedTuple, get_args
 import msgspec
 
 from rehear.cases.case import Case, Method, Split
-from rehear.errors import did_you_mean
 from rehear.jsonio import dumps, loads, preview
+from rehear.phrasing import did_you_mean
 
 MAX_DEPTH = 100
 TOO_DEEP = f"is nested more than {MAX_DEPTH} levels deep"

@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 import msgspec
 
 import rehear
-from rehear.errors import did_you_mean
+from rehear.phrasing import did_you_mean
 
 REVIEW = "__review__"
 MAX_ROUTES = 254

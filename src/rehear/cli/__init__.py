@@ -10,8 +10,9 @@ from typing import TYPE_CHECKING, NoReturn
 
 from rehear.cli.commands import COMMANDS, overview
 from rehear.cli.output import complain, configure_streams
-from rehear.errors import RehearError, did_you_mean
+from rehear.errors import RehearError
 from rehear.garbage import collected_rarely
+from rehear.phrasing import did_you_mean
 from rehear.version import VERSION
 
 if TYPE_CHECKING:

@@ -12,7 +12,8 @@ import rehear
 from rehear.cli.case_flags import TableFlags, case_source
 from rehear.cli.flags import CallFlags, CasesFlag, JsonFlag, PlacementFlags, RecipeArgument
 from rehear.cli.output import command, complain, progress_bar, running_user_code, say, say_json
-from rehear.errors import Stopped, plural
+from rehear.errors import Stopped
+from rehear.phrasing import plural
 
 if TYPE_CHECKING:
     from rehear.running.estimate import Estimate

@@ -10,7 +10,7 @@ import rehear
 from rehear.cli.datasets import in_repository, shown
 from rehear.cli.flags import JsonFlag
 from rehear.cli.output import say, say_json
-from rehear.errors import plural
+from rehear.phrasing import plural
 
 _NEXT = """\
   rehear baseline           measure the recipe on the embedded model, and keep its responses

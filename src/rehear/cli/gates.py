@@ -90,6 +90,8 @@ def check(
     out = out and out.absolute()
     with in_repository(flags) as repository, progress_bar() as progress:
         datasets = select(repository, names, featured)
+        if not (names or featured):
+            repository.refuse_orphans()
         checks = check_datasets(datasets, repository.store, offline=offline, budget=budget, out=out, progress=progress)
         results, stop = _collect(checks)
     passed = stop is None and all(checked.passed for checked in results)

@@ -10,7 +10,8 @@ from cyclopts import Parameter
 
 from rehear.cli.flags import JsonFlag
 from rehear.cli.output import command, running_user_code, say, say_json
-from rehear.errors import RehearError, plural
+from rehear.errors import RehearError
+from rehear.phrasing import plural
 
 Exports = Annotated[
     list[Path], Parameter(help="Spotify, Last.fm, ListenBrainz or Subsonic files, zips or folders.", json_list=False)

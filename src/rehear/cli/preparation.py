@@ -9,10 +9,11 @@ import rehear
 from rehear.cli.case_flags import TableFlags, case_source
 from rehear.cli.flags import CasesFlag, JsonFlag, RecipeArgument
 from rehear.cli.output import command, complain, running_user_code, say, say_json
-from rehear.errors import InvalidCases, plural
+from rehear.errors import InvalidCases
+from rehear.phrasing import plural
 
 if TYPE_CHECKING:
-    from rehear.running.validate import Validation
+    from rehear.preparing.validate import Validation
 
 TargetFlag = Annotated[float, Parameter(help="The ready accuracy that there should be enough cases to certify.")]
 

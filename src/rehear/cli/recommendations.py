@@ -11,7 +11,8 @@ from cyclopts import Parameter
 from rehear.cli.evaluation import LimitFlags, saving_on_stop
 from rehear.cli.flags import CallFlags, JsonFlag
 from rehear.cli.output import command, progress_bar, running_user_code, say, say_json
-from rehear.errors import RehearError, plural
+from rehear.errors import RehearError
+from rehear.phrasing import plural
 
 if TYPE_CHECKING:
     from rehear import Model

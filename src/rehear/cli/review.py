@@ -10,7 +10,8 @@ from cyclopts import Parameter
 import rehear
 from rehear.cli.flags import JsonFlag, RunArgument
 from rehear.cli.output import command, running_user_code, say, say_json
-from rehear.errors import RehearError, plural
+from rehear.errors import RehearError
+from rehear.phrasing import plural
 
 
 def review(

@@ -6,7 +6,6 @@ from typing import Any, NoReturn
 import msgspec
 import numpy as np
 
-from rehear import stats
 from rehear.documents.acceptance import acceptance
 from rehear.documents.baselines import boundary_rules, role_rules
 from rehear.documents.blocks import ROLES
@@ -14,7 +13,7 @@ from rehear.documents.examples import BOUNDARY, ROLE
 from rehear.documents.report import DocumentReport, Label
 from rehear.errors import RehearError
 from rehear.recipes.recipe import Recipe
-from rehear.reports.columns import CORRECT, Columns
+from rehear.reports.columns import CORRECT, Columns, change_in_share
 from rehear.reports.numbers import rate, rounded, rounded_interval
 from rehear.reports.report import LabelFigures
 from rehear.reports.run import Run, RunSource, read_run
@@ -43,10 +42,7 @@ def document_report(source: RunSource) -> DocumentReport:
             counts = report.recipe == ROLE or row.actual == {"verdict": "continue"}
             marks.append((row.ready and counts, row.id not in missed_by_rules))
     (accepted, rules_correct), correct = np.array(marks).T, columns.having(CORRECT)
-    sizes = np.bincount(columns.family)
-    before, after = (np.bincount(columns.family[mask], minlength=len(sizes)) for mask in (rules_correct, correct))
-    gain = stats.paired_difference(before, sizes, after, sizes)
-    assert gain, "a run has at least one case"
+    gain = change_in_share(columns.family, rules_correct, correct)
     per_label = _per_label(labels, run, baseline)
     supported = [label.f1 for label in per_label if label.cases]
     continuations = sum(label.cases for label in per_label if label.label == "continue")

@@ -6,7 +6,7 @@ from rehear.cases.case import Split
 from rehear.documents.corpus import Corpus
 from rehear.documents.examples import BOUNDARY
 from rehear.documents.report import DocumentReport
-from rehear.errors import plural
+from rehear.phrasing import plural
 from rehear.reports.text.layout import paragraph, table
 from rehear.reports.wording import percent, points, span
 

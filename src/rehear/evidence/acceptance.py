@@ -5,9 +5,9 @@ from fractions import Fraction
 import msgspec
 
 from rehear import stats
-from rehear.errors import plural
 from rehear.evidence.config import Count, Share
 from rehear.jsonio import Record
+from rehear.phrasing import plural
 from rehear.reports.run import Run
 
 

@@ -10,12 +10,15 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from rehear.archive.writer import BUDGET_LEDGER
 from rehear.evidence.check import read_baseline, replay_changed
 from rehear.evidence.datasets import Dataset
-from rehear.evidence.evaluating import evaluate_dataset, preflight, shared_budget
+from rehear.evidence.evaluating import evaluate_dataset, shared_budget
 from rehear.evidence.measured import Measured, NothingCompleted
 from rehear.evidence.repository import Repository, prepare_all
+from rehear.project import runs_folder
 from rehear.reports.run import Run
+from rehear.running.series import preflight
 from rehear.running.settings import OnProgress
 
 
@@ -36,7 +39,7 @@ def save_baselines(
     store = repository.store
     with tempfile.TemporaryDirectory(prefix="rehear-") as scratch:
         # What is paid for must outlive a crash, so it waits in the project until it is in the store.
-        work = repository.root / ".rehear" / "runs" if settings.write else Path(scratch)
+        work = runs_folder() if settings.write else Path(scratch)
 
         def prepare(dataset: Dataset) -> Callable[[], Run]:
             threshold = dataset.min_confidence if settings.min_confidence is None else settings.min_confidence
@@ -45,7 +48,7 @@ def save_baselines(
                 run = replay_changed(read_baseline(dataset, store), dataset.subject, cases=dataset.cases, **arguments)
                 return lambda: run
             arguments |= dataset.arguments() | {"out": work / str(uuid.uuid4()), "reuse": settings.reuse}
-            arguments |= shared_budget(settings.budget, Path(scratch, ".budget.db"))
+            arguments |= shared_budget(settings.budget, Path(scratch, BUDGET_LEDGER))
             mode = preflight(arguments).source_mode
             if settings.write:
                 store.require_writable(dataset.name, "development", mode)

@@ -6,11 +6,11 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from rehear.archive.records import SCORING_REVISION
-from rehear.archive.writer import refuse_existing
+from rehear.archive.writer import BUDGET_LEDGER, refuse_existing
 from rehear.errors import RehearError
 from rehear.evidence.config import Tolerance
 from rehear.evidence.datasets import Dataset
-from rehear.evidence.evaluating import evaluate_dataset, preflight, shared_budget
+from rehear.evidence.evaluating import evaluate_dataset, shared_budget
 from rehear.evidence.regression import Checked, judge_change
 from rehear.evidence.repository import prepare_all
 from rehear.evidence.store import Store
@@ -20,6 +20,7 @@ from rehear.recipes.loading import Subject
 from rehear.reports.run import Run
 from rehear.running import network
 from rehear.running.replay import replay
+from rehear.running.series import preflight
 from rehear.running.settings import OnProgress
 from rehear.running.unrecorded import Unrecorded
 
@@ -57,7 +58,7 @@ def check(
                 )
             arguments: dict[str, Any] = {"out": (out or Path(scratch)) / dataset.name, "progress": progress}
             if not offline:
-                arguments |= _as_baseline(dataset, baseline) | shared_budget(budget, Path(scratch, ".budget.db"))
+                arguments |= _as_baseline(dataset, baseline) | shared_budget(budget, Path(scratch, BUDGET_LEDGER))
                 preflight(arguments)
             return _Job(dataset, baseline, arguments)
 
@@ -98,7 +99,7 @@ def check_recorded(
     try:
         candidate = replay_changed(baseline, subject, **options)
     except (Unrecorded, ChangedApplication) as error:
-        finding = str(error).rpartition("\n")[0] if isinstance(error, Unrecorded) else str(error)
+        finding = error.finding if isinstance(error, Unrecorded) else str(error)
         return Checked(name=name, status="needs-responses", problems=[finding])
     checked = judge_change(name, baseline, candidate, tolerance)
     if baseline.info.requested_model.startswith("black-box:http"):

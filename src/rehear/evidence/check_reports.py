@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
-from rehear.errors import plural
 from rehear.evidence.regression import Checked
+from rehear.phrasing import plural
 from rehear.reports.exports import junit, markdown
 from rehear.reports.text.comparison import changed_cases
 from rehear.reports.text.layout import section

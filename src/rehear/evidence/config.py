@@ -1,15 +1,16 @@
 """`rehear.toml`, or `[tool.rehear]` in `pyproject.toml`."""
 
 import re
-import tomllib
 from pathlib import Path
 from typing import Annotated, Any
 
 import msgspec
 
-from rehear.errors import RehearError, did_you_mean
+from rehear.errors import RehearError
 from rehear.models.model import ConfidenceSource
+from rehear.phrasing import did_you_mean
 from rehear.policy import SourceMode
+from rehear.tomlio import read_table
 
 Share = Annotated[float, msgspec.Meta(ge=0, le=1)]
 Count = Annotated[int, msgspec.Meta(ge=0)]
@@ -99,10 +100,7 @@ def with_suggestion(error: Exception, keys: list[str]) -> str:
 
 
 def _read_toml(file: Path) -> dict[str, Any] | None:
-    try:
-        return tomllib.loads(file.read_text(encoding="utf-8-sig")) if file.is_file() else None
-    except (ValueError, RecursionError) as error:
-        raise RehearError(f"{file} is not TOML in UTF-8: {error}.") from None
+    return read_table(file, "configuration") if file.is_file() else None
 
 
 def _given(table: _Table, kind: type[_Table]) -> dict[str, Any]:

@@ -8,11 +8,12 @@ from typing import Any
 from rehear.cases.case import Split
 from rehear.cases.selection import Selection
 from rehear.credentials import Redactor, environment
-from rehear.errors import RehearError, did_you_mean
+from rehear.errors import RehearError
 from rehear.evidence.acceptance import Criteria
 from rehear.evidence.config import DatasetOptions, Options, with_suggestion
 from rehear.jsonio import Record, read_file
 from rehear.models.model import Model
+from rehear.phrasing import did_you_mean
 from rehear.recipes.loading import Subject, load_subject
 from rehear.recipes.recipe import Recipe
 

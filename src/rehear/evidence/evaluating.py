@@ -3,23 +3,9 @@
 from pathlib import Path
 from typing import Any
 
-from rehear.archive.records import RunInfo
 from rehear.errors import Stopped
 from rehear.reports.run import Run
-from rehear.running.engine import run_blocking
 from rehear.running.evaluate import evaluate
-from rehear.running.plan import Plan
-from rehear.running.settings import Settings
-
-
-def preflight(arguments: dict[str, Any]) -> RunInfo:
-    """What `evaluate` would record, or the error that it would raise: about cases, policy, limits, prices or keys."""
-    with Plan(Settings(**arguments)) as plan:
-        for folder in plan.reused_folders():
-            folder.manifest()
-        connections = plan.connect()
-        run_blocking(connections.close())
-        return plan.describe(connections.own.transport.endpoint)
 
 
 def evaluate_dataset(name: str, arguments: dict[str, Any], *, kept: bool = True) -> Run:

@@ -4,12 +4,14 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TypeVar
 
-from rehear.errors import RehearError, did_you_mean
+from rehear.errors import RehearError
 from rehear.evidence.config import Config, DatasetOptions, Options, read_config
 from rehear.evidence.datasets import CARD, CASES, Dataset
 from rehear.evidence.store import Store
+from rehear.evidence.summary import read_summary
+from rehear.phrasing import did_you_mean
 from rehear.project import project_root
-from rehear.recipes.loading import Subject
+from rehear.recipes.loading import Subject, catalog
 
 T = TypeVar("T")
 
@@ -36,17 +38,23 @@ class Repository:
     def dataset_of(self, subject: Subject, *, in_catalog: bool) -> Dataset | None:
         """The project's dataset for a recipe. For one of the catalog, no code of the project has to run."""
 
-        def identity(of: Subject) -> str:
-            return of.black_box.name if of.black_box else of.recipe.fingerprint
-
         def measures(dataset: Dataset) -> bool:
             try:
-                return dataset.card.recipe == name if in_catalog else identity(dataset.subject) == identity(subject)
+                return dataset.card.recipe == name if in_catalog else dataset.subject.identity == subject.identity
             except RehearError:  # That is for the commands which run the dataset to report.
                 return False
 
         name = subject.recipe.name
         return min(filter(measures, self.datasets.values()), key=lambda dataset: dataset.name != name, default=None)
+
+    def refuse_orphans(self) -> None:
+        """Or a check of the whole project would pass without a dataset that was moved or deleted."""
+        for file in sorted(self.store.baselines.glob("*.json")):
+            if file.stem not in self.datasets and file.stem not in catalog() and read_summary(file):
+                raise RehearError(
+                    f"{file.relative_to(self.root) if file.is_relative_to(self.root) else file} is the baseline of "
+                    f"a dataset that is not in {self.config.datasets}/. Restore the dataset, or delete that file."
+                )
 
     def select(
         self, names: Sequence[str] = (), *, bundled: Sequence[Path] = (), featured: Sequence[str] | None = None

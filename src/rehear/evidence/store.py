@@ -79,7 +79,6 @@ class Store:
         kept = self.add(name, run)
         file = self.summary_file(name, kept.info.split)
         file.parent.mkdir(parents=True, exist_ok=True)
-        with replacing(file) as draft:
+        with replacing(file, public=True) as draft:  # It holds no case, and may be packaged for others to read.
             draft.write(pretty(summarise(kept)))
-        file.chmod(0o644)  # It holds no case, and may be packaged for others to read.
         return kept

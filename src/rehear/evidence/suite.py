@@ -12,12 +12,13 @@ from rehear.archive.records import RunInfo
 from rehear.cases.case import Split
 from rehear.errors import RehearError
 from rehear.evidence.datasets import Dataset
-from rehear.evidence.evaluating import evaluate_dataset, preflight, shared_budget
+from rehear.evidence.evaluating import evaluate_dataset, shared_budget
 from rehear.evidence.measured import Measured, NothingCompleted
 from rehear.evidence.repository import prepare_all
 from rehear.evidence.store import Store
 from rehear.reports.run import read_run
 from rehear.running import resuming
+from rehear.running.series import preflight
 from rehear.running.settings import OnProgress, Settings
 
 LEDGER = "budget.db"

@@ -1,11 +1,10 @@
 """Typed questions put to a chat model, whichever protocol carries them."""
 
-import asyncio
 import re
 from collections import Counter
-from collections.abc import Awaitable, Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from functools import partial
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import msgspec
 
@@ -15,9 +14,8 @@ from rehear.models import chat_form
 from rehear.models.exchange import Usage
 from rehear.models.logprobs import Token, label_probabilities
 from rehear.models.questions import Answer, Content, Question, Verdict
+from rehear.models.settling import all_settled
 from rehear.models.wire import Message, Recorder, Wire
-
-T = TypeVar("T")
 
 QUESTION_TOKEN_LIMIT = 1024
 CHAT_TOKEN_LIMIT = 4096
@@ -70,7 +68,7 @@ class ChatWire(Wire):
 
     async def ask(self, recorder: Recorder, state: Content, questions: Mapping[str, Question]) -> dict[str, Answer]:
         """One request for each question, so that, as in System One, no answer sways another."""
-        answers = await _all_settled(self._ask_one(recorder, state, question) for question in questions.values())
+        answers = await all_settled(self._ask_one(recorder, state, question) for question in questions.values())
         return dict(zip(questions, answers, strict=True))
 
     async def _ask_one(self, recorder: Recorder, state: Content, question: Question) -> Answer:
@@ -102,7 +100,7 @@ class ChatWire(Wire):
                 faults.append(fault)
                 return None
 
-        votes = Counter(await _all_settled(recorder.send(self, request, read) for _ in range(self.model.samples or 0)))
+        votes = Counter(await all_settled(recorder.send(self, request, read) for _ in range(self.model.samples or 0)))
         if votes[None] == votes.total():
             raise min(faults, key=str)  # Not the first to arrive, which may differ in a replay.
         return [(votes[label] + votes[None] / len(labels)) / votes.total() for label in labels]
@@ -134,16 +132,3 @@ class ChatWire(Wire):
             return None
         # No token is shorter than a byte.
         return Usage(input_tokens=len(request) + _TEMPLATE_TOKENS, output_tokens=max(limits) * choices)
-
-
-async def _all_settled(calls: Iterable[Awaitable[T]]) -> list[T]:
-    """Every result, or the first call's error once all have ended: the same error live and in replay."""
-    first, *others = calls
-    if not others:
-        return [await first]
-    results: list[T] = []
-    for result in await asyncio.gather(first, *others, return_exceptions=True):
-        if isinstance(result, BaseException):
-            raise result
-        results.append(result)
-    return results

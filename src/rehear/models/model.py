@@ -8,8 +8,9 @@ from urllib.parse import urlsplit
 import msgspec
 
 from rehear.credentials import public_url
-from rehear.errors import RehearError, did_you_mean
+from rehear.errors import RehearError
 from rehear.jsonio import FrozenRecord, dumps, loads
+from rehear.phrasing import did_you_mean
 
 ConfidenceSource = Literal["logprobs", "votes", "stated"]
 Protocol = Literal["system-one", "openai", "anthropic", "black-box"]

@@ -1,13 +1,13 @@
-"""CSV as spreadsheets save it: any usual separator, any letter case, and perhaps a title above the header."""
+"""The tables in a listener's files, whose columns each tool names in its own way."""
 
-import csv
 import io
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import chain, islice
 from typing import IO, NamedTuple
 
-_LINES_ABOVE_HEADER = 30
+from rehear.sheets import MAX_TITLE_LINES, Line, numbered_rows, possible_headers
+
 _MAX_LINE_LENGTH = 2**20
 
 
@@ -28,15 +28,13 @@ def read_table(
     `headings` gives each column's spellings, best first. `headerless` may recognise the columns from a row of data.
     """
     lines = _lines(file)
-    top = list(islice(lines, _LINES_ABOVE_HEADER))
-    for position, line in enumerate(top):
-        for separator in ",;\t|":
-            cells = next(_rows([line], separator, 0, strict=False), (0, list[str]()))[1]
-            columns = _columns(cells, headings)
-            if columns.keys() >= required:
-                return Table(columns, _body(chain(top[position + 1 :], lines), separator, position + 1, cells))
-            if guessed := headerless(cells):
-                return Table(guessed, _body(chain(top[position:], lines), separator, position, cells))
+    head = list(islice(lines, MAX_TITLE_LINES + 1))
+    for line in possible_headers(head):
+        columns = _columns(line.cells, headings)
+        if columns.keys() >= required:
+            return Table(columns, _body(chain(head[line.position + 1 :], lines), line, line.position + 1))
+        if guessed := headerless(line.cells):
+            return Table(guessed, _body(chain(head[line.position :], lines), line, line.position))
     return None
 
 
@@ -59,20 +57,9 @@ def _columns(cells: list[str], headings: Mapping[str, Sequence[str]]) -> dict[st
     }
 
 
-def _rows(
-    lines: Iterator[str] | list[str], separator: str, skipped: int, *, strict: bool
-) -> Iterator[tuple[int, list[str]]]:
-    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=strict)
-    try:
-        for cells in reader:
-            yield skipped + reader.line_num, cells
-    except csv.Error as error:
-        raise ValueError(f"line {skipped + reader.line_num}: {error}; check its quotation marks") from None
-
-
-def _body(lines: Iterator[str], separator: str, skipped: int, first: list[str]) -> Iterator[tuple[int, list[str]]]:
-    width = len(first)
-    for number, cells in _rows(lines, separator, skipped, strict=True):
+def _body(lines: Iterator[str], first: Line, skipped: int) -> Iterator[tuple[int, list[str]]]:
+    width, separator = len(first.cells), first.separator
+    for number, cells in numbered_rows(lines, separator, skipped):
         if len(cells) > width and "".join(cells[width:]).strip():
             raise ValueError(
                 f"line {number} has {len(cells)} cells, not {width}; quote a value with {separator!r} in it"

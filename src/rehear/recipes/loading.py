@@ -11,7 +11,8 @@ from pathlib import Path
 from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
-from rehear.errors import RehearError, describe, did_you_mean
+from rehear.errors import RehearError, describe
+from rehear.phrasing import did_you_mean
 from rehear.project import project_root
 from rehear.recipes import black_box
 from rehear.recipes.black_box import BlackBox
@@ -30,11 +31,22 @@ _MODULE = re.compile(r"\w+(\.\w+)*")
 _LOADED_FROM: WeakKeyDictionary[Recipe[Any, Any], tuple[Path, str]] = WeakKeyDictionary()
 
 
+class NotInProject(RehearError):
+    def __init__(self, finding: str) -> None:
+        super().__init__(f"{finding}. Replay from the project that holds the recipe, or name it with --recipe.")
+        self.finding = finding
+
+
 class Subject(NamedTuple):
     """What a run evaluates."""
 
     recipe: Recipe[Any, Any]
     black_box: BlackBox | None = None
+
+    @property
+    def identity(self) -> str:
+        """It changes with the code under test."""
+        return self.black_box.name if self.black_box else self.recipe.fingerprint
 
 
 def load_subject(source: RecipeSource) -> Subject:
@@ -57,7 +69,7 @@ def load_subject(source: RecipeSource) -> Subject:
 
 def locate(recipe: Recipe[Any, Any]) -> str | None:
     """How an archive names a recipe: by its name if it is rehear's own, else by its place in the project."""
-    if recipe is black_box.gated or _catalog().get(recipe.name) is recipe:
+    if recipe is black_box.gated or catalog().get(recipe.name) is recipe:
         return recipe.name
     if recipe.name in _MADE_FROM_SETTINGS and recipe.settings is not None:
         return recipe.name
@@ -79,17 +91,16 @@ def load_located(location: str | None, archive: Path, settings: Any = None) -> R
     """The recipe that an archive names. An archive is not trusted, so nothing runs unless it is a project's recipe."""
     if location == black_box.gated.name:
         return black_box.gated
-    if location is not None and location in _catalog():
-        return _catalog()[location]
+    if location is not None and location in catalog():
+        return catalog()[location]
     if location in _MADE_FROM_SETTINGS:
         made: Recipe[Any, Any] = importlib.import_module(_MADE_FROM_SETTINGS[location]).restore(settings)
         return made
-    advice = "Replay from the project that holds the recipe, or name it with --recipe."
     text = location or ""
     root, file, attribute = project_root(), located_file(location), text.rpartition(":")[2]
     is_source = _is_toml(text) or file.suffix == ".py"
     if not (is_source and file.is_relative_to(root) and file.is_file()) or is_installed(file):
-        raise RehearError(f"This run's recipe{f' ({location})' if location else ''} is not in this project. {advice}")
+        raise NotInProject(f"This run's recipe{f' ({location})' if location else ''} is not in this project")
     brought = file.is_relative_to(archive.resolve()) or any(map(_is_archive, file.parents))
     if _is_toml(text) and not brought:
         return _load_toml(file)
@@ -98,11 +109,11 @@ def load_located(location: str | None, archive: Path, settings: Any = None) -> R
         or not declares_recipe(file, attribute)
         or not isinstance(found := load_object(f"{file}:{attribute}"), Recipe)
     ):
-        raise RehearError(f"{location} is not a recipe of this project. {advice}")
+        raise NotInProject(f"{location} is not a recipe of this project")
     return found
 
 
-def _catalog() -> Mapping[str, Recipe[Any, Any]]:
+def catalog() -> Mapping[str, Recipe[Any, Any]]:
     # The catalog is built on the core, so the core knows it only by name, as it would a plug-in.
     recipes: Mapping[str, Recipe[Any, Any]] = importlib.import_module(_CATALOG).RECIPES
     return recipes
@@ -148,10 +159,10 @@ def load_object(text: str) -> Any:
         return _load_toml(Path(text))
     where, _, attribute = text.rpartition(":")  # From the right, since a Windows path has a colon of its own.
     if not where:
-        if text in _catalog():
-            return _catalog()[text]
+        if text in catalog():
+            return catalog()[text]
         raise RehearError(
-            f"Unknown recipe {text!r}{did_you_mean(text, _catalog())}. Give a name from `rehear list`, "
+            f"Unknown recipe {text!r}{did_you_mean(text, catalog())}. Give a name from `rehear list`, "
             "file.toml, file.py:name, package.module:name, a URL, or a command as 'cmd:PROGRAM ARGUMENTS'."
         )
     found: Any = load_module(where)

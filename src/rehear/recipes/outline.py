@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from rehear.recipes.recipe import Recipe
+from rehear.scoring.answer_key import AnswerKey, Role
 from rehear.scoring.shape import Schema
 
 _NAMES = {"string": "text", "array": "list"}
@@ -28,13 +29,10 @@ def outline(schema: Schema) -> list[Field]:
     return list(_fields(schema, "", schema.get("$defs", {}), ()))
 
 
-def role(recipe: Recipe[Any, Any], field: Field) -> str:
-    """Whether a case may label a field of the result: "label" if so, or else "metadata" or "gated"."""
+def role(recipe: Recipe[Any, Any], field: Field) -> Role:
     path = ".".join("0" if step == "N" else step for step in field.path.split("."))
-    problems = " ".join(recipe.scorer.problems({path: None}))
-    if "is metadata" in problems:
-        return "metadata"
-    return "gated" if "depends on the threshold" in f"{problems} {field.note}".lower() else "label"
+    found = recipe.scorer.role(path) if isinstance(recipe.scorer, AnswerKey) else "label"
+    return "gated" if found == "label" and "depends on the threshold" in field.note.lower() else found
 
 
 def labelled_paths(recipe: Recipe[Any, Any]) -> list[str]:

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 from rehear.archive.judgements import ItemFinding, Judgement
-from rehear.errors import plural
+from rehear.phrasing import plural
 from rehear.reports.human_review import HumanReview, Tally
 from rehear.reports.report import Report
 from rehear.reports.text.layout import answer
@@ -54,6 +54,11 @@ def review_figures(review: HumanReview) -> dict[str, dict[str, str]]:
         "Taste": {"fit": _share(lists.fits), "usefully unfamiliar": _share(lists.unfamiliar)},
         "Playback": {"previews work": _share(lists.preview), "exported tracks work": _share(lists.exported)},
     }
+
+
+def review_lines(review: HumanReview) -> list[tuple[str, str]]:
+    """Each topic, with its figures on one line."""
+    return [(topic, "; ".join(map(": ".join, figures.items()))) for topic, figures in review_figures(review).items()]
 
 
 def review_findings(review: HumanReview) -> list[Findings]:

@@ -1,7 +1,7 @@
 """A complete run, as Python users hold it."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -73,6 +73,10 @@ class Run:
 
 
 RunSource = Run | str | os.PathLike[str]
+
+
+def as_runs(given: RunSource | Sequence[RunSource]) -> Sequence[RunSource]:
+    return [given] if isinstance(given, Run | str | os.PathLike) else given
 
 
 def read_run(source: RunSource) -> Run:

@@ -10,9 +10,9 @@ import msgspec
 import numpy as np
 
 from rehear.archive.records import Row
-from rehear.errors import plural
 from rehear.models.exchange import Origin, Usage
 from rehear.models.prices import Price, price_of
+from rehear.phrasing import plural
 from rehear.reports.numbers import rounded
 from rehear.reports.report import Latency, ReusedFrom, UsageTotals
 

@@ -1,6 +1,6 @@
 """Figures and findings in words, shared by every renderer."""
 
-from rehear.errors import plural
+from rehear.phrasing import plural
 from rehear.reports.numbers import Interval
 from rehear.reports.report import Report
 

@@ -10,6 +10,7 @@ from typing import Any, cast
 
 import msgspec
 
+from rehear.archive import looks
 from rehear.archive.folder import Folder
 from rehear.archive.records import BudgetUse, Checkpoint, Manifest, RunInfo, Spending
 from rehear.archive.writer import Progress, Writer, refuse_existing
@@ -18,9 +19,9 @@ from rehear.cases.selection import Selected
 from rehear.errors import Stopped
 from rehear.garbage import collected_rarely
 from rehear.models.prices import new_costs
-from rehear.project import project_root
+from rehear.project import project_root, runs_folder
 from rehear.reports.run import Run
-from rehear.running import looks, resuming
+from rehear.running import resuming
 from rehear.running.budget import Budget, price_for_budget
 from rehear.running.engine import INTERRUPTED, run_blocking, work_through
 from rehear.running.executor import Executor
@@ -69,7 +70,7 @@ def _destination(plan: Plan, info: RunInfo) -> tuple[Path, Any]:
         return Path(plan.settings.out), None
     if plan.mode == "fixture":
         return temporary_folder()
-    return project_root() / ".rehear" / "runs" / info.run_id, None
+    return runs_folder() / info.run_id, None
 
 
 class _Evaluation:

@@ -2,7 +2,8 @@
 
 from rehear.archive.folder import Folder
 from rehear.cases.selection import Selection
-from rehear.errors import RehearError, plural
+from rehear.errors import RehearError
+from rehear.phrasing import plural, some
 from rehear.policy import Policy, SelectedOn
 
 
@@ -35,7 +36,7 @@ def require_unseen(selection: Selection, policy: Policy) -> None:
     if shared := [case.id for case, _, input_hash in selection if input_hash in inputs or case.family in families]:
         raise RehearError(
             f"The development run that chose this policy held {plural(len(shared), 'case')} of the held-out split, "
-            f"or their families: {', '.join(map(repr, shared[:5]))}{', ...' * (len(shared) > 5)}. "
+            f"or their families: {some([*map(repr, shared)], 5)}. "
             "Move them back to the development split."
         )
 

@@ -1,6 +1,5 @@
 """Everything that is checked and settled before an evaluation makes its first call or its folder."""
 
-import os
 import uuid
 from collections.abc import Iterator
 from typing import Self
@@ -8,11 +7,12 @@ from typing import Self
 from rehear.archive.folder import Folder
 from rehear.archive.records import ProvenanceCount, Recording, RunInfo, now
 from rehear.cases.selection import Selected, Selection
-from rehear.errors import RehearError, plural
+from rehear.errors import RehearError
 from rehear.models.prices import read_prices
+from rehear.phrasing import plural
 from rehear.policy import Policy, SourceMode
 from rehear.recipes.loading import locate
-from rehear.reports.run import Run
+from rehear.reports.run import as_runs
 from rehear.running.budget import price_for_budget
 from rehear.running.held_out import require_frozen, require_unseen
 from rehear.running.settings import Settings
@@ -68,9 +68,7 @@ class Plan(Setup):
                 yield selected, repeat
 
     def reused_folders(self) -> list[Folder]:
-        runs = self.settings.reuse
-        runs = [runs] if isinstance(runs, str | os.PathLike | Run) else runs
-        return [Folder(run) for run in runs]
+        return [Folder(run) for run in as_runs(self.settings.reuse)]
 
     def describe(self, endpoint: str) -> RunInfo:
         run_id, started = str(uuid.uuid4()), now()

@@ -8,7 +8,7 @@ from rehear.archive.writer import refuse_existing
 from rehear.cases.source import CaseSource
 from rehear.errors import NotCertified, RehearError
 from rehear.garbage import collected_rarely
-from rehear.policy import Policy
+from rehear.policy import Policy, check_target
 from rehear.recipes.loading import RecipeSource, load_located, load_subject
 from rehear.recipes.recipe import Recipe
 from rehear.reports.build import build_report
@@ -16,7 +16,7 @@ from rehear.reports.run import Run, RunSource, read_run
 from rehear.reports.wording import certificate_sentence
 from rehear.running.placement import Placement
 from rehear.running.replayer import Replayer
-from rehear.running.settings import OnProgress, PathLike, check_target, taking
+from rehear.running.settings import OnProgress, PathLike, taking
 
 
 @dataclass(frozen=True)

@@ -1,10 +1,25 @@
-"""Several runs that are made in turn, each in a folder of its own under one parent."""
+"""Several runs that are made in turn: checked before the first starts, and kept to one budget."""
 
 from pathlib import Path
 from typing import Any
 
 from rehear.archive.folder import MANIFEST, Folder
-from rehear.running.settings import PathLike
+from rehear.archive.records import RunInfo
+from rehear.archive.writer import BUDGET_LEDGER
+from rehear.running.engine import run_blocking
+from rehear.running.plan import Plan
+from rehear.running.settings import PathLike, Settings
+
+
+def preflight(arguments: dict[str, Any]) -> RunInfo:
+    """What `evaluate` would record, or the error that it would raise: about cases, policy, limits, prices or keys."""
+    with Plan(Settings(**arguments)) as plan:
+        for folder in plan.reused_folders():
+            folder.manifest()
+        connections = plan.connect()
+        connections.own.transport.wait_until_ready()
+        run_blocking(connections.close())
+        return plan.describe(connections.own.transport.endpoint)
 
 
 def archives_in(parent: PathLike) -> list[Path]:
@@ -25,5 +40,5 @@ def sharing_budget(options: dict[str, Any], parent: Path) -> dict[str, Any]:
             kept |= {"budget": budget.dollars, "budget_ledger": budget.ledger}
     shared = options | {name: value for name, value in kept.items() if options.get(name) is None}
     if shared.get("budget") is not None and shared.get("budget_ledger") is None:
-        shared["budget_ledger"] = parent / ".budget.db"
+        shared["budget_ledger"] = parent / BUDGET_LEDGER
     return shared

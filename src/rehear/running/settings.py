@@ -15,7 +15,7 @@ from rehear.errors import RehearError
 from rehear.models.exchange import Exchange
 from rehear.models.model import Model
 from rehear.models.prices import PriceSource
-from rehear.policy import Policy, SourceMode
+from rehear.policy import DEFAULT_TARGET_ACCURACY, Policy, SourceMode, check_target
 from rehear.recipes.loading import RecipeSource
 from rehear.reports.run import RunSource
 from rehear.running.placement import Placement
@@ -29,7 +29,6 @@ OnProgress = Callable[[int, int], None]
 """Called with the number of cases done, and the total."""
 
 MAX_CONCURRENCY = 1024
-DEFAULT_TARGET_ACCURACY = 0.95
 
 
 @dataclass(frozen=True)
@@ -114,11 +113,6 @@ class Settings(CallSettings, Placement):
             raise RehearError("--budget-ledger needs --budget.")
         if self.resume and self.out is None:
             raise RehearError("--resume needs the --out of the run to continue.")
-
-
-def check_target(target: float) -> None:
-    if not 0 < target < 1:
-        raise RehearError(f"--target-accuracy must lie between 0 and 1, as in 0.95, not {target!r}.")
 
 
 def _check_count(name: str, value: int, least: int, most: float = math.inf) -> None:

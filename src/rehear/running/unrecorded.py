@@ -19,11 +19,15 @@ class Unrecorded(RehearError):
         super().__init__(case_id, target, request, unused)
 
     def __str__(self) -> str:
+        return f"{self.finding}\n{_ADVICE}"
+
+    @property
+    def finding(self) -> str:
         case_id, target, request, unused = self.args
         made = loads(request)
         opening = f"Case {case_id!r} made a request that was never recorded"
         if not unused:
-            return f"{opening}, with no recording left to match it:\n  {preview(made, 300)}\n{_ADVICE}"
+            return f"{opening}, with no recording left to match it:\n  {preview(made, 300)}"
         compared = [
             (differences(exchange.target, target, "target") + differences(_plain(exchange.request), made), exchange)
             for exchange in unused
@@ -34,7 +38,7 @@ class Unrecorded(RehearError):
             f"{opening}. The nearest recording first differs at {path or 'the top'}:\n"
             f"  recorded:  {_near_the_change(recorded, requested)}\n"
             f"  requested: {_near_the_change(requested, recorded)}\n"
-            f"  nearest recording: {preview(nearest.request, 300)}\n{_ADVICE}"
+            f"  nearest recording: {preview(nearest.request, 300)}"
         )
 
 

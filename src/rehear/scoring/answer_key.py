@@ -3,12 +3,15 @@
 import re
 from collections.abc import Iterator
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
-from rehear.errors import did_you_mean
 from rehear.jsonio import dumps, preview, same
+from rehear.phrasing import did_you_mean
 from rehear.scoring.scorer import Mark
 from rehear.scoring.shape import RESERVED, Schema, Shape
+
+Role = Literal["label", "metadata", "gated"]
+"""What a path of the result is to a case: one to label, metadata, or one that depends on the threshold."""
 
 _INDEX = re.compile(r"0|[1-9][0-9]{0,8}")
 _ABSENT = object()
@@ -19,6 +22,7 @@ class _Path(NamedTuple):
     """Each segment, with the list position that it spells, if any."""
     shape: Shape
     problem: str | None
+    role: Role = "label"
 
 
 class AnswerKey:
@@ -35,6 +39,9 @@ class AnswerKey:
     def spec(self) -> dict[str, Any]:
         return {"kind": "answer-key", "schema": self._schema}
 
+    def role(self, path: str) -> Role:
+        return self._path(path).role
+
     def problems(self, expected: dict[str, Any]) -> list[str]:
         if (encoded := dumps(expected)) in self._sound:
             return []
@@ -47,7 +54,7 @@ class AnswerKey:
             return ["expected is empty; it must give at least one result path and its value"]
         problems = []
         for name, value in expected.items():
-            _, shape, problem = self._path(name)
+            _, shape, problem, _ = self._path(name)
             if problem is None and not shape.holds(value):
                 labels = [literal for literal in shape.literals() if isinstance(literal, str)]
                 hint = did_you_mean(value, labels) if isinstance(value, str) else ""
@@ -63,7 +70,7 @@ class AnswerKey:
         actual, wrong, closest = {}, [], []
         confidence = _own_confidence(result)
         for name, wanted in expected.items():
-            steps, shape, _ = self._path(name)
+            steps, shape, _, _ = self._path(name)
             value, nearest = result, None
             for key, index in steps:
                 value = _step(value, key, index)
@@ -98,7 +105,7 @@ class AnswerKey:
         shape = self.shape
         for key, index in steps:
             if key in shape.metadata:
-                return _Path(steps, shape, f"is metadata ({key}); label the decision instead")
+                return _Path(steps, shape, f"is metadata ({key}); label the decision instead", "metadata")
             child = (shape.item(index) if index is not None else None) or shape.field(key)
             if child is None:
                 known = [field for field in shape.declared if field not in shape.metadata]
@@ -106,7 +113,7 @@ class AnswerKey:
             parent, shape = shape, child
         for ungated in (f"suggested{key[:1].upper()}{key[1:]}", f"suggested_{key}"):
             if ungated in parent.declared:
-                return _Path(steps, shape, f"depends on the threshold; label {ungated!r} instead")
+                return _Path(steps, shape, f"depends on the threshold; label {ungated!r} instead", "gated")
         return _Path(steps, shape, None)
 
 

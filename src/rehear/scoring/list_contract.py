@@ -6,8 +6,9 @@ from typing import Any, Literal, Self, get_args
 
 import msgspec
 
-from rehear.errors import RehearError, did_you_mean, plural
+from rehear.errors import RehearError
 from rehear.jsonio import preview, schema_of
+from rehear.phrasing import did_you_mean, plural
 from rehear.scoring.expectations import Expectations
 from rehear.scoring.list_text import Unreadable, read_rows
 from rehear.scoring.row_schema import RowSchema

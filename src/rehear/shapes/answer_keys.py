@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterator
 from typing import Any
 
-from rehear.errors import did_you_mean, plural
+from rehear.phrasing import did_you_mean, plural
 from rehear.shapes.records import Json
 
 

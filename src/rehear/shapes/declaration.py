@@ -7,8 +7,9 @@ from typing import Annotated, Any, ClassVar, ParamSpec, cast
 import msgspec
 
 import rehear
-from rehear.errors import RehearError, did_you_mean
+from rehear.errors import RehearError
 from rehear.jsonio import dumps
+from rehear.phrasing import did_you_mean
 from rehear.shapes.records import Json, check_value, input_field, record
 
 P = ParamSpec("P")

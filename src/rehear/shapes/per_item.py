@@ -1,11 +1,11 @@
 """The shapes that put one question about each item of a list."""
 
-import asyncio
 from typing import Annotated, Any, ClassVar
 
 import msgspec
 
 import rehear
+from rehear.models.settling import all_settled
 from rehear.shapes.answer_keys import ids, misaligned, unoffered
 from rehear.shapes.declaration import Questions, Shape, guarded, status
 from rehear.shapes.records import MAX_ITEMS, Item, Json, Status, list_of, record, with_field
@@ -133,13 +133,8 @@ class Batched(PerItem, kw_only=True):
     async def ask(self, given: Json, ctx: rehear.Context) -> Json:
         items, size = given[self.each], given["batchSize"]
         chunks = [given | {self.each: items[start : start + size]} for start in range(0, len(items), size)]
-        # Every chunk is awaited, since each is paid for, and the error raised does not depend on their timing.
-        replies = await asyncio.gather(*(Shape.ask(self, chunk, ctx) for chunk in chunks), return_exceptions=True)
-        answers: list[Any] = []
-        for reply in replies:
-            if isinstance(reply, BaseException):
-                raise reply
-            answers += reply.values()
+        replies = await all_settled(Shape.ask(self, chunk, ctx) for chunk in chunks)
+        answers = (answer for reply in replies for answer in reply.values())
         return {f"{self.prefix}_{index}": answer for index, answer in enumerate(answers)}
 
     def result_fields(self) -> Json:

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal, TypeVar
 
 import msgspec
 
-from rehear.errors import did_you_mean
+from rehear.phrasing import did_you_mean
 from rehear.scoring.shape import RESERVED
 
 Json = dict[str, Any]

@@ -6,8 +6,8 @@ from typing import Annotated, Any
 import msgspec
 
 import rehear
-from rehear.errors import did_you_mean
 from rehear.models.questions import MAX_LEVELS, MAX_OPTIONS
+from rehear.phrasing import did_you_mean
 from rehear.shapes.declaration import Questions, Shape, guarded, status
 from rehear.shapes.records import Json, Status, one_of, with_field
 

@@ -7,15 +7,15 @@ from typing import Any
 import msgspec
 
 import rehear
-from rehear.errors import RehearError, did_you_mean
+from rehear.errors import RehearError
+from rehear.phrasing import did_you_mean
 from rehear.shapes.declaration import Shape, declare
 from rehear.shapes.labelled import ChoiceWithLabels, Labels
 from rehear.shapes.per_item import Batching, Checks
 from rehear.shapes.picking import Assignments, Selection
 from rehear.shapes.records import NAME
 from rehear.shapes.single import Choice, Comparison, Gate, Score
-
-MAX_BYTES = 2**20
+from rehear.tomlio import read_table
 
 _NAMING = {"name", "field", "prefix"}
 """The settings whose value is a name."""
@@ -37,7 +37,7 @@ _SHAPES: dict[str, type[Shape]] = {
 def read_toml(path: str | os.PathLike[str]) -> rehear.Recipe[Any, Any]:
     """The recipe that a file declares. It is named after the file unless it has a `name`."""
     file = Path(path)
-    fields = _parse(file)
+    fields = read_table(file, "recipe")
     shape = fields.pop("shape", None)
     if not isinstance(shape, str) or shape not in _SHAPES:
         fault = "it names no shape" if shape is None else f"unknown shape {shape!r}{did_you_mean(str(shape), _SHAPES)}"
@@ -45,19 +45,6 @@ def read_toml(path: str | os.PathLike[str]) -> rehear.Recipe[Any, Any]:
     _refuse_strays(file, _SHAPES[shape], fields)
     fields.setdefault("name", file.stem)
     return declare(_SHAPES[shape], fields, str(file))
-
-
-def _parse(file: Path) -> dict[str, Any]:
-    import tomllib
-
-    try:
-        if file.stat().st_size > MAX_BYTES:
-            raise RehearError(f"{file} is over the limit of {MAX_BYTES >> 20} MiB for a recipe.")
-        return tomllib.loads(file.read_text(encoding="utf-8-sig"))
-    except OSError as error:
-        raise RehearError(f"Cannot read the recipe {file}: {error.strerror}.") from None
-    except (ValueError, RecursionError) as error:
-        raise RehearError(f"{file} is not TOML in UTF-8: {error}.") from None
 
 
 def _refuse_strays(file: Path, shape: type[Shape], fields: dict[str, Any]) -> None:

@@ -1,8 +1,8 @@
 """Pure functions on numbers: intervals, certified thresholds, paired comparisons and calibration."""
 
-from importlib import import_module
 from typing import TYPE_CHECKING
 
+from rehear.lazy import lazy_names
 from rehear.stats.grid import THRESHOLDS, Outcome
 
 if TYPE_CHECKING:
@@ -32,25 +32,13 @@ __all__ = [
     "threshold_curve",
 ]
 
-# Loaded on first use, so that code that needs only the grid does not pay for numpy and scipy.
-_LAZY_MEMBERS = {
-    "certificate": ("Certificate", "certify_outcomes", "certify_threshold"),
-    "curve": ("ThresholdPoint", "threshold_curve"),
-    "intervals": ("accuracy_interval", "rate_interval"),
-    "outcomes": ("ThresholdOutcomes",),
-    "paired": ("Difference", "paired_difference"),
-    "scores": ("Calibration", "CalibrationBin", "calibration", "precision_recall_f1"),
-}
-
-if not TYPE_CHECKING:  # Hidden from type checkers, which would otherwise accept any misspelt name.
-
-    def __getattr__(name: str) -> object:
-        for module, members in _LAZY_MEMBERS.items():
-            if name in members:
-                globals()[name] = getattr(import_module(f"{__name__}.{module}"), name)
-                return globals()[name]
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-
-
-def __dir__() -> list[str]:
-    return sorted({*globals(), *__all__})
+if not TYPE_CHECKING:  # Code that needs only the grid does not pay for numpy and scipy.
+    _NAMES = {
+        "certificate": ("Certificate", "certify_outcomes", "certify_threshold"),
+        "curve": ("ThresholdPoint", "threshold_curve"),
+        "intervals": ("accuracy_interval", "rate_interval"),
+        "outcomes": ("ThresholdOutcomes",),
+        "paired": ("Difference", "paired_difference"),
+        "scores": ("Calibration", "CalibrationBin", "calibration", "precision_recall_f1"),
+    }
+    __getattr__ = lazy_names(globals(), _NAMES)

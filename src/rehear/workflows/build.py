@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from rehear import stats
-from rehear.errors import RehearError, plural
+from rehear.errors import RehearError
 from rehear.jsonio import canonical, loads, same
-from rehear.reports.columns import Families, Numbering
+from rehear.phrasing import plural
+from rehear.reports.columns import Families, Numbering, change_in_share
 from rehear.reports.numbers import rounded, rounded_interval
 from rehear.reports.run import Run
 from rehear.reports.wording import cautions
@@ -102,12 +102,6 @@ class _Decisions:
         )
 
     def _shift(self, first: list[Decision], second: list[Decision], *endings: Ending) -> Shift:
-        family = np.asarray(self._family)
-        sizes = np.bincount(family)
-        before, after = (
-            np.bincount(family[[decision.ending in endings for decision in side]], minlength=len(sizes))
-            for side in (first, second)
-        )
-        found = stats.paired_difference(before, sizes, after, sizes)
-        assert found, "a run has at least one case"
+        before, after = (np.array([decision.ending in endings for decision in side]) for side in (first, second))
+        found = change_in_share(np.asarray(self._family), before, after)
         return Shift(rounded(found.estimate, 6), rounded_interval((found.low, found.high)))

@@ -1,6 +1,5 @@
 """Evaluating several strategies in turn, each through the ordinary engine."""
 
-import os
 import uuid
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -9,13 +8,12 @@ from typing import Any
 from rehear.archive.writer import refuse_existing
 from rehear.cases.source import CaseSource
 from rehear.errors import RehearError, Stopped
-from rehear.project import project_root
+from rehear.project import runs_folder
 from rehear.recipes.loading import RecipeSource, load_subject
-from rehear.reports.run import Run, RunSource
+from rehear.reports.run import Run, RunSource, as_runs
 from rehear.running.evaluate import evaluate
-from rehear.running.plan import Plan
 from rehear.running.sealing import temporary_folder
-from rehear.running.series import archives_in, sharing_budget
+from rehear.running.series import archives_in, preflight, sharing_budget
 from rehear.running.settings import PathLike, Settings
 from rehear.workflows.folder import INDEX, Workflow, WorkflowSource, read_workflow, write_index
 from rehear.workflows.strategies import Strategies, named, require_among
@@ -47,8 +45,7 @@ def compare_strategies(
         for name, recipe in recipes.items()
     }
     for own in arguments.values():  # A fault in the last strategy must not cost the calls of the first.
-        with Plan(Settings(**own)):
-            pass
+        preflight(own)
     runs = _evaluate_in_turn(arguments, path)
     if not (path / INDEX).exists():
         write_index(runs, path)
@@ -102,7 +99,7 @@ def _destination(out: PathLike | None, recipes: dict[str, RecipeSource], options
             raise RehearError("--resume needs the --out of the comparison to continue.")
         if _mode(options) == "fixture":
             return temporary_folder()
-        return project_root() / ".rehear" / "runs" / str(uuid.uuid4()), None
+        return runs_folder() / str(uuid.uuid4()), None
     path = Path(out)
     if not options.get("resume"):
         refuse_existing(path, resumable=True)
@@ -115,5 +112,4 @@ def _destination(out: PathLike | None, recipes: dict[str, RecipeSource], options
 
 def _runs_in(reuse: RunSource | Sequence[RunSource]) -> list[RunSource]:
     """Each run, and the runs inside each comparison, finished or not."""
-    folders = [reuse] if isinstance(reuse, str | os.PathLike | Run) else reuse
-    return [run for folder in folders for run in archives_in(folder) or [Path(folder)]]
+    return [run for folder in as_runs(reuse) for run in archives_in(folder) or [Path(folder)]]

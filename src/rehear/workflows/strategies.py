@@ -2,7 +2,8 @@
 
 from collections.abc import Iterable, Mapping
 
-from rehear.errors import RehearError, did_you_mean
+from rehear.errors import RehearError
+from rehear.phrasing import did_you_mean
 from rehear.recipes.loading import RecipeSource, load_subject
 from rehear.workflows.folder import NAME, Workflow
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from rehear.errors import plural
+from rehear.phrasing import plural
 from rehear.reports.text.layout import answer, paragraph, section, table
 from rehear.reports.wording import dollars, percent, points, span
 from rehear.workflows.report import Decision, Step, Summary, WorkflowReport

@@ -6,16 +6,17 @@ from pathlib import Path
 from typing import Any
 
 from rehear.archive.folder import MANIFEST, ROWS, Folder
+from rehear.archive.looks import Looks
 from rehear.archive.records import SCORING_REVISION
 from rehear.errors import RehearError, describe
 from rehear.evidence.audit.files import file_faults
 from rehear.evidence.audit.findings import ArchiveFinding, Damage
 from rehear.evidence.audit.rows import RowAudit, first_difference
 from rehear.policy import Policy
+from rehear.recipes.loading import NotInProject
 from rehear.recipes.recipe import Recipe
 from rehear.reports.build import build_report
 from rehear.reports.run import Run
-from rehear.running.looks import Looks
 from rehear.running.replay import replay
 from rehear.running.sealing import frozen_policy
 from rehear.version import VERSION
@@ -122,7 +123,7 @@ class ArchiveAudit:
             recipe = self._find_recipe(run)
             obstacle = None if recipe.fingerprint == run.info.recipe_fingerprint else "The recipe has changed,"
         except RehearError as error:
-            obstacle = f"{str(error).partition('. Replay from')[0].rstrip('.')},"
+            obstacle = f"{error.finding if isinstance(error, NotInProject) else str(error).rstrip('.')},"
         if obstacle:
             self.finding.doubtful_cases = self._doubtful_cases
             return self._set_aside("stale", f"{obstacle} {_NOT_REPLAYED}")

@@ -1,7 +1,7 @@
 """An audit in words."""
 
-from rehear.errors import plural
 from rehear.evidence.audit.findings import ArchiveFinding, Audit, SummaryFinding
+from rehear.phrasing import plural, some
 
 _SECTIONS = {
     "Stale: intact, but about an earlier recipe or earlier cases": ("stale",),
@@ -39,7 +39,7 @@ def _entry(finding: ArchiveFinding | SummaryFinding) -> str:
     if isinstance(finding, ArchiveFinding) and (cases := finding.doubtful_cases):
         remarks.append(
             f"In {plural(len(cases), 'case')} the answer is an option that the model did not choose, through a rule of "
-            f"the recipe or through an edit: {', '.join(cases[:_CASES])}{', ...' * (len(cases) > _CASES)}"
+            f"the recipe or through an edit: {some(cases, _CASES)}"
         )
     return _indented(finding.path, remarks)
 

@@ -7,6 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from rehear.archive import looks
 from rehear.archive.folder import CHECKPOINTS, MANIFEST, ROWS
 from rehear.errors import RehearError, describe
 from rehear.evidence.audit.archive import ArchiveAudit, is_foreign
@@ -19,7 +20,7 @@ from rehear.evidence.summary import Summary, read_summary, summarise
 from rehear.recipes.loading import load_located, located_file
 from rehear.recipes.recipe import Recipe
 from rehear.reports.run import Run
-from rehear.running import looks, network
+from rehear.running import network
 
 
 def audit(path: str | os.PathLike[str] | None = None) -> Audit:

@@ -7,12 +7,13 @@ from pathlib import Path
 
 import msgspec
 
+from rehear.archive.files import add_line
+from rehear.archive.looks import DEFAULT_NAME
 from rehear.cases.case import Case
 from rehear.errors import RehearError
 from rehear.evidence.config import read_config
 from rehear.evidence.starter.triage import QUEUES
 from rehear.jsonio import dumps
-from rehear.running.looks import DEFAULT_NAME
 
 WORKFLOW = ".github/workflows/rehear.yml"
 
@@ -60,7 +61,6 @@ def _cases(tickets: Iterable[Case]) -> Iterator[Case]:
 def _add_lines(file: Path, lines: Iterable[str]) -> bool:
     present = file.read_bytes() if file.exists() else b""
     missing = [line.encode() for line in lines if line.encode() not in present.splitlines()]
-    if missing:
-        with file.open("ab") as opened:
-            opened.write(b"\n" * (present[-1:] not in (b"", b"\n")) + b"\n".join(missing) + b"\n")
+    for line in missing:
+        add_line(file, line, public=True)
     return bool(missing)

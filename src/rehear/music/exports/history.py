@@ -7,10 +7,11 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from rehear.errors import RehearError, plural
+from rehear.errors import RehearError
 from rehear.music.exports.formats import read_path
 from rehear.music.exports.gathered import Gathered
 from rehear.music.listening import Snapshot, membership_snapshot, ranked_snapshot
+from rehear.phrasing import plural
 from rehear.scoring.names import name_key
 
 _FEW_ARTISTS = 5

@@ -1,8 +1,8 @@
 """Playlist results for a terminal."""
 
-from rehear.errors import plural
 from rehear.music.playlists.jobs import Generation
 from rehear.music.playlists.resolution import Resolution
+from rehear.phrasing import plural
 from rehear.reports.text.layout import table
 
 

@@ -6,10 +6,11 @@ from typing import Annotated, Literal
 
 from msgspec import UNSET, Meta, UnsetType
 
-from rehear.errors import RehearError, did_you_mean
+from rehear.errors import RehearError
 from rehear.jsonio import Record
 from rehear.music.profile import Count, StrictRecord
 from rehear.music.quality.suite import Suite
+from rehear.phrasing import did_you_mean
 
 Provenance = Literal["matched", "different", "unverified"]
 

@@ -12,10 +12,7 @@ from rehear.music.quality.outputs import archive_folders
 from rehear.music.quality.recipe import recipe_for
 from rehear.music.quality.report import QualityReport, Source
 from rehear.music.quality.suite import Suite
-from rehear.running.engine import run_blocking
-from rehear.running.plan import Plan
-from rehear.running.series import sharing_budget
-from rehear.running.settings import Settings
+from rehear.running.series import preflight, sharing_budget
 
 
 def run_models(
@@ -55,6 +52,4 @@ def _check_ready(suite: Suite, model: rehear.Model, options: dict[str, Any]) -> 
     """Find the last model's missing key or price before anything is spent on the first."""
     if model.resolved().provider.protocol not in ("openai", "anthropic") or model.vendor == "capture":
         raise rehear.RehearError(f"{model.name} is not a chat model. Use openai:NAME or anthropic:NAME.")
-    recipe = recipe_for(suite)
-    with Plan(Settings(recipe, map(suite.case, suite.fixtures), model=model, **options)) as plan:
-        run_blocking(plan.connect().close())
+    preflight(options | {"recipe": recipe_for(suite), "cases": map(suite.case, suite.fixtures), "model": model})

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
+from rehear.archive.files import replacing
 from rehear.archive.outputs import check_output
 from rehear.errors import RehearError
 from rehear.jsonio import pretty
@@ -41,4 +42,5 @@ def check_replaceable(path: Path) -> None:
 
 def write_reports(path: Path, reports: Sequence[QualityReport]) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_bytes(pretty(document(reports)))
+    with replacing(path.resolve(), public=True) as file:
+        file.write(pretty(document(reports)))

@@ -2,10 +2,10 @@
 
 from collections.abc import Sequence
 
-from rehear.errors import plural
 from rehear.jsonio import preview
 from rehear.music.quality.report import QualityReport
-from rehear.reports.review_wording import review_figures
+from rehear.phrasing import plural
+from rehear.reports.review_wording import review_lines
 from rehear.reports.text.contract import cohort_table, contract_lines, counted
 from rehear.reports.text.layout import paragraph, section, table
 
@@ -41,7 +41,6 @@ def _blocks(report: QualityReport) -> list[str]:
 
 
 def _review_lines(report: QualityReport) -> list[tuple[str, str]]:
-    if not (report.human_review and (topics := review_figures(report.human_review))):
+    if not (report.human_review and (lines := review_lines(report.human_review))):
         return [("Human review", "none, so fit is unjudged, and preview and delivery are unmeasured")]
-    lines = [(topic, "; ".join(map(": ".join, figures.items()))) for topic, figures in topics.items()]
     return [("Human review", f"{report.human_review.cases:,} of {plural(report.evaluated_cases, 'case')}"), *lines]

@@ -9,12 +9,12 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 
 from rehear.archive.records import Row
-from rehear.errors import plural
+from rehear.phrasing import plural
 from rehear.reports.casebook import mistakes_first
 from rehear.reports.comparison import Comparison
 from rehear.reports.numbers import rate
 from rehear.reports.report import Report
-from rehear.reports.review_wording import review_figures, review_findings, review_sentence
+from rehear.reports.review_wording import review_findings, review_lines, review_sentence
 from rehear.reports.run import Run
 from rehear.reports.text.comparison import changed_cases, comparison_rows, margin_sentence
 from rehear.reports.text.contract import cohort_rows
@@ -34,8 +34,8 @@ _PLAIN_WORD = re.compile(r"->|(?!.*www\.)[A-Za-z0-9.,;%'()+?-]*:?", re.IGNORECAS
 
 def report_markdown(run: Run) -> str:
     report = run.reviewed_report()
-    title, origin = heading(report).split("\nModel ", 1)
-    blocks = [f"## Evaluation of {prose(title)}", f"Model {prose(origin)}", *_cautions([report]), _headline(report)]
+    title, origin = heading(report)
+    blocks = [f"## Evaluation of {prose(title)}", prose(origin), *_cautions([report]), _headline(report)]
     if report.contract and report.contract.cohorts:
         header, *cohorts = cohort_rows(report.contract)
         blocks.append(_listing("<>>>>>><", list(map(str, header)), cohorts[:_ROWS], len(cohorts)))
@@ -171,8 +171,8 @@ def _review(report: Report) -> Iterator[str]:
         return
     yield "### Human review"
     yield review_sentence(report, review, quote=code)
-    if topics := review_figures(review):
-        yield "\n".join(f"- {topic}: {'; '.join(map(': '.join, figures.items()))}" for topic, figures in topics.items())
+    if lines := review_lines(review):
+        yield "\n".join(f"- {topic}: {figures}" for topic, figures in lines)
     for title, header, findings in review_findings(review):
         rows = [tuple(map(Code, finding)) for finding in findings[:_ROWS]]
         yield folded(title, _listing("<" * len(header), header, rows, len(findings)))

@@ -3,8 +3,8 @@
 from typing import Any
 
 from rehear.archive.records import Row
-from rehear.errors import plural
 from rehear.jsonio import Record, dumps, same
+from rehear.phrasing import plural
 from rehear.reports.casebook import Entry
 from rehear.reports.html.text import answer, block, shown
 

@@ -9,8 +9,8 @@ from typing import Any
 import jinja2
 from markupsafe import Markup
 
-from rehear.errors import plural
 from rehear.jsonio import dumps
+from rehear.phrasing import plural
 from rehear.reports import wording
 from rehear.reports.html import text
 from rehear.reports.numbers import rate

@@ -2,7 +2,7 @@
 
 from typing import Literal, NamedTuple
 
-from rehear.errors import plural
+from rehear.phrasing import plural
 from rehear.reports.comparison import Comparison
 from rehear.reports.report import HeldOut, Report
 from rehear.reports.text.comparison import margin_sentence, named_tests

@@ -1,6 +1,6 @@
 """A comparison in words and a table."""
 
-from rehear.errors import plural
+from rehear.phrasing import plural
 from rehear.reports.comparison import CaseOutcome, Change, Comparison, PairedTest
 from rehear.reports.report import Report
 from rehear.reports.text.layout import answer, paragraph, section, table

@@ -1,6 +1,6 @@
 """What someone needs after a run: the outcome, the threshold, the cost and any caution."""
 
-from rehear.errors import plural
+from rehear.phrasing import plural
 from rehear.reports.numbers import rate
 from rehear.reports.report import Report, ThresholdRow
 from rehear.reports.text.contract import contract_summary
@@ -20,7 +20,8 @@ _LANDMARKS = (0, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99)
 
 
 def summary(report: Report) -> str:
-    blocks = [heading(report), *(contract_summary(report, report.contract) if report.contract else [headline(report)])]
+    blocks = ["\n".join(heading(report))]
+    blocks += contract_summary(report, report.contract) if report.contract else [headline(report)]
     if report.thresholds:
         blocks += [table(">>>>>><", threshold_rows(report)), paragraph(certificate_sentence(report))]
     blocks += map(paragraph, filter(None, [target_sentence(report), held_out_sentence(report)]))
@@ -32,7 +33,8 @@ def summary(report: Report) -> str:
     return "\n\n".join(blocks)
 
 
-def heading(report: Report) -> str:
+def heading(report: Report) -> tuple[str, str]:
+    """What was evaluated, and on which model."""
     evidence = report.evidence
     origin = {"live": "live", "fixture": "fixture", "replay": f"replay of {evidence.source_mode}"}[evidence.mode]
     origin = "imported" if evidence.imported else origin
@@ -43,8 +45,8 @@ def heading(report: Report) -> str:
     )
     source = f", confidence: {evidence.confidence_source}" if evidence.confidence_source and not report.contract else ""
     return (
-        f"{report.recipe}: {plural(report.cases, f'{evidence.split} case')}{families}, {threshold}\n"
-        f"Model {evidence.requested_model}{returned}{source} ({origin} responses of {evidence.evaluated_at[:10]})"
+        f"{report.recipe}: {plural(report.cases, f'{evidence.split} case')}{families}, {threshold}",
+        f"Model {evidence.requested_model}{returned}{source} ({origin} responses of {evidence.evaluated_at[:10]})",
     )
 
 

@@ -21,7 +21,7 @@ def pack(code: Recipe[Any, Any] | Callable[..., Any]) -> Parcel:
     from ray import cloudpickle
 
     try:
-        return Parcel(_name_of(code) or cloudpickle.dumps(code), _identity(load_subject(code)), sys.path)
+        return Parcel(_name_of(code) or cloudpickle.dumps(code), load_subject(code).identity, sys.path)
     except TypeError as error:
         raise RehearError(
             f"Cannot send the recipe to Ray ({describe(error)}). Put it in a module of its own."
@@ -35,7 +35,7 @@ def unpack(parcel: Parcel) -> Subject:
     if isinstance(parcel.code, bytes):
         return load_subject(cloudpickle.loads(parcel.code))
     subject = load_subject(parcel.code)
-    if _identity(subject) != parcel.identity:
+    if subject.identity != parcel.identity:
         raise RehearError(f"its copy of {parcel.code} is not the driver's")
     return subject
 
@@ -49,7 +49,3 @@ def _name_of(code: Recipe[Any, Any] | Callable[..., Any]) -> str | None:
     # Loading the main script by name would run it again.
     importable = home != "__main__" and getattr(module, name, None) is code and getattr(module, "__file__", None)
     return f"{importable}:{name}" if importable else None
-
-
-def _identity(subject: Subject) -> str:
-    return subject.black_box.name if subject.black_box else subject.recipe.fingerprint

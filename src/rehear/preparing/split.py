@@ -1,5 +1,6 @@
 """Turning labelled cases into a case file with a development and a held-out split."""
 
+import os
 from collections import defaultdict
 from pathlib import Path
 
@@ -7,23 +8,24 @@ import msgspec
 
 from rehear.archive.outputs import check_output, output_file
 from rehear.cases.case import Case
-from rehear.cases.kinship import Kin
 from rehear.cases.selection import Selection
 from rehear.cases.source import CaseSource
-from rehear.cases.splitting import held_out_groups
 from rehear.credentials import Redactor, environment
-from rehear.errors import RehearError, plural
+from rehear.errors import RehearError
 from rehear.jsonio import digest, dumps
+from rehear.phrasing import plural
+from rehear.policy import DEFAULT_TARGET_ACCURACY, check_target
+from rehear.preparing.assignment import held_out_groups
+from rehear.preparing.kinship import Kin
+from rehear.preparing.validate import Validation, validate
 from rehear.recipes.loading import RecipeSource, load_subject
-from rehear.running.settings import DEFAULT_TARGET_ACCURACY, PathLike, check_target
-from rehear.running.validate import Validation, validate
 
 
 def split(
     recipe: RecipeSource,
     cases: CaseSource,
     *,
-    out: PathLike,
+    out: str | os.PathLike[str],
     held_out: float = 0.5,
     seed: int = 0,
     keep: CaseSource | None = None,

@@ -1,12 +1,12 @@
 """Checking a case file without calling anything."""
 
-from rehear.cases.advice import Advice, Adviser
 from rehear.cases.selection import Selection
 from rehear.cases.source import CaseSource
 from rehear.credentials import Redactor, environment
 from rehear.jsonio import Record
+from rehear.policy import DEFAULT_TARGET_ACCURACY, check_target
+from rehear.preparing.advice import Advice, Adviser
 from rehear.recipes.loading import RecipeSource, load_subject
-from rehear.running.settings import DEFAULT_TARGET_ACCURACY, check_target
 
 
 class Validation(Record):

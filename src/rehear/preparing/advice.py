@@ -7,9 +7,9 @@ from typing import Literal, get_args
 
 from rehear.cases.case import Case, Split
 from rehear.cases.completing import label_key
-from rehear.cases.kinship import wording
-from rehear.errors import plural
 from rehear.jsonio import Record, canonical, preview
+from rehear.phrasing import plural, some
+from rehear.preparing.kinship import wording
 
 RARE = 5
 """A label with fewer cases than this in a split is rare."""
@@ -90,14 +90,14 @@ class Adviser:
                 if isinstance(label, str):
                     spellings[label_key(label)].append(label)
             if alike := [group for group in spellings.values() if len(group) > 1]:
-                examples = _some([" and ".join(map(repr, group[:_EXAMPLES])) for group in alike], "; ")
+                examples = _examples(alike)
                 message = f"{path} has labels that look like one label spelt in several ways: {examples}."
                 yield Advice("similar-labels", message, [label for group in alike for label in group])
             fewest = {preview(label): min(counts[split] for split in splits) for label, counts in labels.items()}
             if rare := sorted((label for label in fewest if fewest[label] < RARE), key=lambda x: (fewest[x], x)):
                 message = (
                     f"{path} has {plural(len(rare), 'label')} with fewer than {RARE} cases in a split, too few to "
-                    f"measure: {_some([f'{label} ({fewest[label]})' for label in rare], ', ')}."
+                    f"measure: {some([f'{label} ({fewest[label]})' for label in rare], _EXAMPLES)}."
                 )
                 yield Advice("rare-labels", message, rare)
 
@@ -105,10 +105,14 @@ class Adviser:
 def _about_groups(
     code: Literal["duplicate-inputs", "conflicting-labels"], groups: Sequence[Sequence[str]], ending: str
 ) -> Advice:
-    examples = _some([" and ".join(map(repr, ids[:_EXAMPLES])) for ids in groups], "; ")
+    examples = _examples(groups)
     verb = "is" if len(groups) == 1 else "are"
     message = f"{plural(len(groups), 'input')} {verb} repeated, letter case and spacing aside, {ending}: {examples}."
     return Advice(code, message, [case_id for ids in groups for case_id in ids])
+
+
+def _examples(groups: Sequence[Sequence[str]]) -> str:
+    return some([" and ".join(map(repr, group[:_EXAMPLES])) for group in groups], _EXAMPLES, "; ")
 
 
 def _too_few(units: dict[Split, int], target: float) -> Iterator[Advice]:
@@ -121,7 +125,3 @@ def _too_few(units: dict[Split, int], target: float) -> Iterator[Advice]:
                 f"The {split} split has {plural(count, 'independent case')}. Showing {target * 100:g}% accuracy takes "
                 f"at least {least:,} ready cases without a mistake, and several times as many with a few.",
             )
-
-
-def _some(examples: Sequence[str], separator: str) -> str:
-    return separator.join([*examples[:_EXAMPLES], *["..."] * (len(examples) > _EXAMPLES)])

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import msgspec
 
+from rehear.archive.files import add_line
 from rehear.archive.records import RunInfo
 from rehear.errors import RehearError
 from rehear.jsonio import Record, digest, dumps, loads
@@ -80,10 +81,7 @@ class Looks:
         """Note the look, once. It is called before the first outcome is stored: a run that saw nothing is no look."""
         if self._unrecorded:
             self._ledger.parent.mkdir(parents=True, exist_ok=True)
-            with self._ledger.open("a+b") as file:
-                file.seek(max(0, file.tell() - 1))
-                opening = b"" if file.read(1) in (b"", b"\n") else b"\n"  # An editor may have dropped the last one.
-                file.write(opening + dumps(self._unrecorded) + b"\n")
+            add_line(self._ledger, dumps(self._unrecorded), public=True)
             self._unrecorded = None
 
 

@@ -1,0 +1,1 @@
+"""Getting a case file ready, with no model: checking it, advising on it and splitting it."""
