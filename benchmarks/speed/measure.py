@@ -19,13 +19,32 @@ class Timing(NamedTuple):
     mebibytes: float
 
 
-def timed(*command, runs=3, fresh=(), statuses=(0,)):
-    """The median wall time and the highest peak memory. Each path in `fresh` is removed before each run."""
-    timings = []
-    for _ in range(runs):
+def job(*command, fresh=(), statuses=(0,)):
+    """A function that times one run of a command. Each path in `fresh` is removed first."""
+
+    def run():
         for path in map(Path, fresh):
             shutil.rmtree(path) if path.is_dir() else path.unlink(missing_ok=True)
-        timings.append(_once(list(map(str, command)), statuses))
+        return _once(list(map(str, command)), statuses)
+
+    return run
+
+
+def timed(*command, runs=3, **options):
+    return typical([job(*command, **options)() for _ in range(runs)])
+
+
+def in_turn(ours, theirs, rounds):
+    """Two jobs' typical timings. They alternate, since a shared machine's speed drifts within minutes."""
+    first, second = [ours(), ours()], []
+    for _ in range(rounds):
+        second.append(theirs())
+        first += [ours(), ours()]
+    return typical(first), typical(second)
+
+
+def typical(timings):
+    """The median wall time and the highest peak memory."""
     return Timing(statistics.median(t.seconds for t in timings), max(t.mebibytes for t in timings))
 
 
@@ -42,9 +61,13 @@ def _once(command, statuses):
     return Timing(seconds, usage.ru_maxrss / 1024)
 
 
-def evaluate(cases, out, *flags, recipe="route", model="jev-1.13.0", concurrency=32, **options):
+def evaluation(cases, out, *flags, recipe="route", model="jev-1.13.0", concurrency=32):
     flags = (*(("--model", model) if model else ()), "--concurrency", concurrency, *UNLIMITED, *flags)
-    return timed(REHEAR, "evaluate", recipe, "--cases", cases, "--out", out, *flags, fresh=[out], **options)
+    return job(REHEAR, "evaluate", recipe, "--cases", cases, "--out", out, *flags, fresh=[out])
+
+
+def evaluate(*arguments, runs=3, **options):
+    return typical([evaluation(*arguments, **options)() for _ in range(runs)])
 
 
 def size(path):

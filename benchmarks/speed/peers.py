@@ -7,7 +7,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from speed.measure import timed
+from speed.measure import job
 from speed.workload import QUESTION, ROUTES, labelled, write_lines
 
 HOME = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache"), "rehear-peers")
@@ -32,14 +32,14 @@ def install():
         subprocess.run(["npm", "install", "--silent", "--prefix", HOME, PROMPTFOO], check=True)
 
 
-def jev_eval_run(count, runs=3):
+def jev_eval_run(count):
     data, cache = f"jev-eval-{count}.jsonl", f"jev-eval-{count}.cache"
     write_lines(data, ({"state": {"request": text}, "labels": {"route": label}} for _, text, label in labelled(count)))
     write_lines(
         "jev-eval.json", [{"questions": {"route": {"type": "choice", "instructions": QUESTION, "criteria": ROUTES}}}]
     )
     command = (BIN / "jev-eval", "run", "--data", data, "--config", "jev-eval.json", "--cache", cache)
-    return timed(*command, fresh=[cache], runs=runs), cache
+    return job(*command, fresh=[cache]), cache
 
 
 def jevassert_record(count):
@@ -53,14 +53,14 @@ def jevassert_record(count):
     )
     write_lines(f"{pack}/cases.jsonl", cases)
     command = (BIN / "jevassert", "record", pack, "-o", predictions, "--concurrency", 32)
-    return timed(*command, fresh=[predictions], runs=1), pack, predictions
+    return job(*command, fresh=[predictions]), pack, predictions
 
 
 def pydantic_evals(count):
-    """The times of a live run and of scoring its saved outputs again."""
+    """A live run, and scoring its saved outputs again."""
     write_lines("pydantic.jsonl", labelled(count))
     script = Path(__file__).with_name("pydantic_evals_task.py")
-    return [timed(BIN / "python", script, step, runs=runs) for step, runs in (("live", 1), ("rescore", 3))]
+    return [job(BIN / "python", script, step) for step in ("live", "rescore")]
 
 
 def promptfoo(count):
@@ -76,4 +76,4 @@ def promptfoo(count):
         PROMPTFOO_DISABLE_DEBUG_LOG="1",
     )
     quiet = ("--no-table", "--no-progress-bar", "--no-share", "--no-cache")
-    return timed("promptfoo", "eval", "-c", "promptfoo.json", "-j", 32, *quiet, runs=1, statuses=(0, 100))
+    return job("promptfoo", "eval", "-c", "promptfoo.json", "-j", 32, *quiet, statuses=(0, 100))

@@ -6,11 +6,12 @@ import sys
 from pathlib import Path
 
 from speed import peers
-from speed.measure import REHEAR, evaluate, heading, row, size, timed
+from speed.measure import REHEAR, evaluate, evaluation, heading, in_turn, job, row, size, timed
 from speed.workload import route_cases, write_lines
 
 
-def _versus(work, ours, peer, theirs, target):
+def _versus(work, our_job, peer, their_job, target, rounds=3):
+    ours, theirs = in_turn(our_job, their_job, rounds)
     ratio = theirs.seconds / ours.seconds
     verdict = "" if target is None else f"{target:g}x: {'met' if ratio >= target else 'MISSED'}"
     row(
@@ -25,25 +26,23 @@ def _versus(work, ours, peer, theirs, target):
 def against_peers(options):
     heading("Beside the peers", "Work", "rehear", "Peer", "Ratio", "Target")
     count = 10_000
-    live = evaluate(write_lines("usual.jsonl", route_cases(count)), "usual", runs=5)
-    jev_eval, cache = peers.jev_eval_run(count, runs=5)
+    live = evaluation(write_lines("usual.jsonl", route_cases(count)), "usual")
+    jev_eval, cache = peers.jev_eval_run(count)
     jevassert, pack, predictions = peers.jevassert_record(count)
     pydantic_live, pydantic_rescore = peers.pydantic_evals(count)
-    _versus("evaluate", live, "jev-eval run", jev_eval, 2)
+    _versus("evaluate", live, "jev-eval run", jev_eval, 2, rounds=5)
     _versus("evaluate", live, "jevassert record", jevassert, None)
     _versus("evaluate", live, "pydantic-evals", pydantic_live, 10)
     if shutil.which("promptfoo"):
-        _versus("evaluate", live, "promptfoo", peers.promptfoo(count), 30)
+        _versus("evaluate", live, "promptfoo", peers.promptfoo(count), 30, rounds=1)
 
-    replay = timed(REHEAR, "replay", "usual", "--min-confidence", 0.9, "--out", "again", fresh=["again"], runs=5)
-    check = timed(peers.BIN / "jevassert", "check", pack, "-p", predictions)
-    thresholds = timed(peers.BIN / "jev-eval", "thresholds", "--cache", cache, "--target-accuracy", 0.9, "--out", "-")
+    replay = job(REHEAR, "replay", "usual", "--min-confidence", 0.9, "--out", "again", fresh=["again"])
+    check = job(peers.BIN / "jevassert", "check", pack, "-p", predictions)
+    thresholds = job(peers.BIN / "jev-eval", "thresholds", "--cache", cache, "--target-accuracy", 0.9, "--out", "-")
     _versus("replay --out", replay, "jevassert check", check, 10)
     _versus("replay --out", replay, "jev-eval thresholds", thresholds, 10)
     _versus("replay --out", replay, "pydantic-evals re-score", pydantic_rescore, 3)
-    _versus(
-        "--help", timed(REHEAR, "--help", runs=9), "jevassert", timed(peers.BIN / "jevassert", "--help", runs=9), 0.67
-    )
+    _versus("--help", job(REHEAR, "--help"), "jevassert", job(peers.BIN / "jevassert", "--help"), 0.67, rounds=9)
     ours, theirs = size("usual") / count, size(predictions) / count
     verdict = "met" if theirs / ours >= 2 else "MISSED"
     row("bytes a case", f"{ours:.0f}", f"jevassert {theirs:.0f}", f"{theirs / ours:.1f}x", f"2x: {verdict}")
@@ -51,11 +50,13 @@ def against_peers(options):
     count = 100_000
     evaluate(write_lines("large.jsonl", route_cases(count)), "large", runs=1)
     timed(REHEAR, "replay", "large", "--min-confidence", 0.9, "--out", "large-again", runs=1)
-    cache, (_, pack, predictions) = peers.jev_eval_run(count, runs=1)[1], peers.jevassert_record(count)
-    report = timed(peers.BIN / "jev-eval", "report", "--cache", cache)
-    compare = timed(peers.BIN / "jevassert", "compare", pack, "--a", predictions, "--b", predictions)
-    _versus("report, 100,000", timed(REHEAR, "report", "large"), "jev-eval report", report, 2)
-    _versus("compare, 100,000", timed(REHEAR, "compare", "large", "large-again"), "jevassert compare", compare, 2)
+    (jev_eval, cache), (jevassert, pack, predictions) = peers.jev_eval_run(count), peers.jevassert_record(count)
+    jev_eval()
+    jevassert()
+    report = job(peers.BIN / "jev-eval", "report", "--cache", cache)
+    compare = job(peers.BIN / "jevassert", "compare", pack, "--a", predictions, "--b", predictions)
+    _versus("report, 100,000", job(REHEAR, "report", "large"), "jev-eval report", report, 2)
+    _versus("compare, 100,000", job(REHEAR, "compare", "large", "large-again"), "jevassert compare", compare, 2)
 
 
 def against_limits(options):
@@ -72,16 +73,12 @@ def against_limits(options):
         )
 
     slow = os.environ["TYPESAFE_BASE_URL"].removesuffix("/0") + "/50"
-    ours = evaluate(write_lines("slow.jsonl", route_cases(50_000)), "slow", "--base-url", slow, concurrency=256, runs=1)
+    ours = evaluate(write_lines("slow.jsonl", route_cases(50_000)), "slow", "--base-url", slow, concurrency=256)
     report("50,000 cases, 50 ms latency, concurrency 256", ours, 50_000 / 5120, "5,120 calls a second")
     if options.banking:
-        bare = timed(sys.executable, Path(__file__).with_name("bare_onnx.py"), options.banking)
-        report(
-            "embedded model on Banking77",
-            evaluate(options.banking, "banking", model="local"),
-            bare.seconds,
-            "bare loop",
-        )
+        loop = job(sys.executable, Path(__file__).with_name("bare_onnx.py"), options.banking)
+        ours, bare = in_turn(evaluation(options.banking, "banking", model="local"), loop, rounds=5)
+        report("embedded model on Banking77", ours, bare.seconds, "bare loop")
 
 
 def at_scale(options):

@@ -26,7 +26,7 @@ class HttpTransport(Transport):
         self.endpoint = public_url(url)
         self._timeout = timeout
         self._in_flight = 0
-        self._gathering = False
+        self._pause_is_due = False
         # On pyreqwest's default runtime, requests wait while Python works through a burst of responses: 20 ms at
         # concurrency 256. One worker of the other runtime sends them at once, and more only contend for the GIL.
         with contextlib.suppress(RuntimeError):  # It is already running.
@@ -60,17 +60,22 @@ class HttpTransport(Transport):
             raise self._fault(error) from None
         finally:
             self._in_flight -= 1
-        if self._in_flight >= _CROWD and not self._gathering:
-            self._gathering = True
-            asyncio.get_running_loop().call_soon(self._let_others_arrive)
+        if self._in_flight >= _CROWD:
+            await self._let_others_arrive()
         if response.status >= 300:
             raise status_fault(response.status, response.headers, body)
         return Delivery(body)
 
-    def _let_others_arrive(self) -> None:
-        """pyreqwest needs the GIL to announce each response. Without a pause, the two threads swap it for every one."""
-        time.sleep(0)
-        self._gathering = False
+    async def _let_others_arrive(self) -> None:
+        """Pause once for all the responses at hand.
+
+        pyreqwest needs the GIL to announce a response. Without a pause, its thread and ours trade it for every one.
+        """
+        self._pause_is_due = True
+        await asyncio.sleep(0)
+        if self._pause_is_due:
+            self._pause_is_due = False
+            time.sleep(0)
 
     async def close(self) -> None:
         await self._client.close()

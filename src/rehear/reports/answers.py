@@ -5,6 +5,8 @@ from collections import Counter, defaultdict
 from dataclasses import dataclass
 from typing import Any
 
+from msgspec.structs import replace
+
 from rehear import stats
 from rehear.archive.records import Row
 from rehear.jsonio import canonical, dumps, loads
@@ -103,7 +105,9 @@ class Answers:
     def add(self, row: Row) -> None:
         if self._labelled:
             key = (dumps((row.expected, row.actual, row.wrong)), row.error, row.ready)
-            self._alike.setdefault(key, [row, 0])[1] += 1
+            if key not in self._alike:
+                self._alike[key] = [replace(row, result=None), 0]
+            self._alike[key][1] += 1
         if len(self._alike) > 1000:
             self._analyse()
         if not row.correct:
