@@ -1,11 +1,13 @@
 """Recipes that make calls side by side, give up on them or leave them running."""
 
 import asyncio
+from collections import Counter
 
 from support.cases import ROUTES, case, system_one
 from support.runs import fixture_run, only_row, outcomes
 
 import rehear
+from rehear.stats import Outcome
 
 
 def test_outside_calls_keep_to_the_concurrency():
@@ -94,3 +96,23 @@ def test_a_function_that_cancels_itself_is_a_failed_call():
 
     run = fixture_run([case(1)], client=client)
     assert only_row(run).code == only_row(rehear.replay(run)).code == "call-failed"
+
+
+def test_sweeps_of_many_calls_go_on_together_when_the_recipe_waits():
+    takes, waiting, everyone = Counter(), set(), asyncio.Event()
+
+    @rehear.recipe
+    async def patient(given: dict, ctx: rehear.Context) -> dict:
+        request = given["request"]
+        answers = [await ctx.choose(f"Part {part}?", ROUTES, state={"request": request}) for part in range(10)]
+        takes[request] += 1
+        if takes[request] == 2:  # The sweep's own run, which can end only once every case is in its sweep.
+            waiting.add(request)
+            if len(waiting) == 5:
+                everyone.set()
+            await asyncio.wait_for(everyone.wait(), 30)
+        status = "ready" if ctx.confident(answers[0].confidence) else "review"
+        return {"suggestedRoute": answers[0].choice, "status": status}
+
+    run = fixture_run([case(number) for number in range(5)], patient, concurrency=5)
+    assert {row.outcomes for row in run.rows()} == {((0, Outcome.READY_CORRECT), (0.91, Outcome.REVIEW_CORRECT))}

@@ -12,6 +12,7 @@ from speed import peers, server, targets, wide
 PARTS = {
     "peers": targets.against_peers,
     "limits": targets.against_limits,
+    "phases": targets.by_phase,
     "scale": targets.at_scale,
     "wide": wide.other_shapes,
     "ray": wide.on_ray,

@@ -2,6 +2,8 @@
 
 import os
 import shutil
+import statistics
+import subprocess
 import sys
 from pathlib import Path
 
@@ -79,6 +81,16 @@ def against_limits(options):
         loop = job(sys.executable, Path(__file__).with_name("bare_onnx.py"), options.banking)
         ours, bare = in_turn(evaluation(options.banking, "banking", model="local"), loop, rounds=5)
         report("embedded model on Banking77", ours, bare.seconds, "bare loop")
+
+
+def by_phase(options):
+    columns = ("numpy", "scipy", "Other imports", "Before the first case", "Cases", "Report and sealing")
+    heading("Where the time goes, in seconds", "Work", *columns)
+    evaluate(write_lines("usual.jsonl", route_cases(10_000)), "phases", runs=1)
+    for work in ("evaluate", "replay", "http"):
+        command = [sys.executable, Path(__file__).with_name("phases.py"), work, "usual.jsonl", "phases"]
+        runs = [map(float, subprocess.check_output(command).split()) for _ in range(7)]
+        row(work, *(f"{statistics.median(seconds):.2f}" for seconds in zip(*runs, strict=True)))
 
 
 def at_scale(options):

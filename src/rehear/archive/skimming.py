@@ -3,6 +3,7 @@
 from typing import TYPE_CHECKING, Any
 
 from rehear.archive.records import Checkpoint, Row
+from rehear.jsonio import Record
 from rehear.models.exchange import Exchange
 
 if TYPE_CHECKING:
@@ -22,3 +23,11 @@ class SkimmedCheckpoint(Checkpoint):
 
 class SkimmedRow(Row, kw_only=True):
     result: Undecoded = None
+
+
+class CarriedOver(Record, gc=False):
+    """The parts of a row that a replay keeps."""
+
+    input_hash: str
+    outcomes: tuple[tuple[float, int], ...] = ()
+    seen: bool = False

@@ -7,6 +7,7 @@ from typing import Any, Literal
 import msgspec
 
 from rehear.archive.records import Amendment, Checkpoint, ProvenanceCount, Row, RunInfo, now
+from rehear.archive.skimming import CarriedOver
 from rehear.archive.writer import Writer
 from rehear.cases.case import Case
 from rehear.cases.differences import explain_differences
@@ -131,7 +132,7 @@ class Replayer:
         early: dict[int, Row] = {}
         written = 0
 
-        async def replay_case(job: tuple[int, tuple[Checkpoint, Row]]) -> None:
+        async def replay_case(job: tuple[int, tuple[Checkpoint, CarriedOver]]) -> None:
             nonlocal written
             position, (checkpoint, earlier) = job
             case = checkpoint.case
@@ -156,6 +157,6 @@ class Replayer:
                 self._progress(written, info.cases * info.repeats)
 
         folder = self._source.folder
-        jobs = enumerate(zip(folder.checkpoints(skim=True), folder.rows(skim=True), strict=True))
+        jobs = enumerate(zip(folder.checkpoints(skim=True), folder.records(folder.row_log, CarriedOver), strict=True))
         async with executor:
             await work_through(jobs, replay_case, max(executor.width, _SIDE_BY_SIDE), Halt())

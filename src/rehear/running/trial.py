@@ -17,7 +17,10 @@ from rehear.models.wire import Wire
 from rehear.recipes.context import Context, Threshold
 from rehear.recipes.recipe import Recipe
 from rehear.running.tape import Source, Take, Tape
+from rehear.running.turns import Turns
 from rehear.stats.grid import THRESHOLDS, Outcome, outcome_of
+
+_CALLS_OF_A_LARGE_CASE = 8
 
 
 class Performance(msgspec.Struct, gc=False):
@@ -67,6 +70,7 @@ class Trial:
         self.rules = rules
         self._recipe = recipe
         self.sweeps = rules.sweep and recipe.min_confidence is not None
+        self._turns = Turns()
 
     async def judge(self, case: Case, input_hash: str, tape: Tape, source: Source | None) -> Row:
         """Raises `Stopped` if the source gives up, and `Unrecorded` if there is none and the tape has no answer."""
@@ -95,7 +99,11 @@ class Trial:
             row.score(performance.result, self._recipe.scorer.mark(performance.result, case.expected))
         if self.sweeps:
             try:
-                row.outcomes = await self._outcomes(given, case.expected, tape, threshold, row.outcome)
+                if len(tape.exchanges) < _CALLS_OF_A_LARGE_CASE:
+                    row.outcomes = await self._outcomes(given, case.expected, tape, threshold, row.outcome)
+                else:
+                    async with self._turns.turn():
+                        row.outcomes = await self._outcomes(given, case.expected, tape, threshold, row.outcome)
             except BaseException:
                 take.save()
                 raise
