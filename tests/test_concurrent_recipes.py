@@ -108,11 +108,11 @@ def test_sweeps_of_many_calls_go_on_together_when_the_recipe_waits():
         takes[request] += 1
         if takes[request] == 2:  # The sweep's own run, which can end only once every case is in its sweep.
             waiting.add(request)
-            if len(waiting) == 5:
+            if len(waiting) == 600:
                 everyone.set()
             await asyncio.wait_for(everyone.wait(), 30)
         status = "ready" if ctx.confident(answers[0].confidence) else "review"
         return {"suggestedRoute": answers[0].choice, "status": status}
 
-    run = fixture_run([case(number) for number in range(5)], patient, concurrency=5)
+    run = fixture_run([case(number) for number in range(600)], patient, concurrency=1024, max_requests=6000)
     assert {row.outcomes for row in run.rows()} == {((0, Outcome.READY_CORRECT), (0.91, Outcome.REVIEW_CORRECT))}

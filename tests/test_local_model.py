@@ -150,6 +150,10 @@ def test_a_folder_that_holds_no_model_is_refused_before_a_run_is_made():
         rehear.Decider("route", model="local:broken")
     assert not Path("run").exists()
 
+    Path("broken/model.onnx").unlink()
+    Path("broken/model.onnx").symlink_to(try_to_load_from_cache("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx"))
+    assert rehear.evaluate("route", [case(1)], model="local:broken").report.completed == 1
+
 
 def test_a_cancelled_decision_spoils_neither_its_neighbour_nor_the_next_event_loop():
     decider = rehear.Decider("route")
@@ -167,6 +171,36 @@ def test_a_cancelled_decision_spoils_neither_its_neighbour_nor_the_next_event_lo
     assert asyncio.run(cancel_one("gardens", with_neighbour=True)).suggested_route == "billing"
     asyncio.run(cancel_one("weather", with_neighbour=False))
     assert asyncio.run(asyncio.wait_for(decider(given("weather")), 30)).suggested_route == "billing"
+
+
+def test_a_decider_outlives_the_cancelling_of_every_task():
+    given = {"request": "I was charged twice", "routes": ROUTES}
+
+    async def main(steps):
+        decider = rehear.Decider("route")
+        doomed = asyncio.create_task(decider(given))
+        for _ in range(steps):
+            await asyncio.sleep(0)
+        for task in asyncio.all_tasks() - {asyncio.current_task()}:
+            task.cancel()
+        await asyncio.wait([doomed])
+        return await asyncio.wait_for(decider(given), 30)
+
+    assert [asyncio.run(main(steps)).suggested_route for steps in (1, 2, 3)] == ["billing"] * 3
+
+
+def test_a_paid_call_is_on_disk_while_its_case_waits_among_hundreds():
+    unsaved = []
+
+    @rehear.recipe(min_confidence=None)
+    async def paying(given: dict, ctx: rehear.Context) -> dict:
+        await ctx.call("paid", len, given["request"])
+        journal = Path("run/cases/unfinished.jsonl")
+        unsaved.append(not journal.exists() or f'{given["request"]}"'.encode() not in journal.read_bytes())
+        return {"suggestedRoute": "billing"}
+
+    rehear.evaluate(paying, [case(number) for number in range(20)], out="run")
+    assert unsaved == [False] * 20
 
 
 def test_texts_of_every_length_get_their_own_answers():

@@ -332,15 +332,17 @@ def test_a_signal_does_not_cut_long_unbuffered_output_short(baseline, rehear_cli
     assert json.loads(process.communicate()[0])["passed"]
 
 
-def test_a_dataset_that_has_gone_does_not_pass_unnoticed(baseline, rehear_cli):
-    shutil.copytree("evals/triage", "evals/other")
-    rehear_cli("baseline", "other")
-    shutil.rmtree("evals/other")
+@pytest.mark.parametrize("name", ["other", "route"])
+def test_a_dataset_that_has_gone_does_not_pass_unnoticed(baseline, rehear_cli, name):
+    shutil.copytree("evals/triage", f"evals/{name}")
+    rehear_cli("baseline", name)
+    shutil.rmtree(f"evals/{name}")
+    write("evidence/baselines/notes.json", "[1]")
 
     assert (
-        "other.json is the baseline of a dataset that is not in evals/"
+        f"{name}.json is the baseline of a dataset that is not in evals/"
         in rehear_cli("check", "--offline", status=2).stderr
     )
     rehear_cli("check", "triage", "--offline")
-    Path("evidence/baselines/other.json").unlink()
+    Path(f"evidence/baselines/{name}.json").unlink()
     rehear_cli("check", "--offline")

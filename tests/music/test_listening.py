@@ -1,11 +1,12 @@
 import math
+from pathlib import Path
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from rehear.music.identity import Artist
-from rehear.music.library import Library, LibraryEntry
+from rehear.music.library import Library, LibraryEntry, read_library
 from rehear.music.listening import Activity, Snapshot, analyze, membership_snapshot, ranked_snapshot, take_snapshots
 from rehear.music.listening import SourceArtist as Row
 from rehear.music.profile import GenreCoverage
@@ -153,3 +154,9 @@ def test_repeats_and_order_change_nothing(sources):
     snapshots = [Snapshot(f"source-{n}", rows) for n, rows in enumerate(sources)]
     doubled = [Snapshot(each.source, each.artists[::-1] * 2) for each in snapshots[::-1] * 2]
     assert analyze(doubled) == analyze(snapshots)
+
+
+@pytest.mark.parametrize("table", ['"Play\ncount",Artist\n3,Bo\n', 'Artist,"Play\ncount"\nBo,3\n'])
+def test_a_header_that_wraps_is_no_artist(table):
+    Path("library.csv").write_text(table, "utf-8")
+    assert read_library("library.csv").artists() == [Artist("Bo")]

@@ -50,10 +50,10 @@ class Repository:
     def refuse_orphans(self) -> None:
         """Or a check of the whole project would pass without a dataset that was moved or deleted."""
         for file in sorted(self.store.baselines.glob("*.json")):
-            if file.stem not in self.datasets and file.stem not in catalog() and read_summary(file):
+            if file.stem not in self.datasets and _is_of_own_dataset(file):
                 raise RehearError(
-                    f"{file.relative_to(self.root) if file.is_relative_to(self.root) else file} is the baseline of "
-                    f"a dataset that is not in {self.config.datasets}/. Restore the dataset, or delete that file."
+                    f"{file} is the baseline of a dataset that is not in {self.config.datasets}/. "
+                    "Restore the dataset, or delete that file."
                 )
 
     def select(
@@ -78,6 +78,15 @@ class Repository:
             if name not in known:
                 raise RehearError(f"Unknown dataset {name!r}{did_you_mean(name, known)}. {where}")
         return [known[name] for name in chosen]
+
+
+def _is_of_own_dataset(baseline: Path) -> bool:
+    """A dataset that comes with the catalog bears its recipe's name, and is in no project."""
+    try:
+        summary = read_summary(baseline)
+    except RehearError:  # That is for an audit to report.
+        return False
+    return summary is not None and not (summary.recipe == baseline.stem and summary.recipe in catalog())
 
 
 def prepare_all(datasets: Sequence[Dataset], prepare: Callable[[Dataset], T]) -> list[T]:

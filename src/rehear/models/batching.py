@@ -3,6 +3,8 @@
 import asyncio
 import time
 from collections import deque
+from contextlib import suppress
+from functools import partial
 from typing import NamedTuple
 
 from rehear.errors import describe
@@ -31,39 +33,44 @@ async def outcome(embedding: asyncio.Future[Embedding]) -> Embedding:
 
 
 class Batcher:
-    """It belongs to one event loop."""
+    """It belongs to one event loop. It works by callbacks, which an application that cancels its tasks cannot stop."""
 
     def __init__(self, embedder: Embedder) -> None:
         self.loop = asyncio.get_running_loop()
         self._embedder = embedder
         self._by_length: dict[int, deque[_Waiting]] = {}
-        self._lanes: set[asyncio.Task[None]] = set()
+        self._under_way = 0
 
     def submit(self, text: str) -> asyncio.Future[Embedding]:
         """Await it through `outcome`."""
         waiting = _Waiting(self._embedder.tokens(text), self.loop.create_future())
+        if not self._by_length:
+            self.loop.call_soon(self._start_batches)
         self._by_length.setdefault(len(waiting.tokens), deque()).append(waiting)
-        if len(self._lanes) < 2 * self._embedder.core_count:  # Each core finds its next batch ready.
-            self._lanes.add(self.loop.create_task(self._run_lane()))
         return waiting.embedding
 
-    async def _run_lane(self) -> None:
-        try:
-            while self._by_length:
-                await self._serve(self._next_batch())
-        finally:
-            self._lanes.discard(asyncio.current_task())
+    def _start_batches(self) -> None:
+        while self._by_length and self._under_way < 2 * self._embedder.core_count:  # Each core has its next ready.
+            self._under_way += 1
+            self._embedder.cores.submit(self._work_on, self._next_batch())
 
-    async def _serve(self, batch: list[_Waiting]) -> None:
+    def _work_on(self, batch: list[_Waiting]) -> None:
         try:
-            embeddings = await self.loop.run_in_executor(self._embedder.cores, self._embed, batch)
+            finish = partial(self._finish, batch, self._embed(batch))
         except Exception as error:  # Or every caller would wait for ever.
-            for waiting in batch:
-                waiting.embedding.set_exception(Fault(f"The local model failed: {describe(error)}", Remedy.STOP))
+            finish = partial(self._finish, batch, Fault(f"The local model failed: {describe(error)}", Remedy.STOP))
+        with suppress(RuntimeError):  # The loop has closed.
+            self.loop.call_soon_threadsafe(finish)
+
+    def _finish(self, batch: list[_Waiting], embeddings: list[Embedding] | Fault) -> None:
+        self._under_way -= 1
+        self._start_batches()
+        for position, waiting in enumerate(batch):
+            if isinstance(embeddings, Fault):
+                waiting.embedding.set_exception(embeddings)
                 waiting.embedding.exception()  # A call ends at its first fault, and asyncio would log the others.
-        else:
-            for waiting, embedding in zip(batch, embeddings, strict=True):
-                waiting.embedding.set_result(embedding)
+            else:
+                waiting.embedding.set_result(embeddings[position])
 
     def _next_batch(self) -> list[_Waiting]:
         """Texts of the length that has waited longest, and slightly shorter ones if there is room."""

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import msgspec
 import numpy as np
 
-from rehear.errors import describe
+from rehear.errors import RehearError, describe
 from rehear.jsonio import dumps, loads
 from rehear.models.batching import Batcher, Embedding, outcome
 from rehear.models.embedder import Embedder, Vectors
@@ -58,7 +58,11 @@ class LocalTransport(Transport):
         self._option_sets: dict[tuple[str, ...], _OptionSet] = {}
 
     def wait_until_ready(self) -> None:
-        self._embedder.session()
+        try:
+            self._embedder.session()
+        except RehearError:
+            _load.cache_clear()  # The files may be put right.
+            raise
 
     async def send(self, request: bytes) -> Delivery:
         try:

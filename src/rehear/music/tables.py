@@ -30,11 +30,12 @@ def read_table(
     lines = _lines(file)
     head = list(islice(lines, MAX_TITLE_LINES + 1))
     for line in possible_headers(head):
+        rows = _body(chain(head[line.position :], lines), line)
         columns = _columns(line.cells, headings)
         if columns.keys() >= required:
-            return Table(columns, _body(chain(head[line.position + 1 :], lines), line, line.position + 1))
+            return Table(columns, islice(rows, 1, None))
         if guessed := headerless(line.cells):
-            return Table(guessed, _body(chain(head[line.position :], lines), line, line.position))
+            return Table(guessed, rows)
     return None
 
 
@@ -57,9 +58,9 @@ def _columns(cells: list[str], headings: Mapping[str, Sequence[str]]) -> dict[st
     }
 
 
-def _body(lines: Iterator[str], first: Line, skipped: int) -> Iterator[tuple[int, list[str]]]:
+def _body(lines: Iterator[str], first: Line) -> Iterator[tuple[int, list[str]]]:
     width, separator = len(first.cells), first.separator
-    for number, cells in numbered_rows(lines, separator, skipped):
+    for number, cells in numbered_rows(lines, separator, first.position):
         if len(cells) > width and "".join(cells[width:]).strip():
             raise ValueError(
                 f"line {number} has {len(cells)} cells, not {width}; quote a value with {separator!r} in it"

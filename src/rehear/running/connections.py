@@ -43,7 +43,9 @@ class Connections:
             return self._outside(callee)
         key = (callee.model.name, callee.model.base_url, callee.model.api_key_env)
         if key not in self._others:
-            self._others[key] = self._connect(self._open(callee))
+            transport = self._open(callee)
+            transport.wait_until_ready()
+            self._others[key] = self._connect(transport)
         return self._others[key]
 
     def _open(self, wire: Wire) -> Transport:

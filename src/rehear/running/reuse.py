@@ -54,10 +54,17 @@ class Reuse:
 
 
 def _exchanges(folder: Folder) -> Iterator[tuple[CaseKey, Exchange]]:
+    """A case's checkpoint knows which responses were of no use, so it outranks the journal."""
+    finished: set[CaseKey] = set()
+    has_journal = folder.journal.exists()
     for checkpoint in folder.checkpoints(skim=True) if folder.checkpoint_log.exists() else ():
-        yield from (((checkpoint.case.id, checkpoint.repeat), exchange) for exchange in checkpoint.exchanges)
-    for entry in folder.records(folder.journal, Unfinished) if folder.journal.exists() else ():
-        yield (entry.id, entry.repeat), entry.exchange
+        key = (checkpoint.case.id, checkpoint.repeat)
+        if has_journal:
+            finished.add(key)
+        yield from ((key, exchange) for exchange in checkpoint.exchanges)
+    for entry in folder.records(folder.journal, Unfinished) if has_journal else ():
+        if (entry.id, entry.repeat) not in finished:
+            yield (entry.id, entry.repeat), entry.exchange
 
 
 def _key(endpoint: str, request: bytes, repeat: int, occurrence: int) -> bytes:

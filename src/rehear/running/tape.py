@@ -166,11 +166,11 @@ class Take:
             self._idle_since = time.perf_counter()
             if self._settled and not self._pending:
                 self._settled.set()
-        if self._pending:
+        if len(self.tape.exchanges) > 1 or exchange.target is not None:
             self.save()
 
     def save(self) -> None:
-        """Journal the finished exchanges. A case with one call never needs to: its checkpoint follows at once."""
+        """Journal the finished exchanges. A case's only call to the run's model can wait for its checkpoint."""
         while self._source and self._unsaved:
             exchange = self._unsaved.pop(0)
             if exchange.code == "cancelled":  # If the run is cut short here, the call is worth making again.

@@ -6,27 +6,35 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 
 _PATIENCE_SECONDS = 0.02
+_SHORTEST_SLEEP_SECONDS = 0.002
+_FREE_FOR_ALL_SECONDS = 1
 
 
 class Turns:
     def __init__(self) -> None:
-        self._lock = asyncio.Lock()
+        self._turn = asyncio.Lock()
+        self._first_in_line = asyncio.Lock()
+        self._free_until = 0.0
 
     @asynccontextmanager
     async def turn(self) -> AsyncIterator[None]:
         """Wait for the others only while they compute. One that sleeps, as a recipe may, holds nobody up."""
-        is_held = await self._acquire()
+        async with self._first_in_line:
+            is_held = await self._acquire()
         try:
             yield
         finally:
             if is_held:
-                self._lock.release()
+                self._turn.release()
 
     async def _acquire(self) -> bool:
-        while True:
+        is_held = False
+        while not is_held and (started := time.monotonic()) >= self._free_until:
             computed = time.thread_time()
             with suppress(TimeoutError):
                 async with asyncio.timeout(_PATIENCE_SECONDS):
-                    return await self._lock.acquire()
-            if time.thread_time() - computed < _PATIENCE_SECONDS / 4:
-                return False
+                    is_held = await self._turn.acquire()
+            waited = time.monotonic() - started
+            if waited > _SHORTEST_SLEEP_SECONDS and time.thread_time() - computed < waited / 4:
+                self._free_until = time.monotonic() + _FREE_FOR_ALL_SECONDS
+        return is_held
