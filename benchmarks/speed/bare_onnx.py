@@ -31,5 +31,10 @@ def embed(batch):
     return np.einsum("btd,bt->bd", hidden, mask.astype(np.float32))
 
 
-with ThreadPoolExecutor(os.cpu_count()) as cores:
-    list(cores.map(embed, [tokens[start : start + 32] for start in range(0, len(tokens), 32)]))
+def embed_all():
+    with ThreadPoolExecutor(os.cpu_count()) as cores:
+        list(cores.map(embed, [tokens[start : start + 32] for start in range(0, len(tokens), 32)]))
+
+
+if __name__ == "__main__":
+    embed_all()

@@ -1,4 +1,4 @@
-"""Print how long each phase of one piece of work takes. `http` only sends the run's requests again."""
+"""Print how long each phase of one piece of work takes: `phases.py CASES RUN WORK`."""
 
 import asyncio
 import gc
@@ -10,7 +10,7 @@ from itertools import pairwise
 
 os.environ["OPENBLAS_THREAD_TIMEOUT"] = "20"  # These two are as the command line has them.
 gc.set_threshold(50_000)
-work, cases, run = sys.argv[1:]
+cases, run, work = sys.argv[1:]
 marks = [time.perf_counter()]
 
 
@@ -41,19 +41,26 @@ async def send_again(rehear):
 
 import_module("numpy")
 mark()
-if work == "evaluate":
+if work == "evaluate":  # The embedded model has it loaded later, beside its weights.
     import_module("scipy.special")
 mark()
-import_module("rehear.cli").parser_for("evaluate")
-import_module("rehear.running.evaluate")
-rehear = import_module("rehear")
+if work != "bare embedding":
+    import_module("rehear.cli").parser_for("evaluate")
+    import_module("rehear.running.evaluate")
+    rehear = import_module("rehear")
 mark()
-if work == "evaluate":
+if work in ("evaluate", "embedded model"):
     limits = {"concurrency": 32, "max_cases": 10**7, "max_requests": 10**7}
-    rehear.evaluate("route", cases, model="jev-1.13.0", mode="fixture", progress=progress, **limits)
+    model = "jev-1.13.0" if work == "evaluate" else "local"
+    rehear.evaluate("route", cases, model=model, mode="fixture", progress=progress, **limits)
 elif work == "replay":
     rehear.replay(run, min_confidence=0.9, progress=progress)
-else:
+elif work == "bare HTTP":
     import_module("uvloop").run(send_again(rehear))
+else:
+    bare = import_module("speed.bare_onnx")
+    mark()
+    bare.embed_all()
+    mark()
 mark()
 print(*(later - earlier for earlier, later in pairwise(marks)))

@@ -70,7 +70,7 @@ def against_limits(options):
             work,
             f"{ours.seconds:.2f} s",
             f"{name} {limit:.2f} s",
-            f"{share:.0%}",
+            f"{share:.1%}",
             f"85%: {'met' if share >= 0.85 else 'MISSED'}",
         )
 
@@ -84,11 +84,14 @@ def against_limits(options):
 
 
 def by_phase(options):
-    columns = ("numpy", "scipy", "Other imports", "Before the first case", "Cases", "Report and sealing")
+    columns = ("numpy", "scipy", "Other imports", "Until the first result", "The other cases", "Report and sealing")
     heading("Where the time goes, in seconds", "Work", *columns)
     evaluate(write_lines("usual.jsonl", route_cases(10_000)), "phases", runs=1)
-    for work in ("evaluate", "replay", "http"):
-        command = [sys.executable, Path(__file__).with_name("phases.py"), work, "usual.jsonl", "phases"]
+    cases_for = dict.fromkeys(("evaluate", "bare HTTP", "replay"), "usual.jsonl")
+    if options.banking:
+        cases_for |= dict.fromkeys(("embedded model", "bare embedding"), options.banking)
+    for work, cases in cases_for.items():
+        command = [sys.executable, Path(__file__).with_name("phases.py"), cases, "phases", work]
         runs = [map(float, subprocess.check_output(command).split()) for _ in range(7)]
         row(work, *(f"{statistics.median(seconds):.2f}" for seconds in zip(*runs, strict=True)))
 
