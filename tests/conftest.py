@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
+from support.files import REPOSITORY
 from support.needs import required
 from support.server import KEY, Server
 
@@ -20,7 +21,6 @@ settings.register_profile(
 )
 settings.load_profile("quick")
 
-REPOSITORY = Path(__file__).parent.parent
 REHEAR = str(Path(sys.executable).with_name("rehear"))
 
 

@@ -7,7 +7,8 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from support.cases import write, write_cases
+from support.cases import write_cases
+from support.files import write
 from support.runs import only_row
 from support.server import Reply, Server
 

@@ -5,7 +5,9 @@ from collections import Counter
 from pathlib import Path
 
 import pytest
-from support.cases import PRICE, both_splits, case, mixed_cases, system_one, write, write_cases, write_price
+from support.cases import PRICE, both_splits, case, mixed_cases, system_one, write_cases, write_price
+from support.files import write
+from support.processes import EVALUATE, wait_for
 from support.runs import live_run
 from support.server import RESET, Reply, answer_anything, completion
 
@@ -96,15 +98,14 @@ def test_a_server_that_ignores_the_token_limit_stops_the_run(server):
 def test_the_ledger_survives_a_kill(rehear_cli, server):
     released = threading.Event()
     server.respond = lambda request: released.wait(30) and using(65_536)(request)
-    command = ("evaluate", "route", "--cases", write_cases(mixed_cases(20)), "--model", "jev-1.13.0", "--out", "run")
-    process = rehear_cli.start(*command, "--prices", write_price(), "--budget", RESERVATION * 6.5, "--timeout", 2)
-    while len(server.requests) < 4:
-        time.sleep(0.005)
+    write_cases(mixed_cases(20))
+    process = rehear_cli.start(*EVALUATE, "--prices", write_price(), "--budget", RESERVATION * 6.5, "--timeout", 2)
+    wait_for(lambda: len(server.requests) >= 4, process)
     process.kill()
     process.communicate()
     released.set()
 
-    assert "after 2 of 20" in rehear_cli(*command, "--resume", status=3).stderr
+    assert "after 2 of 20" in rehear_cli(*EVALUATE, "--resume", status=3).stderr
     assert len(server.requests) == 6
 
 
@@ -129,29 +130,11 @@ def test_two_processes_under_faults_never_pass_the_budget_and_lose_no_case(rehea
         return replies.get(fault, RESET)
 
     def run_both(budget, *flags):
+        flags += ("--model", "jev-1.13.0", "--concurrency", 64, "--timeout", 2, "--prices", write_price())
+        flags += ("--budget", budget, "--budget-ledger", "ledger.db")
+        files = {start: write_cases(mixed_cases(300, start), f"{start}.jsonl") for start in (0, 1000)}
         processes = [
-            rehear_cli.start(
-                *(
-                    "evaluate",
-                    "route",
-                    "--cases",
-                    write_cases(mixed_cases(300, start), f"{start}.jsonl"),
-                    "--out",
-                    start,
-                ),
-                *(
-                    "--model",
-                    "jev-1.13.0",
-                    "--concurrency",
-                    64,
-                    "--timeout",
-                    2,
-                    "--prices",
-                    write_price(f"{start}.json"),
-                ),
-                *("--budget", budget, "--budget-ledger", "ledger.db", *flags),
-            )
-            for start in (0, 1000)
+            rehear_cli.start("evaluate", "route", "--cases", file, "--out", out, *flags) for out, file in files.items()
         ]
         return [(process.communicate(), process.returncode)[1] for process in processes]
 

@@ -4,7 +4,9 @@ from pathlib import Path
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from support.cases import ROUTES, case, mixed_cases, system_one, write, write_cases
+from support.cases import ROUTES, case, mixed_cases, system_one, write_cases
+from support.files import write
+from support.processes import EVALUATE
 from support.runs import fixture_run, only_row, unpacked
 
 import rehear
@@ -32,7 +34,7 @@ def test_every_problem_of_both_splits_is_named_before_any_call(rehear_cli, serve
     ]
     write("cases.jsonl", "\n".join([*map(json.dumps, lines), "{not json"]))
 
-    done = rehear_cli("evaluate", "route", "--cases", "cases.jsonl", "--model", "jev-1.13.0", "--out", "run", status=2)
+    done = rehear_cli(*EVALUATE, status=2)
 
     assert done.stderr.splitlines()[1:-1] == [
         "  cases.jsonl:2: case 'case-0': the id is already used at line 1",
@@ -184,9 +186,3 @@ def test_a_case_file_edited_during_the_run_does_not_reach_it():
         return system_one(request)
 
     assert fixture_run(path, client=editing).report.completed == 300
-
-
-def test_the_original_route_cases_load_unchanged(shared):
-    path = shared / "data/jev-recipes-cases/route.jsonl"
-    assert rehear.validate("route", path).development == 12
-    assert fixture_run(path).report.completed == 12

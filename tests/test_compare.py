@@ -1,7 +1,8 @@
 import random
 
 import pytest
-from support.cases import PRICE, case, mixed_cases, system_one, write
+from support.cases import PRICE, case, mixed_cases, system_one
+from support.files import write
 from support.runs import fixture_run
 from support.triage import TRIAGE
 

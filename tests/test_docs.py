@@ -4,8 +4,9 @@ import subprocess
 import sys
 
 import pytest
-from support.cases import write, write_cases
+from support.cases import write_cases
 from support.docs import DOCS, blocks, commands
+from support.files import REPOSITORY, write
 
 import rehear
 from rehear.catalog.demo import demo_cases
@@ -13,7 +14,7 @@ from rehear.cli import parser_for
 from rehear.cli.commands import COMMANDS
 from rehear.jsonio import dumps
 
-PAGES = [DOCS.parent / "README.md", *sorted(DOCS.rglob("*.md"))]
+PAGES = [REPOSITORY / "README.md", *sorted(DOCS.rglob("*.md"))]
 
 
 @pytest.mark.parametrize("page", ["python.md", "statistics.md", "recipes.md"])

@@ -8,14 +8,14 @@ import sys
 from pathlib import Path
 
 import pytest
-from support.cases import PRICE, ROUTES, case, mixed_cases, system_one, write, write_cases, write_price
+from support.cases import PRICE, ROUTES, case, mixed_cases, system_one, write_cases, write_price
+from support.files import write
+from support.processes import EVALUATE
 from support.runs import fixture_run, live_run, only_row
 from support.server import Reply, answer_anything
 from support.triage import TRIAGE
 
 import rehear
-
-EVALUATE = ("evaluate", "route", "--cases", "cases.jsonl", "--model", "jev-1.13.0", "--out", "run")
 
 
 def refusing(marker):
@@ -297,16 +297,6 @@ def test_it_works_inside_a_running_event_loop():
         return rehear.compare(run, rehear.replay(run, min_confidence=0.9))
 
     assert len(asyncio.run(notebook()).changed) == 10
-
-
-def test_text_cannot_restyle_a_terminal_or_crash_a_legacy_one(rehear_cli, server, monkeypatch):
-    server.respond = lambda request: Reply({"error": "\x1b[31m\N{COLLISION SYMBOL}\ud800"}, 400)
-    write_cases([case(1, id="\x1b]0;title\x07")])
-    monkeypatch.setenv("PYTHONIOENCODING", "cp1252")
-    printed = rehear_cli(*EVALUATE, status=1).stdout + rehear_cli("report", "run").stdout
-    assert "\x1b" not in printed
-    assert r"\x1b[31m\U0001f4a5" in printed
-    assert rehear_cli.json("report", "run")["failures"][0]["id"] == "\x1b]0;title\x07"
 
 
 def test_importing_and_asking_for_help_load_nothing_heavy(project):

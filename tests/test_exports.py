@@ -9,7 +9,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
-from support.cases import case, mixed_cases, system_one, write, write_cases
+from support.cases import case, mixed_cases, system_one, write_cases
+from support.files import snapshot, write
 from support.runs import fixture_run
 
 import rehear
@@ -151,12 +152,9 @@ def test_an_output_never_replaces_evidence_or_cases(rehear_cli, name):
     write("cases.csv", "id,input.request,expected.suggestedRoute\n")
     Path("link").symlink_to("run/cases")
 
-    def files():
-        return {path: path.read_bytes() for path in Path().rglob("*") if path.is_file()}
-
-    before = files()
+    before = snapshot()
     assert name in rehear_cli("report", "run", "--markdown", "fine.md", "--csv", name, status=2).stderr
-    assert files() == before
+    assert snapshot() == before
 
 
 def test_an_earlier_output_is_replaced_whole_or_not_at_all():

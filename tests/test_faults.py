@@ -7,6 +7,7 @@ import time
 import pytest
 import trustme
 from support.cases import PRICE, case, mixed_cases, write_cases
+from support.processes import EVALUATE
 from support.runs import live_run, only_row
 from support.server import RESET, Reply, Server, answer_anything
 
@@ -123,9 +124,9 @@ def test_an_outage_stops_the_run_instead_of_failing_every_case(server):
 def test_a_server_that_is_not_there_stops_the_run_and_its_url_can_be_put_right(rehear_cli, server):
     with Server() as gone:
         pass
-    command = ("evaluate", "route", "--cases", write_cases(mixed_cases(20)), "--model", "jev-1.13.0", "--out", "run")
-    assert "Cannot connect to" in rehear_cli(*command, "--base-url", gone.url, status=3).stderr
-    assert rehear_cli.json(*command, "--base-url", server.url, "--resume")["report"]["completed"] == 20
+    write_cases(mixed_cases(20))
+    assert "Cannot connect to" in rehear_cli(*EVALUATE, "--base-url", gone.url, status=3).stderr
+    assert rehear_cli.json(*EVALUATE, "--base-url", server.url, "--resume")["report"]["completed"] == 20
 
 
 def test_concurrency_backs_off_under_429_and_recovers(server):

@@ -3,7 +3,8 @@ import shutil
 from pathlib import Path
 
 import pytest
-from support.cases import both_splits, case, mixed_cases, system_one, write, write_cases
+from support.cases import both_splits, case, mixed_cases, system_one, write_cases
+from support.files import write
 from support.runs import fixture_run, live_run
 from support.server import Reply, answer_anything
 from support.triage import TRIAGE

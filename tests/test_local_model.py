@@ -10,12 +10,13 @@ import numpy as np
 import pytest
 from simulations.thresholds import measure_resampled
 from support.cases import case
+from support.files import REPOSITORY
+from support.needs import required
 from support.runs import only_row
 
 import rehear
 from rehear.catalog.demo import demo_cases
 
-REPOSITORY = Path(__file__).parent.parent
 ROUTES = {"billing": "Charges, invoices and refunds", "shipping": "Parcels and deliveries"}
 
 
@@ -111,12 +112,12 @@ def test_banking77_from_evaluation_to_a_held_out_result(rehear_cli, shared):
         assert found.share_of_best >= 0.75
 
 
-@pytest.mark.skipif(not shutil.which("uv"), reason="needs uv")
 @pytest.mark.parametrize("source", ["wheel", "git"])
 def test_the_demo_runs_from_an_installed_copy(source):
     def run(*command):
         return subprocess.run(list(map(str, command)), check=True, capture_output=True, encoding="utf-8").stdout
 
+    required(shutil.which("uv"), "uv")
     if source == "wheel":
         run("uv", "build", "--wheel", "--out-dir", "dist", REPOSITORY)
     elif not (REPOSITORY / ".git").exists():

@@ -9,11 +9,11 @@ from pathlib import Path
 
 import pytest
 from support.needs import required
+from support.processes import ISOLATED
 
 import rehear
 
 TESTS = Path(__file__).parent
-ISOLATED = ["unshare", "--map-root-user", "--net", "sh", "-c", 'ip link set lo up && exec "$@"', "sh"]
 
 
 @pytest.mark.parametrize("scenario", ["private_instance", "cluster"])

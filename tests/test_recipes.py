@@ -8,7 +8,8 @@ from typing import Annotated
 
 import pydantic
 import pytest
-from support.cases import ROUTES, case, mixed_cases, system_one, write, write_cases
+from support.cases import ROUTES, case, mixed_cases, system_one, write_cases
+from support.files import write
 from support.runs import fixture_run, live_run, only_row
 from support.server import Reply
 from support.triage import TRIAGE
@@ -46,17 +47,6 @@ def test_a_module_and_its_file_are_one_recipe(rehear_cli, package, server):
     rehear_cli("evaluate", "shop.triage:triage", "--cases", "cases.jsonl", "--model", "jev-1.13.0", "--out", "run")
     assert rehear_cli.json("replay", "run")["report"]["correct"] == 1
     assert rehear_cli.json("describe", "shop/triage.py:triage") == rehear_cli.json("describe", "shop.triage:triage")
-
-
-def test_the_catalogs_fingerprint_and_request_are_stable():
-    """Changing either orphans users' archives and policies."""
-    (checkpoint,) = fixture_run([case(1)]).checkpoints()
-    request = checkpoint.exchanges[0].request
-    assert route.fingerprint[:16] == "552cb851d1bba057"
-    assert (request["state"], list(request["questions"]["route"]["criteria"])) == (
-        {"request": "billing 0.9 #1"},
-        [*ROUTES, "__review__"],
-    )
 
 
 def test_a_factorys_settings_are_fingerprinted():

@@ -1,12 +1,12 @@
-import hashlib
-import json
 import os
 import shutil
 from pathlib import Path
 
 import pytest
 from msgspec.structs import replace
-from support.cases import PRICE, ROUTES, case, mixed_cases, write, write_cases
+from support.cases import PRICE, ROUTES, case, mixed_cases, write_cases
+from support.evidence import edit_json, reseal
+from support.files import write
 from support.runs import fixture_run, live_run, only_row, outcomes
 from support.server import Reply, answer_anything
 from support.triage import TRIAGE
@@ -186,22 +186,14 @@ def test_an_archive_cannot_make_a_replay_run_other_code(rehear_cli, project, pla
     os.chdir("inner")
     source = fixture_run([case(1)], out="source")
     write(place, TRAP + ("def triage(): ..." if place == "script.py" else TRIAGE))
-    forge(source, "bundle", f"{place}:triage")
+    shutil.copytree(source, "bundle", dirs_exist_ok=True)
+    edit_json("bundle/run.json", lambda info: info.update(recipeLocation=f"{place}:triage"))
+    reseal("bundle")
 
     assert "--recipe" in rehear_cli("replay", "bundle", status=2).stderr
     rehear_cli("report", "bundle")
     rehear_cli("compare", "bundle", "source")
     assert not Path("sprung").exists()
-
-
-def forge(run, name, location):
-    """A copy of a run that names another recipe, with its hashes put right."""
-    shutil.copytree(run, name, dirs_exist_ok=True)
-    info, manifest = (json.loads(Path(name, file).read_bytes()) for file in ("run.json", "manifest.json"))
-    text = json.dumps(info | {"recipeLocation": location})
-    manifest["files"]["run.json"] = hashlib.sha256(text.encode()).hexdigest()
-    write(f"{name}/run.json", text)
-    write(f"{name}/manifest.json", json.dumps(manifest))
 
 
 def test_a_recipe_in_a_namespace_package_replays(rehear_cli, server):

@@ -9,21 +9,15 @@ from collections import Counter
 from pathlib import Path
 
 import pytest
-from support.cases import ROUTES, case, mixed_cases, system_one, write, write_cases
+from support.cases import ROUTES, case, mixed_cases, system_one, write_cases
+from support.files import write
+from support.processes import EVALUATE, wait_for
 from support.runs import fixture_run, live_run, outcomes
 from support.server import answer_anything
 from support.triage import TRIAGE
 
 import rehear
 from rehear.archive.writer import Writer
-
-EVALUATE = ("evaluate", "route", "--cases", "cases.jsonl", "--model", "jev-1.13.0", "--out", "run")
-
-
-def wait_for(condition, process):
-    while not condition():
-        assert process.poll() is None, process.communicate()
-        time.sleep(0.001)
 
 
 def test_killed_at_20_random_points_it_ends_as_if_never_killed(rehear_cli, server):

@@ -5,7 +5,9 @@ import sys
 from pathlib import Path
 
 import pytest
-from support.cases import both_splits, case, mixed_cases, system_one, write, write_cases, write_price
+from support.cases import both_splits, case, mixed_cases, system_one, write_cases, write_price
+from support.files import write
+from support.processes import EVALUATE
 from support.runs import every_byte, fixture_run, live_run, only_row
 from support.server import KEY, Reply, Server, answer_anything
 from support.triage import TRIAGE
@@ -40,18 +42,8 @@ def test_a_planted_key_is_in_no_output_of_any_command(rehear_cli, server, model)
     write("triage.py", TRIAGE.replace("    answer = ", leaky))
     write_cases(both_splits(30, 12))
     price = write_price(model=model.rpartition(":")[2])
-    evaluate = (
-        "evaluate",
-        "triage.py:triage",
-        "--cases",
-        "cases.jsonl",
-        "--model",
-        model,
-        "--prices",
-        price,
-        "--budget",
-        5,
-    )
+    evaluate = ("evaluate", "triage.py:triage", "--cases", "cases.jsonl", "--model", model)
+    evaluate += ("--prices", price, "--budget", 5)
     commands = [
         (*evaluate, "--out", "stopped", "--max-requests", 9),
         (*evaluate, "--out", "run", "--reuse", "stopped", "--json"),
@@ -79,19 +71,8 @@ def test_credentials_in_a_url_are_sent_but_never_stored(rehear_cli, server):
         answer_anything(request) | {"seen": [request.path, request.headers["authorization"]]}
     )
     url = server.url.replace("//", "//user:p4ssw0rd-in-url@") + "?key=t0ken-in-query"
-    command = (
-        "evaluate",
-        "route",
-        "--cases",
-        write_cases([case(1)]),
-        "--model",
-        "jev-1.13.0",
-        "--base-url",
-        url,
-        "--out",
-        "run",
-    )
-    found = rehear_cli(*command, "--json").stdout.encode() + every_byte("run")
+    write_cases([case(1)])
+    found = rehear_cli(*EVALUATE, "--base-url", url, "--json").stdout.encode() + every_byte("run")
 
     basic = base64.b64encode(b"user:p4ssw0rd-in-url")
     assert (server.requests[0].path, server.requests[0].headers["authorization"]) == (

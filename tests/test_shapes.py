@@ -7,8 +7,9 @@ from pathlib import Path
 
 import pytest
 from support.answers import answering, decided, items, labelled
-from support.cases import write, write_cases
+from support.cases import write_cases
 from support.docs import blocks
+from support.files import write
 from support.runs import fixture_run
 
 import rehear

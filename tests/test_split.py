@@ -6,7 +6,8 @@ from pathlib import Path
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from support.cases import ROUTES, case, mixed_cases, write, write_cases
+from support.cases import ROUTES, case, mixed_cases, write_cases
+from support.files import write
 from support.runs import fixture_run
 
 import rehear

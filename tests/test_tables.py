@@ -9,7 +9,8 @@ from typing import Literal
 import pytest
 from hypothesis import assume, given
 from hypothesis import strategies as st
-from support.cases import ROUTES, case, mixed_cases, write, write_cases
+from support.cases import ROUTES, case, mixed_cases, write_cases
+from support.files import write
 from support.runs import fixture_run
 
 import rehear

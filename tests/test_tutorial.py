@@ -3,8 +3,8 @@
 import shutil
 from pathlib import Path
 
-from support.cases import write
 from support.docs import blocks, commands
+from support.files import write
 
 import rehear
 

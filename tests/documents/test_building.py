@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from support.cases import write
+from support.files import snapshot, write
 
 import rehear
 from rehear.documents import build_cases
@@ -55,10 +55,6 @@ ROLE, BOUNDARY = "text-block-role", "paragraph-boundary"
 
 def built(recipe, folder="out"):
     return rehear.read_cases(Path(folder, f"{recipe}.jsonl"))
-
-
-def contents(folder):
-    return {file.name: file.read_bytes() for file in Path(folder).iterdir()}
 
 
 def test_roles_come_from_the_markup_and_the_text_keeps_none_of_it():
@@ -124,9 +120,9 @@ def test_hashes_licence_and_credit_are_kept_and_a_rebuild_is_identical(rehear_cl
     write("docs/node_modules/other.md", "# Somebody else's page")
     for out in ("out", "again"):
         rehear_cli("documents", "cases", "docs", "--out", out, "--name", "Pumps 2", "--url", "https://pumps.example")
-    assert contents("out") == contents("again")
-    assert contents("out")["LICENSE"] == b"Use these words freely, with credit."
-    (document,) = json.loads(contents("out")["sources.json"])["documents"]
+    assert snapshot("out") == snapshot("again")
+    assert snapshot("out")["LICENSE"] == b"Use these words freely, with credit."
+    (document,) = json.loads(snapshot("out")["sources.json"])["documents"]
     assert (document["path"], document["sha256"]) == ("guide/pump.md", hashlib.sha256(PAGE.encode()).hexdigest())
     provenance = built(ROLE)[0].provenance
     assert (provenance.method, provenance.source[:31]) == ("public-dataset", "Pumps 2 (https://pumps.example)")

@@ -9,9 +9,10 @@ from pathlib import Path
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from support.cases import both_splits, case, mixed_cases, system_one, write
-from support.evidence import edit, edit_json, publish, read_json, reseal, snapshot, start
-from support.lists import SUITE, capture, saved
+from support.cases import both_splits, case, mixed_cases, system_one
+from support.evidence import edit_json, publish, reseal, start
+from support.files import edit, read_json, snapshot, write, write_json
+from support.lists import SUITE, capture
 from support.runs import fixture_run, live_run
 from support.server import Reply, answer_anything
 from support.triage import TRIAGE
@@ -298,7 +299,7 @@ def test_the_command_writes_only_a_new_out(run, rehear_cli):
 def test_an_imported_capture_is_replayed_and_its_usage_left_unchecked():
     document = capture()
     document["runs"][0]["usage"] = {"inputTokens": 800, "outputTokens": 5}
-    replay_capture(SUITE, saved(Path("capture.json"), document), out=Path("run"))
+    replay_capture(SUITE, write_json("capture.json", document), out=Path("run"))
     (archive,) = rehear.audit("run").archives
     assert archive.status == "current"
     assert "the capture's claim" in archive.unchecked[0]

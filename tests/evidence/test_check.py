@@ -9,8 +9,9 @@ from pathlib import Path
 from xml.etree import ElementTree
 
 import pytest
-from support.cases import case, mixed_cases, write, write_cases
-from support.evidence import add_dataset, edit, edit_json, publish, read_json, reseal, snapshot, start
+from support.cases import case, mixed_cases, write_cases
+from support.evidence import add_dataset, edit_json, publish, reseal, start
+from support.files import edit, read_json, snapshot, write
 from support.server import Reply, answer_anything
 
 from rehear.archive.files import sha256

@@ -3,7 +3,8 @@
 from pathlib import Path
 
 import pytest
-from support.cases import mixed_cases, write
+from support.cases import mixed_cases
+from support.files import write
 from support.runs import fixture_run
 from support.triage import TRIAGE
 

@@ -6,9 +6,8 @@ import sys
 from pathlib import Path
 
 import pytest
-from support.cases import write
 from support.docs import blocks
-from support.evidence import edit, read_json, snapshot
+from support.files import edit, read_json, snapshot, write
 
 
 def shell(command):

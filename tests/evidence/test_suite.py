@@ -1,17 +1,9 @@
 from pathlib import Path
 
 import pytest
-from support.cases import mixed_cases, write, write_cases, write_price
-from support.evidence import (
-    ACCEPTANCE,
-    add_dataset,
-    edit,
-    held_out_cases,
-    publish,
-    read_json,
-    snapshot,
-    start,
-)
+from support.cases import mixed_cases, write_cases, write_price
+from support.evidence import ACCEPTANCE, add_dataset, held_out_cases, publish, start
+from support.files import edit, read_json, snapshot, write
 from support.server import Reply, answer_anything
 
 PER_CALL = 100 * 0.042 / 1e6

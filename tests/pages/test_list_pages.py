@@ -2,7 +2,8 @@ import json
 
 import pytest
 from playwright.sync_api import expect
-from support.lists import SOUL, SUITE, capture, good_answer, rows, saved
+from support.files import write_json
+from support.lists import SOUL, SUITE, capture, good_answer, rows
 from support.pages import MARKUP, fits_its_window, headline, opening, serving, visiting
 
 import rehear
@@ -17,7 +18,7 @@ def imported(project, rehear_cli):
 
     def make(name, outputs):
         good = {case_id: good_answer(case_id) for case_id in SUITE.fixtures}
-        file = saved(project / f"{name}.json", capture(good | outputs))
+        file = write_json(project / f"{name}.json", capture(good | outputs))
         rehear_cli("recs", "replay", file, "--out", name, status=int(bool(outputs)))
         return rehear.read_run(name)
 

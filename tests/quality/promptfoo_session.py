@@ -13,7 +13,6 @@ from rehear.music.quality.suite import Suite
 
 
 def main(promptfoo):
-    subprocess.run(["ip", "link", "set", "lo", "up"], check=True)
     suite, script = Suite(["fixtures.json"]), json.loads(Path("script.json").read_bytes())
     cases = {prompt: name for name, prompt in suite.prompts.items()}
 

@@ -6,7 +6,8 @@ from itertools import pairwise
 from urllib.parse import parse_qs, urlsplit
 
 import pytest
-from support.lists import SOUL, SUITE, capture, good_answer, rows, saved
+from support.files import write_json
+from support.lists import SOUL, SUITE, capture, good_answer, rows
 from support.server import Reply, Server, completion
 
 import rehear
@@ -54,7 +55,7 @@ def test_each_outcome_is_recorded_and_replays_offline(catalogue, project):
         "Various Artists": "not-found",
         "Broken": "lookup-error",
     }
-    file = saved(project / "c.json", capture({SOUL: json.dumps(rows(*wanted, count=7))}))
+    file = write_json(project / "c.json", capture({SOUL: json.dumps(rows(*wanted, count=7))}))
     (report,) = replay_capture(SUITE, file, out=project / "run", musicbrainz=catalogue.client)
     assert report.runs[0].lookups == wanted
     assert report.runs[0].codes == ["count", "lookup-error", "not-found"]
@@ -75,7 +76,7 @@ def test_requests_are_named_quoted_and_a_second_apart(catalogue, rehear_cli, pro
     catalogue.respond = lambda request: arrivals.append(time.monotonic()) or respond(request)
     outputs = {SOUL: json.dumps(rows('AC/DC" OR *', "B", count=2)), "hard-bop": json.dumps(rows("C", count=1))}
     flags = ("--musicbrainz", "--contact", "me@example.org", "--musicbrainz-url", f"{catalogue.url}/ws/2/")
-    done = rehear_cli("recs", "replay", saved(project / "c.json", capture(outputs)), *flags, status=1)
+    done = rehear_cli("recs", "replay", write_json(project / "c.json", capture(outputs)), *flags, status=1)
     first = catalogue.requests[0]
     assert "not found 3" in done.stdout
     assert urlsplit(first.path).path == "/ws/2/artist"
@@ -94,7 +95,7 @@ def test_a_busy_server_is_asked_again(catalogue):
 )
 def test_a_failing_server_is_soon_left_alone_and_finds_nobody_missing(catalogue, project, reply, requests):
     catalogue.respond = lambda request: reply
-    file = saved(project / "c.json", capture({SOUL: good_answer(SOUL)}))
+    file = write_json(project / "c.json", capture({SOUL: good_answer(SOUL)}))
     (report,) = replay_capture(SUITE, file, musicbrainz=catalogue.client)
     assert (report.runs[0].codes, len(catalogue.requests)) == (["lookup-error"], requests)
 

@@ -4,7 +4,9 @@ import subprocess
 import sys
 from pathlib import Path
 
-from support.lists import read, rows, saved
+from support.files import read_json, write_json
+from support.lists import rows
+from support.processes import ISOLATED
 
 from rehear.music.quality.fixtures import BUNDLED
 
@@ -23,13 +25,13 @@ CASES = {
 
 
 def test_promptfoo_and_replay_give_the_same_verdicts(promptfoo, rehear_cli, project):
-    template = read(BUNDLED)[0]
+    template = read_json(BUNDLED)[0]
     fixtures = []
     for name in CASES:  # The stand-in knows a case by its exact prompt, so template syntax must arrive untouched.
         genre = {"name": name + " {{ 6*7 }} {{caseId}} {% raw %} {#x#} {{{ #}", "weight": 1}
         fixtures.append(template | {"id": name, "profile": template["profile"] | {"topGenres": [genre]}})
-    saved(project / "fixtures.json", fixtures)
-    saved(project / "script.json", {name: case[:2] for name, case in CASES.items()})
+    write_json(project / "fixtures.json", fixtures)
+    write_json(project / "script.json", {name: case[:2] for name, case in CASES.items()})
     here = Path(__file__).parent
     variables = os.environ | {
         "PYTHONPATH": str(here.parent),
@@ -39,12 +41,13 @@ def test_promptfoo_and_replay_give_the_same_verdicts(promptfoo, rehear_cli, proj
         "PROMPTFOO_DISABLE_TELEMETRY": "1",
         "PROMPTFOO_DISABLE_UPDATE": "1",
     }
-    command = ["unshare", "--map-root-user", "--net", sys.executable, here / "promptfoo_session.py", promptfoo]
+    command = [*ISOLATED, sys.executable, here / "promptfoo_session.py", promptfoo]
     done = subprocess.run(command, env=variables, capture_output=True, encoding="utf-8", timeout=500)
     assert done.returncode == TESTS_FAILED, done.stdout + done.stderr
 
     theirs = {
-        (row["promptIdx"], row["vars"]["caseId"]): row for row in read(project / "export.json")["results"]["results"]
+        (row["promptIdx"], row["vars"]["caseId"]): row
+        for row in read_json(project / "export.json")["results"]["results"]
     }
     reports = rehear_cli.json("recs", "replay", "export.json", "--fixtures", "fixtures.json", status=1)["reports"]
     assert [(one["provider"], one["model"], one["provenance"]) for one in reports] == [

@@ -3,12 +3,10 @@
 import json
 import re
 import shlex
-from pathlib import Path
 
 from support.docs import blocks, commands
+from support.files import REPOSITORY
 from support.server import completion
-
-REPOSITORY = Path(__file__).parents[2]
 
 
 def test_the_books_example(server, rehear_cli, project):

@@ -4,7 +4,8 @@ from collections import Counter
 from typing import get_args
 
 import pytest
-from support.lists import SOUL, SUITE, good_answer, read, saved
+from support.files import read_json, snapshot, write_json
+from support.lists import SOUL, SUITE, good_answer
 
 import rehear
 from rehear.jsonio import dumps, loads
@@ -15,11 +16,7 @@ from rehear.music.quality.prepare import CONFIG, prepare
 from rehear.music.quality.prompt import INSTRUCTIONS, build_prompt
 from rehear.music.quality.suite import Suite
 
-FIRST = read(BUNDLED)[0]
-
-
-def files(folder):
-    return {file.name: file.read_bytes() for file in folder.iterdir()}
+FIRST = read_json(BUNDLED)[0]
 
 
 def test_the_fixtures_cover_every_cohort_and_can_be_passed():
@@ -47,19 +44,19 @@ def test_the_prompt_has_a_fixed_part_and_a_bounded_profile():
 def test_prepare_gives_the_same_bytes_anywhere(rehear_cli, project):
     rehear_cli("recs", "prepare")
     printed = rehear_cli.json("recs", "prepare", "--out", "elsewhere")
-    assert files(project / "evaluation-results/recommendation-quality") == files(project / "elsewhere")
-    manifest = read(project / "elsewhere/manifest.json")
+    assert snapshot(project / "evaluation-results/recommendation-quality") == snapshot(project / "elsewhere")
+    manifest = read_json(project / "elsewhere/manifest.json")
     assert printed["manifest"] == manifest
     assert manifest["cases"][0] == {"id": SOUL, "cohort": "established"}
     assert (manifest["fixtureHash"], manifest["promptHash"]) == (SUITE.fixture_hash, SUITE.prompt_hash)
 
 
 def test_hashes_follow_the_content_and_not_the_way_it_was_saved(project):
-    plain = Suite([saved(project / "a.json", [FIRST])])
+    plain = Suite([write_json(project / "a.json", [FIRST])])
     padded = dict(reversed(FIRST.items())) | {"expectedNeighbors": [f" {name}" for name in FIRST["expectedNeighbors"]]}
     (project / "b.json").write_bytes(b"\xef\xbb\xbf" + dumps([padded]) + b"\r\n")
     assert Suite(["b.json"]).fixture_hash == plain.fixture_hash
-    described = Suite([saved(project / "c.json", [FIRST | {"description": "Other."}])])
+    described = Suite([write_json(project / "c.json", [FIRST | {"description": "Other."}])])
     assert (described.fixture_hash != plain.fixture_hash, described.prompt_hash) == (True, plain.prompt_hash)
     prompted = Suite(["a.json"], lambda profile: "Other.")
     assert (prompted.fixture_hash, prompted.prompt_hash != plain.prompt_hash) == (plain.fixture_hash, True)
@@ -79,12 +76,12 @@ def test_hashes_follow_the_content_and_not_the_way_it_was_saved(project):
 )
 def test_faulty_fixtures(project, fixtures, message):
     with pytest.raises(rehear.RehearError, match=message):
-        Suite([saved(project / "f.json", fixtures)])
+        Suite([write_json(project / "f.json", fixtures)])
 
 
 def test_a_builder_in_any_language(project):
     script = "import json, sys; print(json.loads(sys.stdin.buffer.read())['topArtists'][0]['name'])"
-    suite = Suite([saved(project / "f.json", [FIRST])], f"cmd:{shlex.join([sys.executable, '-c', script])}")
+    suite = Suite([write_json(project / "f.json", [FIRST])], f"cmd:{shlex.join([sys.executable, '-c', script])}")
     assert suite.prompts[SOUL].strip() == "Marvin Gaye"
 
 
@@ -106,14 +103,14 @@ def test_prepare_replaces_only_what_it_wrote(project):
     out = project / "out"
     prepare(SUITE, out)
     prepare(SUITE, out, [rehear.Model("openai:other")])
-    assert b"openai:chat:other" in files(out)[CONFIG]
+    assert b"openai:chat:other" in snapshot(out)[CONFIG]
     (out / CONFIG).write_bytes(b"providers: [mine]\n")
     assert prepare(SUITE, out).kept_config
-    assert files(out)[CONFIG] == b"providers: [mine]\n"
-    saved(project / "cases.json", ["mine"])
+    assert snapshot(out)[CONFIG] == b"providers: [mine]\n"
+    write_json(project / "cases.json", ["mine"])
     with pytest.raises(rehear.RehearError, match="not written by"):
         prepare(SUITE, project)
-    assert read(project / "cases.json") == ["mine"]
+    assert read_json(project / "cases.json") == ["mine"]
 
 
 def test_the_assertion_fails_an_unknown_case(project):

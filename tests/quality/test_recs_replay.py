@@ -2,7 +2,8 @@ import json
 from pathlib import Path
 
 import pytest
-from support.lists import SOUL, SUITE, capture, good_answer, read, rows, saved
+from support.files import read_json, write_json
+from support.lists import SOUL, SUITE, capture, good_answer, rows
 
 import rehear
 from rehear.music.quality.replay import replay_capture
@@ -13,15 +14,15 @@ HASHES = {"fixtureHash": SUITE.fixture_hash, "promptHash": SUITE.prompt_hash}
 
 
 def replayed(document, **options):
-    return replay_capture(SUITE, saved(Path("capture.json"), document), **options)
+    return replay_capture(SUITE, write_json(Path("capture.json"), document), **options)
 
 
 def test_a_complete_capture(rehear_cli, project):
     document = capture(**HASHES)
     document["runs"].reverse()
     document["runs"][0] |= {"elapsedMs": 1200, "usage": {"inputTokens": 800, "outputTokens": 0}}
-    done = rehear_cli("recs", "replay", saved(project / "capture.json", document))
-    report, cases = read(REPORT), len(SUITE.fixtures)
+    done = rehear_cli("recs", "replay", write_json(project / "capture.json", document))
+    report, cases = read_json(REPORT), len(SUITE.fixtures)
     assert f"{cases}/{cases} passed, 0 missing, provenance matched" in done.stdout
     wanted = {key: document[key] for key in ("schemaVersion", "provider", "model", "capturedAt", *HASHES)}
     wanted |= {"complete": True, "missingCases": [], "passedCases": cases, "captureFixtureHash": SUITE.fixture_hash}
@@ -49,8 +50,8 @@ def test_a_complete_capture(rehear_cli, project):
 
 @pytest.mark.parametrize("outputs", [{}, {SOUL: good_answer(SOUL)}])
 def test_a_partial_capture_gets_a_report_and_fails(rehear_cli, project, outputs):
-    printed = rehear_cli.json("recs", "replay", saved(project / "c.json", capture(outputs)), "a/b.json", status=1)
-    assert printed == read(project / "a/b.json")
+    printed = rehear_cli.json("recs", "replay", write_json(project / "c.json", capture(outputs)), "a/b.json", status=1)
+    assert printed == read_json(project / "a/b.json")
     assert printed["missingCases"] == [name for name in SUITE.fixtures if name not in outputs]
     assert (printed["complete"], printed["passedCases"]) == (False, len(outputs))
 
@@ -58,7 +59,7 @@ def test_a_partial_capture_gets_a_report_and_fails(rehear_cli, project, outputs)
 def test_one_failed_check_fails_the_replay(rehear_cli, project):
     document = capture()
     document["runs"][0]["output"] = "<think>Hmm.</think>"
-    report = rehear_cli.json("recs", "replay", saved(project / "c.json", document), status=1)
+    report = rehear_cli.json("recs", "replay", write_json(project / "c.json", document), status=1)
     first = report["runs"][0]
     assert (first["output"], first["codes"]) == ("<think>Hmm.</think>", ["reasoning-only"])
     assert first["metrics"]["neighborCheck"] == "failed"
@@ -107,13 +108,13 @@ def test_malformed_captures(fields, message, project):
 
 
 def test_a_report_replaces_only_a_report(rehear_cli, project):
-    good = saved(project / "good.json", capture())
+    good = write_json(project / "good.json", capture())
     rehear_cli("recs", "replay", good)
     earlier = REPORT.read_bytes()
     (project / "bad.json").write_bytes(b"{")
     assert "not JSON" in rehear_cli("recs", "replay", "bad.json", status=2).stderr
     assert "not an earlier report" in rehear_cli("recs", "replay", good, good, status=2).stderr
-    assert (REPORT.read_bytes(), read(good)) == (earlier, capture())
+    assert (REPORT.read_bytes(), read_json(good)) == (earlier, capture())
 
 
 def test_imported_captures_are_ordinary_archives(rehear_cli, project):

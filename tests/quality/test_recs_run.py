@@ -1,7 +1,8 @@
 import json
 
 import pytest
-from support.lists import SOUL, SUITE, capture, case_of, good_answer, read, saved
+from support.files import read_json, write_json
+from support.lists import SOUL, SUITE, capture, case_of, good_answer
 from support.server import Reply, completion, message
 
 import rehear
@@ -28,7 +29,7 @@ def test_several_models_with_the_failures_of_their_calls(server, rehear_cli, pro
     }
     server.respond = lambda request: ("chat" in request.path and faults.get(case_of(request))) or answer_well(request)
     done = rehear_cli("recs", "run", *BOTH, status=1)
-    first, second = read(project / "out/report.json")["reports"]
+    first, second = read_json(project / "out/report.json")["reports"]
     assert {run["caseId"]: run["codes"] for run in first["runs"] if not run["pass"]} == {
         SOUL: ["truncated"],
         "thrash-metal": ["empty"],
@@ -45,8 +46,8 @@ def test_several_models_with_the_failures_of_their_calls(server, rehear_cli, pro
 def test_nothing_is_written_into_an_archive(server, rehear_cli, project):
     server.respond = answer_well
     (report,) = run_models(SUITE, ["openai:a"], project / "out")
-    saved(project / "capture.json", capture())
-    saved(project / "top.json", {"source": "other", "artists": [{"name": "Low", "playCount": 9}]})
+    write_json(project / "capture.json", capture())
+    write_json(project / "top.json", {"source": "other", "artists": [{"name": "Low", "playCount": 9}]})
     for command in (("replay", "capture.json"), ("profile", "top.json", "--out")):
         assert "inside the run" in rehear_cli("recs", *command, f"{report.archive}/new.json", status=2).stderr
 
@@ -75,7 +76,7 @@ def test_resuming_a_finished_run_rewrites_its_report_with_the_judgements(server,
         assert "fit: 1 of 2" in text
         assert "fit is unjudged" not in text
     assert "fit is unjudged" in other
-    first, second = read(project / "out/report.json")["reports"]
+    first, second = read_json(project / "out/report.json")["reports"]
     judged = {(run["caseId"], run.get("repeat", 0)): [*run["judgments"].values()] for run in first["runs"]}
     assert judged.pop((SOUL, 0)) == [{"yes": 1, "judged": 2}, {"yes": 0, "judged": 1}, "unmeasured"]
     assert judged.pop(("hard-bop", 0)) == ["unjudged", "unmeasured", {"yes": 1, "judged": 1}]
@@ -98,7 +99,7 @@ def test_repeats_show_unstable_checks_and_not_changing_artists(server, project):
 def test_one_budget_covers_all_the_models(server, project, resumed):
     server.respond = lambda request: answer_well(request) | {"usage": {"prompt_tokens": 1, "completion_tokens": 1000}}
     price = {"currency": "USD", "inputPerMillion": 0, "outputPerMillion": 1000, "source": "test", "date": "2026-10-01"}
-    options = {"prices": saved(project / "prices.json", price | {"model": "chat-model"}), "concurrency": 1}
+    options = {"prices": write_json(project / "prices.json", price | {"model": "chat-model"}), "concurrency": 1}
     models = [rehear.Model("openai:chat-model", options={"max_tokens": 1000})] * 2
     options["budget"] = CASES + 3.5
     if resumed:  # Stopped before the second model has begun, and continued without naming the budget again.
@@ -135,7 +136,7 @@ def test_two_prompts_compare_and_replay_without_their_builder(server, rehear_cli
 
 
 def test_a_real_small_model_fails_under_the_right_codes(llama_server, project):
-    suite = Suite([saved(project / "one.json", read(BUNDLED)[:1])], lambda profile: "Name a singer.")
+    suite = Suite([write_json(project / "one.json", read_json(BUNDLED)[:1])], lambda profile: "Name a singer.")
     asked = {
         "truncated": {"max_tokens": 2},
         "prose": {"stop": ["."], "max_tokens": 100},

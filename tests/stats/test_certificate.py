@@ -100,7 +100,7 @@ def test_no_cases_and_no_ready_cases():
     assert certify_outcomes(independent((100, Outcome.FAILED))).reason == "not-accurate-enough"
 
 
-@settings(derandomize=True, deadline=None, max_examples=15)
+@settings(max_examples=15)
 @given(st.integers(0, 2**32))
 def test_curve_agrees_with_counting_each_threshold_afresh(seed):
     outcomes = irregular(np.random.default_rng(seed))
@@ -111,7 +111,7 @@ def test_curve_agrees_with_counting_each_threshold_afresh(seed):
         assert dataclasses.astuple(point)[1:] == expected
 
 
-@settings(derandomize=True, deadline=None, max_examples=25)
+@settings(max_examples=25)
 @given(st.integers(0, 2**32), st.sampled_from([0.5, 0.8, 0.95]))
 def test_order_and_numbering_change_nothing(seed, target):
     rng = np.random.default_rng(seed)

@@ -54,7 +54,7 @@ def test_nothing_counted_has_no_interval():
     assert rate_interval([0, 0], [0, 0]) is None
 
 
-@settings(derandomize=True, deadline=None)
+@settings(max_examples=100)
 @given(family_counts)
 def test_interval_holds_the_estimate_and_is_never_narrower_than_wilson(counts):
     successes, totals = np.array([*counts, [1, 1]]).T

@@ -75,7 +75,7 @@ def test_no_total_on_either_side():
     assert paired_difference([], [], [], []) is None
 
 
-@settings(derandomize=True, deadline=None, max_examples=200)
+@settings(max_examples=200)
 @given(st.lists(st.tuples(counts, counts), max_size=30))
 def test_interval_and_p_value_agree_and_are_symmetric(families):
     columns = np.array([*families, ([1, 1], [1, 1])]).reshape(-1, 4).T

@@ -2,7 +2,8 @@
 
 import json
 import re
-from pathlib import Path
+
+from support.files import write
 
 ROUTES = {"billing": "Payments", "shipping": "Deliveries", "legal": "Disputes"}
 PRICE = {
@@ -34,13 +35,6 @@ def mixed_cases(count, start=0, **fields):
 
 def both_splits(development=20, held_out=10):
     return mixed_cases(development) + mixed_cases(held_out, start=1025, split="held-out")
-
-
-def write(name, text):
-    path = Path(name)
-    path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_text(text, encoding="utf-8")
-    return path
 
 
 def write_cases(cases, name="cases.jsonl"):

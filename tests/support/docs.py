@@ -2,9 +2,10 @@
 
 import re
 import shlex
-from pathlib import Path
 
-DOCS = Path(__file__).parent.parent.parent / "docs"
+from support.files import REPOSITORY
+
+DOCS = REPOSITORY / "docs"
 
 
 def blocks(page, language):

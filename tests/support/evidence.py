@@ -6,7 +6,8 @@ from pathlib import Path
 from rehear.archive.folder import Folder
 from rehear.jsonio import pretty
 from rehear.reports.build import build_report
-from support.cases import case, mixed_cases, write, write_cases, write_price
+from support.cases import case, mixed_cases, write_cases, write_price
+from support.files import read_json, write
 from support.runs import unpacked, zstd
 from support.triage import TRIAGE
 
@@ -43,16 +44,6 @@ def publish(rehear_cli, *arguments, out=".rehear/suite", **options):
     return rehear_cli.json("suite", *arguments, *flags, **options)
 
 
-def edit(name, old, new):
-    text = Path(name).read_text(encoding="utf-8")
-    assert old in text
-    write(name, text.replace(old, new))
-
-
-def read_json(path):
-    return json.loads(Path(path).read_bytes())
-
-
 def edit_json(path, change):
     """Change a JSON file in place, or the first line of a compressed log."""
     path = Path(path)
@@ -71,7 +62,3 @@ def reseal(archive, *, report=False):
     if report:
         (folder.path / "report.json").write_bytes(pretty(build_report(folder.info(), folder.rows())))
     edit_json(folder.path / "manifest.json", lambda manifest: manifest.update(files=folder.hashes()))
-
-
-def snapshot(folder="."):
-    return {path: path.is_file() and path.read_bytes() for path in Path(folder).rglob("*")}

@@ -37,12 +37,3 @@ def capture(outputs=None, **fields):
         "capturedAt": "2026-10-01T08:00:00Z",
         "runs": runs,
     } | fields
-
-
-def saved(path, document):
-    path.write_text(json.dumps(document), encoding="utf-8")
-    return path
-
-
-def read(path):
-    return json.loads(path.read_bytes())

@@ -11,7 +11,8 @@ import pytest
 
 import rehear
 from rehear.catalog.demo import demo_cases
-from support.cases import PRICE, mixed_cases, system_one, write, write_cases
+from support.cases import PRICE, mixed_cases, system_one, write_cases
+from support.files import write
 from support.runs import every_byte, live_run, outcomes
 from support.server import KEY, Server
 from support.triage import TRIAGE

@@ -1,9 +1,9 @@
 import shutil
-from pathlib import Path
 
 import pytest
+from support.files import REPOSITORY
 
-EXAMPLE = Path(__file__).parents[2] / "examples" / "support_routing"
+EXAMPLE = REPOSITORY / "examples" / "support_routing"
 
 
 @pytest.fixture

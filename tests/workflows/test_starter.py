@@ -9,7 +9,8 @@ import sys
 from pathlib import Path
 
 import pytest
-from support.cases import system_one, write
+from support.cases import system_one
+from support.files import write
 from support.server import Reply, answer_anything
 
 from rehear.workflows import compare_strategies

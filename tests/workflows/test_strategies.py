@@ -11,7 +11,8 @@ import msgspec
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from support.cases import PRICE, both_splits, case, system_one, write, write_cases
+from support.cases import PRICE, both_splits, case, system_one, write_cases
+from support.files import write
 from support.server import Reply, answer_anything, completion, token
 
 import rehear
