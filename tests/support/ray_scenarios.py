@@ -34,21 +34,8 @@ ROAMING = "import os\nfrom pathlib import Path\n" + TRIAGE.replace(
 def private_instance(server):
     """From the command line, on the embedded model."""
     cases = write_cases(json.loads(rehear.jsonio.dumps(list(demo_cases())[:60])))
-    command = [
-        "-m",
-        "rehear",
-        "evaluate",
-        "route",
-        "--cases",
-        cases,
-        "--out",
-        "run",
-        "--executor",
-        "ray",
-        "--workers",
-        "2",
-    ]
-    subprocess.run([sys.executable, *command], check=True)
+    flags = ("--cases", cases, "--out", "run", "--executor", "ray", "--workers", "2")
+    subprocess.run([sys.executable, "-m", "rehear", "evaluate", "route", *flags], check=True)
     answers = [
         {row.id: row.actual for row in run.rows()} for run in (rehear.read_run("run"), rehear.evaluate("route", cases))
     ]

@@ -3,6 +3,7 @@
 import asyncio
 import traceback
 from bisect import bisect_right
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -99,11 +100,8 @@ class Trial:
             row.score(performance.result, self._recipe.scorer.mark(performance.result, case.expected))
         if self.sweeps:
             try:
-                if len(tape.exchanges) < _CALLS_OF_A_LARGE_CASE:
+                async with self._turns.turn() if len(tape.exchanges) >= _CALLS_OF_A_LARGE_CASE else nullcontext():
                     row.outcomes = await self._outcomes(given, case.expected, tape, threshold, row.outcome)
-                else:
-                    async with self._turns.turn():
-                        row.outcomes = await self._outcomes(given, case.expected, tape, threshold, row.outcome)
             except BaseException:
                 take.save()
                 raise
