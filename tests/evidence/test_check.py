@@ -9,10 +9,12 @@ from pathlib import Path
 from xml.etree import ElementTree
 
 import pytest
-from support.cases import case, mixed_cases, write_cases
+from support.cases import case, mixed_cases, system_one, write_cases
 from support.evidence import add_dataset, edit_json, publish, reseal, start
 from support.files import edit, read_json, snapshot, write
+from support.runs import fixture_run
 from support.server import Reply, answer_anything
+from support.triage import TRIAGE
 
 from rehear.archive.files import sha256
 
@@ -89,6 +91,60 @@ def test_each_regression_fails_alone_and_names_its_cases(baseline, server, rehea
     (checked,) = rehear_cli.json("check", status=1)["checks"]
     assert checked["problems"] == [problem]
     assert [change["id"] for change in checked["worse"]] == [f"case-{number}" for number in numbers]
+
+
+def crash_on(*numbers):
+    """Let the recipe raise, once it has its answer, on these cases and on no others."""
+    guard = f"    assert int(ticket.request.partition('#')[2]) not in {list(numbers)}\n"
+    write("triage.py", TRIAGE.replace("    ready = ", guard + "    ready = "))
+
+
+def test_mending_some_failures_does_not_pay_for_new_ones(server, rehear_cli):
+    start()
+    crash_on(48, 49)
+    rehear_cli("baseline", status=1)
+    crash_on(0, 1)  # They were wrong and in review, so each of the report's own rates improves or stays.
+    (checked,) = rehear_cli.json("check", "--offline", "--junit", "check.xml", status=1)["checks"]
+    assert checked["problems"] == ["Newly failed: 'case-0', 'case-1'."]
+    failed = ElementTree.parse("check.xml").findall(".//failure/..")
+    assert [test.get("name") for test in failed] == ["no regression", "case-0", "case-1"]
+
+
+def test_tolerated_failures_hide_no_rise_in_the_review_rate(server, rehear_cli):
+    start("[tolerance]\nfailures = 5")
+    rehear_cli("baseline")
+    crash_on(*range(5))
+    rehear_cli("check", "--offline")
+    edit("triage.py", "ready = ctx", "ready = '#49' not in ticket.request and ctx")
+    (checked,) = rehear_cli.json("check", "--offline", status=1)["checks"]
+    assert checked["problems"] == ["The review rate rose from 33.3% to 35.6%."]
+
+
+def test_mending_failures_passes_unless_mistakes_then_go_through(server, rehear_cli):
+    start()
+    crash_on(*range(10))
+    rehear_cli("baseline", status=1)
+    crash_on()
+    assert "answers 10 cases on which the baseline failed" in rehear_cli("check", "--offline").stdout
+    edit("triage.py", "ready = ctx", "ready = answer.choice == 'shipping' or ctx")
+    (checked,) = rehear_cli.json("check", "--offline", status=1)["checks"]
+    assert checked["problems"] == ["With the mended cases, ready accuracy fell from 100.0% to 75.0%."]
+
+
+def test_the_plugin_sees_a_failure_in_a_later_repeat(rehear_replay, project):
+    answers = iter(["billing 0.9", "legal 0.9"])
+    write("triage.py", TRIAGE)
+    run = fixture_run(
+        [case(0)],
+        "triage.py:triage",
+        repeats=2,
+        concurrency=1,
+        client=lambda sent: system_one(sent | {"state": next(answers)}),
+    )
+    rehear_replay(run.path, str(project / "triage.py:triage"))
+    edit("triage.py", "    ready = ", "    assert answer.choice != 'legal'\n    ready = ")
+    with pytest.raises(pytest.fail.Exception, match="Newly failed: 'case-0'"):
+        rehear_replay(run.path, str(project / "triage.py:triage"))
 
 
 @pytest.mark.parametrize("right", [18, 19])

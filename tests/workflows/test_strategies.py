@@ -17,6 +17,7 @@ from support.server import Reply, answer_anything, completion, token
 
 import rehear
 from rehear.workflows import compare_strategies, read_workflow, replay_strategies
+from rehear.workflows.text import workflow_text
 
 pytestmark = pytest.mark.usefixtures("example")
 
@@ -127,6 +128,21 @@ def test_a_recipe_that_raises_has_failed(models):
     report = compare([told("down", "billing 0.9", "billing"), CASES[0]], ["route", ALL[1]]).report
     assert [summary.failed for summary in report.strategies.values()] == [1, 1]
     assert report.steps[0].changed == []
+
+
+def test_failing_on_mistakes_does_not_make_them_fewer():
+    def guessing(request, routes):
+        return {"suggestedRoute": request.split()[0], "confidence": 0.9}
+
+    def crashing(request, routes):
+        assert "shipping" not in request
+        return guessing(request, routes)
+
+    cases = [case(number, "shipping" if number < 10 else "billing") for number in range(40)]
+    report = compare_strategies({"guessing": guessing, "crashing": crashing}, cases).report
+    (step,) = report.steps
+    assert (step.wrong.difference, step.correct.difference, step.newly_failed, report.passed) == (0, 0, 10, False)
+    assert "Newly failed: 10 cases" in workflow_text(report)
 
 
 def test_metadata_says_which_cases_must_be_reviewed(models):

@@ -1,24 +1,24 @@
 """Comparing two runs case by case."""
 
-from array import array
 from collections.abc import Sequence
-from typing import Any, get_args
-
-import numpy as np
+from typing import get_args
 
 from rehear import stats
 from rehear.cases.differences import explain_differences
 from rehear.errors import RehearError
-from rehear.jsonio import canonical, differences, loads, preview, same
-from rehear.reports.columns import CORRECT, FAILED, READY, Families, Numbering, flags_of
-from rehear.reports.comparison import CaseOutcome, Change, Comparison, Delta, Metric, PairedTest, Side, Tests
-from rehear.reports.contract import codes_of, has_contract
+from rehear.jsonio import differences, preview
+from rehear.reports.comparison import Comparison, Delta, Metric, PairedTest, Side, Tests
+from rehear.reports.contract import has_contract
 from rehear.reports.numbers import rate, rounded, rounded_interval
+from rehear.reports.pairing import Counts, Pairing
 from rehear.reports.report import Report
 from rehear.reports.run import Run, RunSource, read_run
 
 _METRICS: tuple[Metric, ...] = get_args(Metric)
 _SIGNIFICANCE = 0.05
+
+_Measured = tuple[PairedTest, "stats.Difference | None"]
+"""With its figures unrounded."""
 
 
 def compare(
@@ -26,7 +26,8 @@ def compare(
 ) -> Comparison:
     """Tell a change from noise, with paired tests that treat the family as the unit.
 
-    With a `margin`, `passed` says whether every rate, or each named in `on`, is shown to be no worse by more.
+    With a `margin`, `passed` says whether every rate, or each named in `on`, is shown to be no worse by more,
+    and no case fails that the baseline answered.
     """
     if margin is not None and not 0 <= margin < 1:
         raise RehearError(f"--margin is a share from 0 to below 1, as in 0.02 for two points, not {margin!r}.")
@@ -37,8 +38,15 @@ def compare(
     _require_same_cases(before, after)
     if has_contract(before.info) and "accuracy" not in on:
         raise RehearError("A list contract has only a pass rate, so --on can only be accuracy.")
-    pairing = _Pairing()
-    tests = _paired_tests(pairing.counts(before), pairing.counts(after), margin, on)
+    pairing = Pairing(before, after)
+    newly_failed = pairing.ids(pairing.newly_failed)
+    margins = {metric: margin if metric in on else None for metric in _METRICS}
+    measured = {metric: _measure(metric, *pairing.counts(metric), margins[metric]) for metric in _METRICS}
+    _give_verdicts(measured, len(newly_failed) * after.info.repeats)
+    tests = [test for test, _ in measured.values()]
+    counts = pairing.ready_counts_with_mended()
+    with_mended = _measure("ready-accuracy", *counts, margins["ready-accuracy"])[0] if counts else None
+    unproven = any(test.no_worse is False for test in (*tests, with_mended) if test)
     return Comparison(
         recipe=before.info.recipe,
         cases=before.info.cases,
@@ -46,8 +54,11 @@ def compare(
         differences=_conditions_that_differ(before, after),
         delta=_delta(before.report, after.report),
         tests=Tests(*tests),
+        newly_failed=newly_failed,
+        mended=pairing.ids(pairing.mended),
+        ready_accuracy_with_mended=with_mended,
         margin=margin,
-        passed=all(test.no_worse is not False for test in tests),
+        passed=margin is None or not (unproven or newly_failed),
         changed=pairing.changes(),
         baseline=_side(before),
         candidate=_side(after),
@@ -75,82 +86,39 @@ def _require_same_cases(before: Run, after: Run) -> None:
         )
 
 
-class _Pairing:
-    """Lines up the rows of two runs. Equal outcomes are stored once, so a case costs little more than its id."""
-
-    def __init__(self) -> None:
-        self._case_numbers: dict[str, int] = {}
-        self._families = Families()
-        self._family_of_case = array("i")
-        self._outcome_numbers = Numbering()
-        self._outcomes_by_run: list[array[int]] = []
-
-    def counts(self, run: Run) -> list[tuple[Any, Any]]:
-        """For each metric, its numerator and denominator in each family."""
-        families, flags = array("i"), array("B")
-        outcomes = array("i", [0]) * run.info.cases
-        self._outcomes_by_run.append(outcomes)
-        contract = has_contract(run.info)
-        for row in run.folder.rows(skim=True):
-            case = self._case_numbers.setdefault(row.id, len(self._case_numbers))
-            if case == len(self._family_of_case):
-                self._family_of_case.append(self._families.number(row.family))
-            families.append(self._family_of_case[case])
-            flags.append(flags_of(row))
-            if row.repeat == 0:
-                # Generated lists differ every time, so only a change in their failure codes is a change.
-                answer = (True, {"codes": codes_of(row)}, None) if contract else (row.ready, row.actual, row.error)
-                outcomes[case] = self._outcome_numbers[canonical((row.correct, *answer))]
-        correct, ready, failed = (np.asarray(flags) & flag != 0 for flag in (CORRECT, READY, FAILED))
-
-        def by_family(mask: Any) -> Any:
-            return np.bincount(np.asarray(families)[mask], minlength=self._families.count)
-
-        accuracy = by_family(correct), by_family(slice(None))
-        if contract:  # Nothing is ready or reviewed, so those rates are not tested.
-            return [accuracy, *[(by_family(slice(0)), by_family(slice(0)))] * 2]
-        return [
-            accuracy,
-            (by_family(correct & ready), by_family(ready)),
-            (by_family(~ready & ~failed), by_family(~failed)),
-        ]
-
-    def changes(self) -> list[Change]:
-        encoded: list[Any] = list(self._outcome_numbers)
-        outcomes = [CaseOutcome(*loads(outcome)) for outcome in encoded]
-        changes = [
-            Change(case_id, outcomes[before], outcomes[after])
-            for case_id, before, after in zip(self._case_numbers, *self._outcomes_by_run, strict=True)
-            if before != after and not same(loads(encoded[before]), loads(encoded[after]))
-        ]
-        return sorted(changes, key=lambda change: change.id)
+def _measure(metric: Metric, before: Counts, after: Counts, margin: float | None) -> _Measured:
+    first, second = ((int(part.sum()), int(whole.sum())) for part, whole in (before, after))
+    test = PairedTest(baseline=rate(*first), candidate=rate(*second), baseline_counts=first, candidate_counts=second)
+    if (difference := stats.paired_difference(*before, *after)) is None:
+        # A rate that neither run has cannot have got worse; one that only one run has cannot be shown not to.
+        test.no_worse = None if margin is None else test.baseline is None and test.candidate is None
+        return test, None
+    test.difference = rounded(difference.estimate, 6)
+    test.interval95 = rounded_interval((difference.low, difference.high))
+    test.p_value = rounded(difference.p_value, 6)
+    test.no_worse = None if margin is None else _least_gain(metric, difference) >= -margin
+    return test, difference
 
 
-def _paired_tests(
-    before: list[tuple[Any, Any]], after: list[tuple[Any, Any]], margin: float | None, on: Sequence[Metric]
-) -> list[PairedTest]:
-    found = [stats.paired_difference(*first, *second) for first, second in zip(before, after, strict=True)]
-    p_values = sorted(difference.p_value for difference in found if difference)
-    tests = []
-    for metric, first, second, difference in zip(_METRICS, before, after, found, strict=True):
-        baseline, candidate = (rate(int(part.sum()), int(whole.sum())) for part, whole in (first, second))
-        test = PairedTest(baseline=baseline, candidate=candidate)
-        tests.append(test)
-        gated = margin is not None and metric in on
+def _least_gain(metric: Metric, difference: "stats.Difference") -> float:
+    return -difference.high if metric == "review-rate" else difference.low
+
+
+def _give_verdicts(tests: dict[Metric, _Measured], newly_failed_trials: int) -> None:
+    p_values = sorted(difference.p_value for _, difference in tests.values() if difference)
+    for metric, (test, difference) in tests.items():
         if difference is None:
-            # A rate that neither run has cannot have got worse; one that only one run has cannot be shown not to.
-            test.no_worse = (baseline is None and candidate is None) if gated else None
             continue
         holm = max((len(p_values) - rank) * p for rank, p in enumerate(p_values) if p <= difference.p_value)
-        lower_is_better = metric == "review-rate"
-        test.difference = rounded(difference.estimate, 6)
-        test.interval95 = rounded_interval((difference.low, difference.high))
-        test.p_value, test.adjusted_p_value = rounded(difference.p_value, 6), rounded(min(holm, 1.0), 6)
-        if holm < _SIGNIFICANCE:
-            test.verdict = "better" if (difference.estimate < 0) == lower_is_better else "worse"
-        if gated and margin is not None:
-            test.no_worse = (difference.high if lower_is_better else -difference.low) <= margin
-    return tests
+        test.adjusted_p_value = rounded(min(holm, 1.0), 6)
+        if holm >= _SIGNIFICANCE:
+            continue
+        if (difference.estimate < 0) != (metric == "review-rate"):
+            test.verdict = "worse"
+        elif _least_gain(metric, difference) * test.candidate_counts[1] < newly_failed_trials:
+            test.verdict = "offset-by-failures"
+        else:
+            test.verdict = "better"
 
 
 def _delta(before: Report, after: Report) -> Delta:

@@ -47,16 +47,23 @@ class Delta(Record, kw_only=True):
 
 
 class PairedTest(Record, kw_only=True):
-    """One rate in both runs, over all repeats. Its figures are None if either run has no case to measure it on."""
+    """One rate in both runs, over all repeats. Its figures are None if either run has no case to measure it on.
+
+    Ready accuracy and review rate leave the newly failed and the mended cases out of both runs.
+    """
 
     baseline: float | None
     candidate: float | None
+    baseline_counts: tuple[int, int]
+    candidate_counts: tuple[int, int]
+    """The rate's numerator and denominator."""
     difference: float | None = None
     interval95: Interval | None = None
     p_value: float | None = None
     adjusted_p_value: float | None = None
     """Allows for the three rates being tested together (Holm's method). The verdict rests on it."""
-    verdict: Literal["better", "worse", "not-distinguishable"] = "not-distinguishable"
+    verdict: Literal["better", "worse", "not-distinguishable", "offset-by-failures"] = "not-distinguishable"
+    """The last is a gain that is not shown to be of more cases than have newly failed."""
     no_worse: bool | None = None
     """With a margin: whether the interval shows that the candidate is no worse by more than that."""
 
@@ -114,9 +121,15 @@ class Comparison(Record, kw_only=True):
     """How the runs' conditions differ: version, recipe, model, policy, mode."""
     delta: Delta
     tests: Tests
+    newly_failed: list[str]
+    """The cases that fail in the candidate and did not in the baseline, or fail in a greater share of their repeats."""
+    mended: list[str]
+    """Those of which the reverse is true."""
+    ready_accuracy_with_mended: PairedTest | None
+    """Set when a mended case lets a mistake through. It gets no verdict, but a margin or a tolerance applies to it."""
     margin: float | None
     passed: bool
-    """False only when a margin was given and "no worse" was not shown."""
+    """False only when a margin was given, and a case newly failed or "no worse" was not shown."""
     changed: list[Change]
     """Every case whose answer, readiness or error differs in the first repeat."""
     baseline: Side

@@ -11,7 +11,7 @@ import numpy as np
 from rehear.errors import RehearError
 from rehear.jsonio import canonical, loads, same
 from rehear.phrasing import plural
-from rehear.reports.columns import Families, Numbering, change_in_share
+from rehear.reports.columns import Families, Mask, Numbering, change_in_share
 from rehear.reports.numbers import rounded, rounded_interval
 from rehear.reports.run import Run
 from rehear.reports.wording import cautions
@@ -93,15 +93,22 @@ class _Decisions:
             for case_id, expected, was, now in zip(self._positions, self._expected, first, second, strict=True)
             if was.ending != now.ending or (was.ending == "wrong-ready" and not same(was.actual, now.actual))
         ]
+        was_right, is_right = (_ended(side, "correct-ready", "correct-review") for side in (first, second))
+        was_wrong, is_wrong = (_ended(side, "wrong-ready") for side in (first, second))
+        newly_failed = _ended(second, "failed") & ~_ended(first, "failed")
         return Step(
             before=before,
             after=after,
-            correct=self._shift(first, second, "correct-ready", "correct-review"),
-            wrong=self._shift(first, second, "wrong-ready"),
+            correct=self._shift(was_right, is_right),
+            wrong=self._shift(was_wrong, is_wrong | (was_wrong & newly_failed)),
+            newly_failed=int(newly_failed.sum()),
             changed=sorted(changed, key=lambda change: change.id),
         )
 
-    def _shift(self, first: list[Decision], second: list[Decision], *endings: Ending) -> Shift:
-        before, after = (np.array([decision.ending in endings for decision in side]) for side in (first, second))
+    def _shift(self, before: Mask, after: Mask) -> Shift:
         found = change_in_share(np.asarray(self._family), before, after)
         return Shift(rounded(found.estimate, 6), rounded_interval((found.low, found.high)))
+
+
+def _ended(decisions: list[Decision], *endings: Ending) -> Mask:
+    return np.array([decision.ending in endings for decision in decisions])

@@ -79,6 +79,9 @@ class Step(Record, kw_only=True):
     after: str
     correct: Shift
     wrong: Shift
+    """A mistake that became a failure still counts as one."""
+    newly_failed: int
+    """Cases that failed under this strategy and not under the one before."""
     changed: list[Change]
     """Cases that ended otherwise, or that went through with another answer."""
 

@@ -62,6 +62,8 @@ def _step_text(step: Step, limit: int) -> str:
         f"  Right: {points(step.correct.difference, step.correct.interval95)}\n"
         f"  Wrong: {points(step.wrong.difference, step.wrong.interval95)}"
     )
+    if step.newly_failed:
+        title += f"\n  Newly failed: {plural(step.newly_failed, 'case')}"
     rows = [
         (change.id, answer(change.expected, None), _decision(change.before), _decision(change.after))
         for change in step.changed

@@ -16,7 +16,7 @@ from rehear.reports.numbers import rate
 from rehear.reports.report import Report
 from rehear.reports.review_wording import review_findings, review_lines, review_sentence
 from rehear.reports.run import Run
-from rehear.reports.text.comparison import changed_cases, comparison_rows, margin_sentence
+from rehear.reports.text.comparison import changed_cases, comparison_rows, failure_sentences, margin_sentence
 from rehear.reports.text.contract import cohort_rows
 from rehear.reports.text.layout import answer, inert
 from rehear.reports.text.summary import heading, resource_rows, threshold_rows
@@ -50,6 +50,8 @@ def comparison_markdown(comparison: Comparison) -> str:
     blocks = [f"## Comparison of {prose(comparison.recipe)}: {plural(comparison.cases, f'{comparison.split} case')}"]
     if sentence := margin_sentence(comparison):
         blocks.append(f"**{sentence}**")
+    if sentences := failure_sentences(comparison):
+        blocks.append(" ".join(sentences))
     differences = [f"- Changed: {prose(difference)}" for difference in comparison.differences]
     blocks += [
         "\n".join(differences) or "The recipe, model and policy are the same.",
@@ -62,7 +64,7 @@ def comparison_markdown(comparison: Comparison) -> str:
         rows = [tuple(map(Code, cells)) for cells in changed_cases(changes, contract=contract)]
         listing = _listing("<<<", ("case", "before", "after"), rows, len(comparison.changed))
         blocks.append(folded(plural(len(comparison.changed), "changed case"), listing))
-    else:
+    elif not (comparison.newly_failed or comparison.mended):
         blocks.append("No case changed.")
     return _document(blocks)
 

@@ -6,16 +6,23 @@ from collections.abc import Iterator
 from contextlib import closing
 
 from rehear.errors import RehearError
+from rehear.phrasing import plural
 from rehear.reports.casebook import Casebook
 from rehear.reports.comparison import CHANGE_KINDS, Comparison
 from rehear.reports.contract import has_contract
 from rehear.reports.html import cases, plots
 from rehear.reports.html.listing import MAX_CASES, listing
 from rehear.reports.html.page import render
-from rehear.reports.html.verdict import comparison_verdict
+from rehear.reports.html.verdict import Verdict
 from rehear.reports.run import Run, RunSource, read_run
-from rehear.reports.text.comparison import named_tests
-from rehear.reports.wording import cautions
+from rehear.reports.text.comparison import (
+    failure_sentences,
+    margin_sentence,
+    mended_failures,
+    named_tests,
+    new_failures,
+)
+from rehear.reports.wording import cautions, held_out_sentence
 
 _LIST_KINDS = {"newly-wrong-ready": "newly-broken", "newly-right": "newly-passed"}
 
@@ -34,7 +41,7 @@ def comparison_html(comparison: Comparison, runs: tuple[RunSource, RunSource], *
         scripts=["cases.js"],
         comparison=comparison,
         reports={"baseline": before, "candidate": after},
-        verdict=comparison_verdict(comparison),
+        verdict=_verdict(comparison),
         cautions=list(dict.fromkeys(cautions(before) + cautions(after))),
         tests=tests,
         differences=plots.Axis(-reach, reach),
@@ -44,6 +51,46 @@ def comparison_html(comparison: Comparison, runs: tuple[RunSource, RunSource], *
         listing=listing(_changed_cases(comparison, *map(read_run, runs))) if case_text else None,
         unit=plots.Axis(0, 1),
     )
+
+
+def _verdict(comparison: Comparison) -> Verdict:
+    better, worse = (
+        " and ".join(name.lower() for name, test in named_tests(comparison).items() if test.verdict == verdict)
+        for verdict in ("better", "worse")
+    )
+    headline = _headline(comparison, better, worse)
+    reasons = [f"{len(comparison.changed):,} of {plural(comparison.cases, 'case')} changed."]
+    if any(test.verdict == "not-distinguishable" for test in named_tests(comparison).values()):
+        reasons[0] += " A rate that is not distinguishable may still differ by as much as its interval allows."
+    if comparison.delta.failed > 0:
+        reasons.append(
+            f"The candidate gave no answer in {plural(comparison.delta.failed, 'more case')} than the baseline."
+        )
+    reasons += [sentence for sentence in failure_sentences(comparison) if sentence != f"{headline}."]
+    before, after = (side.report for side in (comparison.baseline, comparison.candidate))
+    unseen = [report.ready - report.ready_correct for report in (before, after)]
+    fewer_by_failing = unseen[1] < unseen[0] and comparison.newly_failed
+    if unseen[0] != unseen[1] and not (after.contract or fewer_by_failing):
+        reasons.append(f"Mistakes that go through unreviewed went from {unseen[0]:,} to {unseen[1]:,}.")
+    reasons += filter(None, [margin_sentence(comparison), held_out_sentence(after)])
+    if worse or comparison.newly_failed or not comparison.passed:
+        return Verdict("bad", headline, reasons)
+    live = before.evidence.source_mode == after.evidence.source_mode == "live"
+    shown = comparison.margin is not None or (better and unseen[1] <= unseen[0])
+    return Verdict("good" if live and shown else "open", headline, reasons)
+
+
+def _headline(comparison: Comparison, better: str, worse: str) -> str:
+    """Whatever speaks against the candidate comes first."""
+    if comparison.newly_failed:
+        return new_failures(comparison)
+    if worse:
+        return f"The candidate is worse on {worse}" + (f", and better on {better}" if better else "")
+    if not comparison.passed:
+        return "The candidate is not shown to be within the margin"
+    if better:
+        return f"The candidate is better on {better}"
+    return mended_failures(comparison) if comparison.mended else "These cases cannot tell the runs apart"
 
 
 def _changed_cases(

@@ -3,9 +3,7 @@
 from typing import Literal, NamedTuple
 
 from rehear.phrasing import plural
-from rehear.reports.comparison import Comparison
 from rehear.reports.report import HeldOut, Report
-from rehear.reports.text.comparison import margin_sentence, named_tests
 from rehear.reports.wording import (
     CONTRACT_LIMITS,
     certificate_sentence,
@@ -109,27 +107,3 @@ def _measured(report: Report) -> str:
         f"{report.ready:,} of {plural(report.cases, 'case')} go through without review, and {report.ready_correct:,} "
         f"of those are right (95% interval {span(report.ready_accuracy_interval95)})."
     )
-
-
-def comparison_verdict(comparison: Comparison) -> Verdict:
-    better, worse = (
-        " and ".join(name.lower() for name, test in named_tests(comparison).items() if test.verdict == verdict)
-        for verdict in ("better", "worse")
-    )
-    findings = [f"worse on {worse}"] * bool(worse) + [f"better on {better}"] * bool(better)
-    headline = f"The candidate is {', and '.join(findings)}" if findings else "These cases cannot tell the runs apart"
-    reasons = [f"{len(comparison.changed):,} of {plural(comparison.cases, 'case')} changed."]
-    if any(test.verdict == "not-distinguishable" for test in named_tests(comparison).values()):
-        reasons[0] += " A rate that is not distinguishable may still differ by as much as its interval allows."
-    before, after = (side.report for side in (comparison.baseline, comparison.candidate))
-    unseen = [report.ready - report.ready_correct for report in (before, after)]
-    if unseen[0] != unseen[1] and not after.contract:
-        reasons.append(f"Mistakes that go through unreviewed went from {unseen[0]:,} to {unseen[1]:,}.")
-    if comparison.delta.failed > 0:
-        reasons.append(f"The candidate gave no answer in {plural(comparison.delta.failed, 'more case')}.")
-    reasons += filter(None, [margin_sentence(comparison), held_out_sentence(after)])
-    if worse or comparison.delta.failed > 0 or not comparison.passed:
-        return Verdict("bad", headline, reasons)
-    live = before.evidence.source_mode == after.evidence.source_mode == "live"
-    shown = comparison.margin is not None or (better and unseen[1] <= unseen[0])
-    return Verdict("good" if live and shown else "open", headline, reasons)

@@ -20,13 +20,15 @@ def comparison_text(comparison: Comparison, limit: int = 10) -> str:
         f"{comparison.recipe}: {plural(comparison.cases, f'{comparison.split} case')}\n{conditions}",
         table("<>>>><", comparison_rows(comparison)),
     ]
+    if sentences := failure_sentences(comparison):
+        blocks.append(paragraph(" ".join(sentences)))
     changes = sorted(comparison.changed, key=lambda change: change.worst_first)
     if changed := changed_cases(changes, contract=before.contract is not None):
         blocks.append(section(plural(len(changed), "changed case"), "<<<", ("case", "before", "after"), changed, limit))
-    else:
+    elif not (comparison.newly_failed or comparison.mended):
         blocks.append("No case changed.")
     if sentence := margin_sentence(comparison):
-        blocks.append(sentence)
+        blocks.append(paragraph(sentence))
     blocks += [paragraph(f"Caution: {caution}") for caution in dict.fromkeys(cautions(before) + cautions(after))]
     return "\n\n".join(blocks)
 
@@ -53,13 +55,44 @@ def changed_cases(changes: list[Change], *, contract: bool = False) -> list[tupl
     return [(change.id, words(change.before), words(change.after)) for change in changes]
 
 
+def failure_sentences(comparison: Comparison) -> list[str]:
+    """What changed about failures, in any repeat, and what that means for the rates. It names no case."""
+    newly_failed, mended = len(comparison.newly_failed), len(comparison.mended)
+    sentences = []
+    if newly_failed:
+        sentences.append(f"{new_failures(comparison)}.")
+    if mended:
+        sentences.append(f"{mended_failures(comparison)}.")
+    if sentences and not comparison.baseline.report.contract:
+        others = plural(comparison.cases - newly_failed - mended, "case")
+        sentences.append(f"Ready accuracy and review rate are compared on the other {others}.")
+    if test := comparison.ready_accuracy_with_mended:
+        sentences.append(f"Some mended cases go through wrong: with them, ready accuracy is {percent(test.candidate)}.")
+    return sentences
+
+
+def new_failures(comparison: Comparison) -> str:
+    return f"The candidate fails on {plural(len(comparison.newly_failed), 'case')} that the baseline answered"
+
+
+def mended_failures(comparison: Comparison) -> str:
+    return f"The candidate answers {plural(len(comparison.mended), 'case')} on which the baseline failed"
+
+
 def margin_sentence(comparison: Comparison) -> str | None:
     if comparison.margin is None:
         return None
     within = f"by more than {comparison.margin * 100:g} points"
-    if unproven := [name.lower() for name, test in named_tests(comparison).items() if test.no_worse is False]:
-        return f"Not shown: {' and '.join(unproven)} may be worse {within}."
-    return f"Shown: the candidate is not worse {within}."
+    if comparison.passed:
+        return f"Shown: the candidate is not worse {within}."
+    unproven = [name.lower() for name, test in named_tests(comparison).items() if test.no_worse is False]
+    with_mended = comparison.ready_accuracy_with_mended
+    if with_mended and with_mended.no_worse is False and "ready accuracy" not in unproven:
+        unproven.append("ready accuracy with the mended cases")
+    reasons = [f"{' and '.join(unproven)} may be worse {within}"] if unproven else []
+    if comparison.newly_failed:
+        reasons.append("no margin allows for a new failure")
+    return f"Not shown: {', and '.join(reasons)}."
 
 
 def named_tests(comparison: Comparison) -> dict[str, PairedTest]:
