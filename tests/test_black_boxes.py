@@ -2,6 +2,7 @@ import asyncio
 import functools
 import sys
 import threading
+import time
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -235,3 +236,63 @@ def test_what_a_child_process_prints_stays_out_of_the_json(rehear_cli):
 def test_one_lambda_is_not_answered_with_anothers_responses():
     first = rehear.evaluate(lambda text: ("billing", 0.9), cases())
     assert only_row(rehear.evaluate(lambda text: ("legal", 0.9), cases(), reuse=first)).actual == {"label": "legal"}
+
+
+@pytest.mark.parametrize(
+    "log",
+    [
+        "{'level': 30, 'time': 1, 'msg': 'handling'}",
+        "{'event': 'classified', 'level': 'info', 'label': 'other', 'confidence': 0.5}",
+        "{'status': 'warming up'}",
+        "{'error': 'cache miss'}",
+        "'working'",
+        "42",
+    ],
+)
+@pytest.mark.parametrize("when", ["True", "'refund 3' in line"])
+def test_a_commands_log_line_shifts_no_answer(log, when):
+    run = run_program(f"if {when}: print(json.dumps({log})); time.sleep(0.01)\n    {ANSWER}", concurrency=2)
+    assert (run.report.correct, run.report.unrepeatable) == (12, None)
+
+
+def test_a_log_line_after_each_answer_shifts_none():
+    assert run_program(f"{ANSWER}; print(json.dumps({{'took': 3}}))", concurrency=1).report.correct == 12
+
+
+def test_answers_with_no_confidence_are_told_from_log_lines():
+    logged = "print(json.dumps({'level': 'info', 'message': 'handling'}))"
+    assert run_program(f"{logged}; print(json.dumps({{'label': json.loads(line)['text']}}))").report.correct == 12
+
+
+def test_a_line_that_cannot_be_told_from_an_answer_leaves_no_certificate_and_nothing_to_reuse():
+    body = f"if 'refund 3' in line: print(json.dumps({{'label': 'draft', 'confidence': 0.1}}))\n    {ANSWER}"
+    run = run_program(body, concurrency=1)
+    assert "more answers than it was given inputs" in run.report.unrepeatable.finding
+    assert (run.report.passed, run.report.thresholds) == (False, [])
+    assert run_program(body, concurrency=1, reuse=run).report.usage.reused_requests == 0
+
+
+@pytest.mark.parametrize("through", ["black box", "ctx.call"])
+def test_the_concurrency_holds_after_a_timeout(through):
+    inside, counts = set(), []
+
+    def slow(text):
+        inside.add(text)
+        counts.append(len(inside))
+        time.sleep(0.15)
+        inside.remove(text)
+
+    @rehear.recipe
+    async def calling(given: dict, ctx: rehear.Context) -> dict:
+        return await ctx.call("slow", slow, given["text"])
+
+    subject = {"recipe": slow} if through == "black box" else {"recipe": calling, "client": print}
+    assert rehear.evaluate(cases=cases(4), concurrency=1, timeout=0.03, **subject).report.errors == {"timeout": 4}
+    assert counts == [1] * 4
+
+
+def test_a_command_that_times_out_takes_its_children_with_it():
+    write("app.sh", "(sleep 0.6; touch survived) & wait\n")
+    assert only_row(rehear.evaluate("cmd:sh app.sh", cases(), timeout=0.1)).code == "timeout"
+    time.sleep(0.8)
+    assert not Path("survived").exists()

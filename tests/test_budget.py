@@ -179,3 +179,79 @@ def test_an_absurd_token_count_is_unknown_usage(server, count):
 def test_an_absurd_price_is_refused(server):
     with pytest.raises(rehear.RehearError, match="inputPerMillion"):
         live_run([case(1)], prices=PRICE | {"inputPerMillion": 1e308}, budget=1)
+
+
+CHEAP = PRICE | {"model": "cheap", "inputPerMillion": 0.01, "outputPerMillion": 0.01}
+DEAR = PRICE | {"model": "dear", "inputPerMillion": 1, "outputPerMillion": 100}
+
+
+@rehear.recipe(min_confidence=None)
+async def chatting(given: dict, ctx: rehear.Context) -> dict:
+    return {"suggestedRoute": await ctx.chat(given["request"])}
+
+
+def answered_by(server, model_of):
+    """Each reply has 100 tokens, which cost a cent from the dear model."""
+    usage = {"prompt_tokens": 0, "completion_tokens": 100}
+    server.respond = lambda request: completion("billing", usage=usage) | {"model": model_of(request)}
+
+
+@pytest.mark.parametrize("cheap_calls", [0, 10])
+def test_a_dearer_model_that_answers_is_paid_for_within_the_budget(server, cheap_calls):
+    answered_by(server, lambda request: "cheap" if len(server.requests) <= cheap_calls else "dear")
+    options = {"model": rehear.Model("openai:cheap", options={"max_completion_tokens": 100}), "out": "run"}
+    options |= {"prices": [CHEAP, DEAR], "budget": 0.05, "concurrency": 32, "resume": True}
+    for _ in range(3):  # A resumed run remembers who answers.
+        with pytest.raises(rehear.Stopped, match="has run out"):
+            live_run(mixed_cases(100), chatting, **options)
+    assert len(server.requests) - cheap_calls == 4
+
+
+def test_a_request_of_the_recipes_own_is_reserved_at_the_price_of_the_model_that_it_names(server):
+    @rehear.recipe
+    async def sending(given: dict, ctx: rehear.Context) -> dict:
+        return await ctx.send({"model": "dear", "messages": [{"role": "user", "content": "Hi"}], "max_tokens": 1000})
+
+    with pytest.raises(rehear.Stopped, match="has run out"):
+        live_run(mixed_cases(5), sending, model="openai:cheap", prices=[CHEAP, DEAR], budget=0.05)
+    assert server.requests == []
+
+
+def test_a_model_with_no_price_that_answers_stops_the_run(server):
+    answered_by(server, lambda request: "unheard-of")
+    with pytest.raises(rehear.Stopped, match="'unheard-of' answered for 'cheap'"):
+        live_run(mixed_cases(50), chatting, model="openai:cheap", prices=CHEAP, budget=1, concurrency=1)
+    assert len(server.requests) == 1
+
+
+def test_no_total_is_shown_that_leaves_out_calls_with_no_price(server, rehear_cli):
+    @rehear.recipe
+    async def paying_elsewhere(given: dict, ctx: rehear.Context) -> dict:
+        return {"suggestedRoute": await ctx.call("sdk", str.lower, "BILLING")}
+
+    run = live_run(mixed_cases(7), paying_elsewhere, prices=PRICE, budget=5, out="run")
+    for shown in (rehear_cli("report", "run").stdout, rehear.report_html(run)):
+        assert "the total is unknown: 7 calls cannot be priced" in shown
+        assert "$0.00" not in shown
+
+
+def test_a_write_to_the_cache_with_no_price_is_settled_at_its_most(server):
+    usage = {"prompt_tokens": 1000, "completion_tokens": 0, "prompt_tokens_details": {"cache_write_tokens": 1000}}
+    server.respond = lambda request: completion("billing", usage=usage) | {"model": "dear"}
+    report = live_run(mixed_cases(100), chatting, model="openai:dear", prices=DEAR, budget=0.6).report
+    assert report.budget.committed == pytest.approx(100 * 0.00125)
+
+
+def test_a_replay_costs_what_its_policy_would(server, rehear_cli):
+    @rehear.recipe(min_confidence=1)
+    async def cascade(given: dict, ctx: rehear.Context) -> dict:
+        answer = await ctx.choose("Which?", given["routes"], state=given["request"])
+        if not ctx.confident(answer.confidence):
+            answer = await ctx.choose("Think again.", given["routes"], state=given["request"])
+        return {"suggestedRoute": answer.choice}
+
+    run = live_run(mixed_cases(50), cascade, prices=PRICE | {"inputPerMillion": 100})
+    cheaper = rehear.replay(run, min_confidence=0.6, out="cheaper")
+    assert (cheaper.report.cost["estimated"], cheaper.report.cost["recorded"]) == (0.6, 1)
+    assert rehear.compare(run, cheaper).delta.cost == -0.4
+    assert "$0.6 under this policy; the recording cost $1.00" in rehear_cli("report", "cheaper").stdout

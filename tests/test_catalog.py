@@ -102,9 +102,9 @@ def test_the_embedded_model_judges_the_item_that_is_asked_about():
 def test_the_embedded_model_tells_criteria_and_labels_apart():
     rules = [{"id": "fire", "description": "A fire or smoke"}, {"id": "tax", "description": "A tax invoice"}]
     for request, order in (("My heater is in flames", 1), ("Send me the VAT receipt", -1)):
-        more, less = rehear.decide("handoff", {"request": request, "rules": rules}).checks[::order]
+        more, less = rehear.decide("handoff", {"request": request, "rules": rules}, model="local").checks[::order]
         assert more.probabilities["matches"] > less.probabilities["matches"]
-    effects = rehear.decide("action-effects", example("action-effects")).labels
+    effects = rehear.decide("action-effects", example("action-effects"), model="local").labels
     assert len({label.probability for label in effects.values()}) == 5
 
 

@@ -97,7 +97,7 @@ def test_the_archive_is_private_hashed_and_open(server):
         assert stat.S_IMODE(path.stat().st_mode) == (0o700 if path.is_dir() else 0o600)
     ((exchange,),) = [checkpoint.exchanges for checkpoint in run.checkpoints()]
     assert (exchange.request, exchange.response) == (server.requests[0].body, system_one(server.requests[0].body))
-    assert json.loads(files["run.json"].read_bytes())["format"] == "rehear/1"
+    assert json.loads(files["run.json"].read_bytes())["format"] == "rehear/2"
 
 
 @pytest.mark.parametrize(

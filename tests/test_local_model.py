@@ -201,7 +201,8 @@ def test_a_paid_call_is_on_disk_while_its_case_waits_among_hundreds():
         return {"suggestedRoute": "billing"}
 
     rehear.evaluate(paying, [case(number) for number in range(20)], out="run")
-    assert unsaved == [False] * 20
+    assert len(unsaved) >= 20
+    assert not any(unsaved)
 
 
 def test_texts_of_every_length_get_their_own_answers():

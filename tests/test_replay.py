@@ -115,7 +115,11 @@ def test_a_table_that_no_longer_holds_is_not_passed_on(monkeypatch):
     monkeypatch.setenv("MOOD", "legal")
     with pytest.raises(rehear.RehearError, match="no longer decided as it was"):
         rehear.replay(run, min_confidence=0.9)
-    assert rehear.replay(rehear.replay(run), min_confidence=0.9).report.thresholds[0].ready_accuracy == 0
+    with pytest.raises(rehear.RehearError, match="no longer decided as it was"):
+        rehear.replay(run)
+    changed = rehear.replay(run, allow_changed_recipe=True)
+    assert [amendment.kind for amendment in changed.info.amendments] == ["recipe"]
+    assert rehear.replay(changed, min_confidence=0.9).report.thresholds[0].ready_accuracy == 0
 
 
 def test_an_outside_call_is_recorded_with_its_failure():

@@ -13,7 +13,7 @@ from support.cases import ROUTES, case, mixed_cases, system_one, write_cases
 from support.files import write
 from support.processes import EVALUATE, wait_for
 from support.runs import fixture_run, live_run, outcomes
-from support.server import answer_anything
+from support.server import Reply, answer_anything
 from support.triage import TRIAGE
 
 import rehear
@@ -236,3 +236,38 @@ def test_a_file_that_a_kill_left_half_written_is_cleared_away():
 
     fixture_run(mixed_cases(10), out="run", resume=True)
     assert rehear.audit("run").passed
+
+
+@pytest.mark.parametrize(
+    ("log", "harm", "lost"),
+    [
+        ("cases/checkpoints.jsonl", lambda line: b"X" + line[1:], 1),
+        ("cases/checkpoints.jsonl", lambda line: line[:20] + b"\xff\x00" + line[22:], 1),
+        ("cases/checkpoints.jsonl", lambda line: line[:-1], 2),
+        ("cases/checkpoints.jsonl", lambda line: b"", 1),
+        ("rows.jsonl", lambda line: b"X" + line[1:], 0),
+        ("rows.jsonl", lambda line: b"", 0),
+    ],
+)
+def test_a_damaged_line_costs_only_its_own_call(server, log, harm, lost):
+    with pytest.raises(rehear.Stopped):
+        live_run(mixed_cases(50), out="run", max_requests=40)
+    lines = Path("run", log).read_bytes().splitlines(keepends=True)
+    lines[4] = harm(lines[4])
+    Path("run", log).write_bytes(b"".join(lines))
+
+    assert live_run(mixed_cases(50), reuse="run").report.usage.reused_requests == 40 - lost
+    server.requests.clear()
+    resumed = live_run(mixed_cases(50), out="run", resume=True)
+
+    assert len(server.requests) == 10 + lost
+    assert outcomes(resumed) == outcomes(fixture_run(mixed_cases(50)))
+    assert rehear.audit("run").passed
+
+
+def test_a_request_that_every_case_is_refused_for_stops_the_run_and_can_be_put_right(server):
+    server.respond = lambda request: Reply({"error": "No."}, 422) if "odd" in request.body else answer_anything(request)
+    with pytest.raises(rehear.Stopped, match="HTTP 422"):
+        live_run(mixed_cases(100), model=rehear.Model("jev-1.13.0", options={"odd": 1}), out="run")
+    assert len(server.requests) < 10
+    assert live_run(mixed_cases(100), out="run", resume=True).report.completed == 100

@@ -10,6 +10,7 @@ from support.files import write
 from support.processes import EVALUATE
 from support.runs import every_byte, fixture_run, live_run, only_row
 from support.server import KEY, Reply, Server, answer_anything
+from support.tickets import tickets, write_recipe
 from support.triage import TRIAGE
 
 import rehear
@@ -43,9 +44,9 @@ def test_a_planted_key_is_in_no_output_of_any_command(rehear_cli, server, model)
     write_cases(both_splits(30, 12))
     price = write_price(model=model.rpartition(":")[2])
     evaluate = ("evaluate", "triage.py:triage", "--cases", "cases.jsonl", "--model", model)
-    evaluate += ("--prices", price, "--budget", 5)
+    evaluate += ("--prices", price)
     commands = [
-        (*evaluate, "--out", "stopped", "--max-requests", 9),
+        (*evaluate, "--out", "stopped", "--budget", 5, "--max-requests", 9),
         (*evaluate, "--out", "run", "--reuse", "stopped", "--json"),
         (*evaluate, "--out", "final", "--split", "held-out", "--policy", "run"),
         ("replay", "run", "--min-confidence", 0.6, "--out", "again"),
@@ -162,3 +163,75 @@ def test_a_commands_arguments_are_not_stored():
     run = rehear.evaluate(f"cmd:{sys.executable} app.py --token unknown-{TRACE}", [case(1)])
     assert run.report.correct == 1
     assert TRACE.encode() not in every_byte(run)
+
+
+PLANTED = f"pLaNt3d{TRACE}xyz"
+LOADERS = {
+    "dotenv at import": "import dotenv\ndotenv.load_dotenv('conf/.env')\ndef key(): return os.environ['MY_API_KEY']",
+    "dotenv in a call": "import dotenv\ndef key():\n"
+    "    dotenv.load_dotenv('conf/.env')\n    return os.environ['MY_API_KEY']",
+    "dotenv's values": "import dotenv\ndef key(): return dotenv.dotenv_values('conf/.env')['MY_API_KEY']",
+    "a global": "API_KEY = open('conf/a.txt', 'rb').read().decode()\ndef key(): return API_KEY",
+    "a client": "import types\nclient = types.SimpleNamespace(api_key=open('conf/a.txt', 'rb').read().decode())\n"
+    "def key(): return client.api_key",
+    "a file of secrets": "def key(): return open('conf/token.txt', 'rb').read().decode()",
+}
+
+
+@pytest.mark.parametrize("loader", LOADERS)
+def test_a_key_that_the_users_code_loads_reaches_no_file(rehear_cli, loader):
+    write("conf/.env", f"MY_API_KEY={PLANTED}\n")
+    for name in ("a", "token"):
+        write(f"conf/{name}.txt", PLANTED)
+    body = "if '1' in text: raise RuntimeError('401 for ' + key())\n    return {'label': 'a', 'sent': key()}"
+    write("app.py", f"import os\n{LOADERS[loader]}\ndef classify(text):\n    {body}\n")
+    printed = rehear_cli("evaluate", "app.py:classify", "--cases", write_cases(tickets(3)), "--out", "run", status=1)
+    assert "401 for [redacted]" in printed.stdout
+    assert TRACE.encode() not in every_byte("run")
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        "text, SECRET",
+        "text, api_key=SECRET",
+        "text, token=SECRET",
+        "text, headers={'Authorization': 'Bearer ' + SECRET}",
+        "text, headers=[('x-api-key', SECRET)]",
+        "text, dsn=f'postgresql://desk:{SECRET}@db.internal/tickets'",
+        "text, dsn=f'Server=db;Uid=desk;Pwd={SECRET};'",
+        "text, dsn=f'host=db user=desk password={SECRET}'",
+        "text, url=f'https://db.internal/lookup?key={SECRET}&n=1'",
+        "text, settings={'db': {'password': SECRET}}",
+    ],
+)
+def test_a_key_passed_to_an_outside_call_reaches_no_file(arguments):
+    top = """
+        def lookup(text, password=None, **settings):
+            if '1' in text: raise RuntimeError(f'Refused: {password} {settings}')
+            return text.split()[-1]
+    """
+    body = f"SECRET = {PLANTED[::-1]!r}[::-1]\nlabel = await ctx.call('lookup', lookup, {arguments})"
+    run = rehear.evaluate(write_recipe(body, top), tickets(3), client=system_one)
+    assert (run.report.correct, run.report.failed, run.report.unrepeatable) == (2, 1, None)
+    assert TRACE.encode() not in every_byte(run)
+    assert rehear.replay(run).report.correct == 2
+
+
+def test_arguments_that_only_sound_like_keys_stay_and_keep_calls_apart():
+    top = "def lookup(key, queues): return 'shipping' if key.endswith('1') else 'billing'"
+    queues = "{'password': 'Resets and sign-in'}"
+    body = f"label = await ctx.call('lookup', lookup, key='customer-0000000' + text.split()[1], queues={queues})"
+    recipe = write_recipe(body, top)
+    first = rehear.evaluate(recipe, tickets(1), client=system_one)
+    second = rehear.evaluate(recipe, tickets(2)[1:], client=system_one, reuse=first)
+    assert (first.report.correct, second.report.correct) == (1, 1)
+    assert b"Resets and sign-in" in every_byte(first)
+
+
+def test_a_replay_needs_none_of_the_keys_that_were_passed(monkeypatch):
+    body = "label = await ctx.call('sdk', sdk, text, api_key=os.environ.get('DESK'))"
+    monkeypatch.setenv("DESK", PLANTED)
+    run = rehear.evaluate(write_recipe(body, "def sdk(text, api_key): return 'billing'"), tickets(1), client=system_one)
+    monkeypatch.delenv("DESK")
+    assert rehear.replay(run).report.correct == 1

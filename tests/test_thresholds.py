@@ -81,7 +81,7 @@ def test_the_table_equals_a_full_replay_at_each_threshold(recipe, inputs, first)
         )
 
 
-def test_a_simple_recipe_runs_twice_for_the_whole_table():
+def test_a_simple_recipe_runs_three_times_for_the_check_and_the_whole_table():
     runs = []
 
     @rehear.recipe
@@ -91,7 +91,7 @@ def test_a_simple_recipe_runs_twice_for_the_whole_table():
         return {"status": "ready" if ctx.confident(answer.confidence) else "review", "suggestedRoute": answer.choice}
 
     fixture_run(mixed_cases(50), counted)
-    assert len(runs) == 100
+    assert len(runs) == 3 * 50 + 5  # Five are tried once more at the end.
 
 
 @rehear.recipe

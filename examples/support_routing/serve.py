@@ -31,7 +31,10 @@ async def serve(options: argparse.Namespace) -> None:
     desk = msgspec.toml.decode(options.desk.read_text(encoding="utf-8-sig"), type=Desk)
     msgspec.convert({"request": "Are these routes valid?", "routes": desk.routes}, strategies.Request)
     model = rehear.Model(options.model, options.base_url, options.api_key_env)
-    if not options.model and options.policy and (frozen := rehear.Policy.read(options.policy).selected_on):
+    frozen = rehear.Policy.read(options.policy).selected_on if options.policy else None
+    if frozen and (frozen.shared_inputs or {}).get("routes", desk.routes) != desk.routes:
+        raise rehear.RehearError("The desk's routes are not those on which the policy was measured.")
+    if frozen and not options.model:
         model = msgspec.structs.replace(frozen.model_settings, base_url=model.base_url, api_key_env=model.api_key_env)
     clarifier = clarify_by_example(desk.requirements) if model.vendor in ("", "local") else "clarify"
     loop = asyncio.get_running_loop()

@@ -27,6 +27,8 @@ if TYPE_CHECKING:
     from rehear.policy import Policy as Policy
     from rehear.preparing.split import split as split
     from rehear.preparing.validate import validate as validate
+    from rehear.production.decide import Decider as Decider
+    from rehear.production.decide import decide as decide
     from rehear.recipes.context import Context as Context
     from rehear.recipes.context import Tokens as Tokens
     from rehear.recipes.recipe import Recipe as Recipe
@@ -36,8 +38,6 @@ if TYPE_CHECKING:
     from rehear.reports.html.report import report_html as report_html
     from rehear.reports.run import Run as Run
     from rehear.reports.run import read_run as read_run
-    from rehear.running.decide import Decider as Decider
-    from rehear.running.decide import decide as decide
     from rehear.running.estimate import estimate as estimate
     from rehear.running.evaluate import evaluate as evaluate
     from rehear.running.replay import replay as replay
@@ -60,7 +60,7 @@ else:
         "reports.html.comparison": ("comparison_html",),
         "reports.html.report": ("report_html",),
         "reports.run": ("Run", "read_run"),
-        "running.decide": ("Decider", "decide"),
+        "production.decide": ("Decider", "decide"),
         "running.estimate": ("estimate",),
         "running.evaluate": ("evaluate",),
         "running.replay": ("replay",),

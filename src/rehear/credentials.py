@@ -4,20 +4,49 @@ import base64
 import hashlib
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
+from itertools import chain, islice, repeat
 from pathlib import Path
+from types import FunctionType, ModuleType
+from typing import Any
 from urllib.parse import parse_qsl, unquote, urlsplit
 
 from rehear.errors import RehearError
-from rehear.jsonio import dumps
+from rehear.jsonio import dumps, loads
 
 REDACTED = "[redacted]"
 
 _SECRET_WORDS = "KEY|TOKEN|SECRET|PASSWORD"
 _MAY_NAME_A_SECRET = re.compile(_SECRET_WORDS, re.IGNORECASE)
 _NAMES_A_SECRET = re.compile(f"({_SECRET_WORDS})$", re.IGNORECASE)
+_NAMES_A_CREDENTIAL = re.compile(
+    r"((api|access|private|secret|subscription)[-_]?key|(access|api|auth|bearer|refresh)[-_]?token|secret"
+    r"|passw(or)?d|passphrase|[-_]pass|authorization|(^|[-_])(auth|cookie|credentials?))$",
+    re.IGNORECASE,
+)
+_SCHEME = re.compile(r"(Bearer|Basic|Token) +", re.IGNORECASE)
+_VENDORS_KEY = re.compile(r"\b(sk-|sk_(live|test)_|gh[pousr]_|xox[abp]-|hf_|AIza)[\w-]{20,}")
+_RANDOM = re.compile(r"(?=.*\d.*\d)(?=.*[A-Za-z])[\w+/=.~-]{16,}")
+_WORDS = re.compile(r"[a-z_. -]*\d?", re.IGNORECASE)
+# The password of a connection string, as a URL or as settings, and a key in a URL's query.
+_EMBEDDED = re.compile(
+    r"(://[^/\s:@]*:)([^/\s]+)(?=@)"
+    r"|((?:^|[;?&\s])(?:password|passwd|pwd|(?:api|account|access)?[-_]?(?:key|token)|secret|sig)=)"
+    r"('[^']*'|\{[^}]*\}|[^;&\s]+)",
+    re.IGNORECASE,
+)
+_MAY_HOLD_A_CREDENTIAL = re.compile(
+    rb"key|token|secret|pass|pwd|auth|cookie|credential|bearer|basic|://|[-_]\w{20}|aiza"
+)
+_SECRET_FILE = re.compile(r"^\.env|\.(env|pem|key)$|(^|[-_.])(secrets?|credentials?|(api)?key|token)([-_.]|$)", re.I)
 _BEARER = re.compile(r"(\bBearer\s+)[^\s\"']+", re.IGNORECASE)
 _URL_USERINFO = re.compile(r"(?<=://)[^/\s]+@")
+_MAX_SECRETS = 500
+"""Past this many, they are something that varies by case, and looking for each in every line would be slow."""
+_MAX_SECRET_FILE_BYTES = 2**16
+_MAX_ITEMS = 500
+_NOT_DATA = (type, ModuleType, FunctionType)
 
 
 def environment() -> dict[str, str]:
@@ -45,8 +74,13 @@ def public_url(url: str) -> str:
     return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path}{query}"
 
 
+def holds_secrets(file: Path) -> bool:
+    """By its name, as `.env`, `secrets.toml` and `openai_key.txt` do."""
+    return file.suffix != ".py" and bool(_SECRET_FILE.search(file.name))
+
+
 class Redactor:
-    """Removes known secrets.
+    """Removes known secrets from what is stored or shown.
 
     Error text loses anything that might be one. Data loses only what clearly is one, since a placeholder key such
     as `test` must not rewrite a label or a model's name.
@@ -55,9 +89,96 @@ class Redactor:
     def __init__(self, variables: Mapping[str, str]) -> None:
         self._in_text: list[str] = []
         self._in_data: list[bytes] = []
+        self._known: set[tuple[str, bool]] = set()
+        self._perhaps: set[str] = set()
+        self._namespaces: list[Mapping[str, Any]] = []
+        self._variable_count = len(os.environ)
+        self._add_variables(variables)
+
+    def follow(self, namespaces: Iterable[Mapping[str, Any]]) -> None:
+        """Learn the keys that the user's modules hold or have put in the environment, now and as they load more."""
+        self._namespaces += namespaces
+        self._catch_up()
+
+    def add_file(self, file: Path) -> None:
+        """Learn what a file of secrets holds, whatever its syntax. Any other file is passed over."""
+        with suppress(OSError):
+            if holds_secrets(file) and file.is_file() and file.stat().st_size <= _MAX_SECRET_FILE_BYTES:
+                for line in file.read_text("utf-8-sig", "replace").splitlines():
+                    name, value = re.fullmatch(r"\W*(?:(?:export )?([\w-]+)\W*?\s*[=:](?!//))?(.*)", line).groups()  # type: ignore[union-attr]
+                    self._add_held(name or "key", value.strip(" \t\"',"))
+
+    def _catch_up(self) -> None:
+        self._variable_count = len(os.environ)
+        self._add_variables(os.environ)
+        for namespace in self._namespaces:
+            self._add_held("", namespace, depth=3)
+
+    def _add_variables(self, variables: Mapping[str, str]) -> None:
         for name, value in variables.items():
             if _MAY_NAME_A_SECRET.search(name):
-                self._add(value, from_data=len(value) >= 16 and bool(_NAMES_A_SECRET.search(name)))
+                self._add(value.strip(), from_data=len(value) >= 16 and bool(_NAMES_A_SECRET.search(name)))
+            self._add_held(name, value.strip())
+
+    def _add_held(self, name: str, value: Any, depth: int = 0) -> None:
+        """Learn what a variable holds: a key, a connection string, or an object or a table that has one."""
+        if isinstance(value, str):
+            if _is_credential(name, value) or _is_perhaps_a_key(name, value):
+                self._add_credential(value)
+            for match in _EMBEDDED.finditer(value) if len(value.split(None, 12)) < 12 else ():
+                if match[2] or _is_setting_secret(match[3], match[4]):
+                    self._add_credential(match[2] or match[4])
+        elif depth and not isinstance(value, _NOT_DATA):
+            fields = value if isinstance(value, dict) else getattr(value, "__dict__", None)
+            for key, part in list(islice(fields.items(), _MAX_ITEMS)) if isinstance(fields, dict) else ():
+                if isinstance(key, str) and not key.startswith("__"):
+                    self._add_held(name if key == "_secret_value" else key, part, depth - 1)
+
+    def _add_credential(self, value: str) -> None:
+        secret = _SCHEME.sub("", value, 1).strip("'{}")
+        for spelling in (secret, unquote(secret)):
+            is_wordy = _WORDS.fullmatch(spelling) and not _VENDORS_KEY.match(spelling)
+            self._add(spelling, from_data=len(spelling) >= 8 and not is_wordy)
+
+    def without_credentials(self, request: bytes, parameters: Sequence[str], given: bytes) -> bytes:
+        """The request of a `ctx.call`, fit to store. `given` is the case's input, none of which is a secret.
+
+        A credential is replaced whatever it is, so that a replay needs none. What is only perhaps one leaves a
+        digest, so that two calls which differ in it stay apart.
+        """
+        if not _MAY_HOLD_A_CREDENTIAL.search((request + " ".join(parameters).encode()).lower()):
+            return request
+
+        def hidden(name: str, value: Any) -> Any:
+            if isinstance(value, dict):
+                return {key: hidden(key, part) for key, part in value.items()}
+            if isinstance(value, list):
+                is_header = len(value) == 2 and isinstance(value[0], str) and _NAMES_A_CREDENTIAL.search(value[0])
+                return [value[0], hidden(*value)] if is_header else [hidden(name, part) for part in value]
+            if not isinstance(value, str) or (value and dumps(value)[1:-1] in given):
+                return REDACTED if value is None and _NAMES_A_CREDENTIAL.search(name) else value
+            if _is_credential(name, value):
+                self._add_credential(value)
+                return REDACTED
+            if _is_perhaps_a_key(name, value) and (value in self._perhaps or self.data(dumps(value)) == dumps(value)):
+                if len(self._perhaps) < _MAX_SECRETS:
+                    self._perhaps.add(value)
+                self._add(value, from_data=name.lower() != "key" and not name.lower().endswith("_key"))
+                return f"[redacted {hashlib.sha256(value.encode()).hexdigest()[:12]}]"
+            return _EMBEDDED.sub(hidden_part, value)
+
+        def hidden_part(match: re.Match[str]) -> str:
+            if dumps(match[0])[1:-1] in given or (match[4] and not _is_setting_secret(match[3], match[4])):
+                return match[0]
+            self._add_credential(match[2] or match[4])
+            return (match[1] or match[3]) + REDACTED
+
+        call = loads(request)
+        call["args"] = [
+            hidden(name, value) for name, value in zip(chain(parameters, repeat("")), call["args"], strict=False)
+        ]
+        call["kwargs"] = hidden("", call["kwargs"])
+        return dumps(call)
 
     def add_key(self, key: str) -> None:
         """Learn a credential that is about to be sent."""
@@ -76,6 +197,9 @@ class Redactor:
         self._add(parts.query, from_data=False)
 
     def _add(self, secret: str, *, from_data: bool) -> None:
+        if (secret, from_data) in self._known or len(self._known) >= _MAX_SECRETS:
+            return
+        self._known.add((secret, from_data))
         # Longest first, so that a secret which contains another is removed whole.
         if len(secret) >= 6:
             self._in_text = sorted({*self._in_text, secret, secret.replace("/", "\\/")}, key=len, reverse=True)
@@ -83,8 +207,11 @@ class Redactor:
             self._in_data = sorted({*self._in_data, dumps(secret)[1:-1]}, key=len, reverse=True)
 
     def text(self, message: str) -> str:
+        if self._namespaces:
+            self._catch_up()
         for secret in self._in_text:
             message = message.replace(secret, REDACTED)
+        message = _VENDORS_KEY.sub(REDACTED, message)
         return _URL_USERINFO.sub(f"{REDACTED}@", _BEARER.sub(rf"\1{REDACTED}", message))
 
     def clear_secrets(self, text: str) -> str:
@@ -95,6 +222,24 @@ class Redactor:
 
     def data(self, encoded: bytes) -> bytes:
         """Redact JSON as `jsonio.dumps` writes it, where a secret has only one spelling."""
+        if self._namespaces and len(os.environ) != self._variable_count:
+            self._catch_up()
         for secret in self._in_data:
             encoded = encoded.replace(secret, REDACTED.encode())
         return encoded
+
+
+def _is_credential(name: str, value: str) -> bool:
+    """Text with spaces under the name `password` is more likely the description of a queue."""
+    bare = _SCHEME.sub("", value, 1) if _SCHEME.match(value) else value
+    is_named = _NAMES_A_CREDENTIAL.search(name) or (bare != value and _RANDOM.fullmatch(bare))
+    return " " not in bare and bool(is_named or _VENDORS_KEY.fullmatch(bare))
+
+
+def _is_perhaps_a_key(name: str, value: str) -> bool:
+    return bool(_NAMES_A_SECRET.search(name) and _RANDOM.fullmatch(value))
+
+
+def _is_setting_secret(name: str, value: str) -> bool:
+    """In `key=value`, a bare `key` or `token` is as often a lookup's as a credential."""
+    return name.strip(";?&= \t\n").lower() not in ("key", "token", "sig") or bool(_RANDOM.fullmatch(value))

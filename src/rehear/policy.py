@@ -2,13 +2,15 @@
 
 import os
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 import msgspec
+from msgspec import UNSET, UnsetType
 
 from rehear.errors import RehearError
-from rehear.jsonio import FrozenRecord, digest, read_file
+from rehear.jsonio import FrozenRecord, differences, digest, preview, read_file
 from rehear.models.model import Model
+from rehear.recipes.identity import Identity
 
 SourceMode = Literal["live", "fixture"]
 DEFAULT_TARGET_ACCURACY = 0.95
@@ -35,6 +37,18 @@ class SelectedOn(FrozenRecord, frozen=True, kw_only=True):
     returned_models: list[str]
     certified_accuracy: float | None
     """The target for which this very threshold was certified, if it was."""
+    identity: Identity | UnsetType = UNSET
+    """It and the next are unset in a policy of format 1."""
+    shared_inputs: dict[str, Any] | UnsetType = UNSET
+    """The input fields that all cases shared. They are part of the prompt, and so of what was measured."""
+
+    def other_input(self, given: dict[str, Any]) -> str | None:
+        """How an input departs from the shared ones, in words."""
+        shared = self.shared_inputs or {}
+        for path, *values in differences(shared, {name: given.get(name, UNSET) for name in shared}):
+            was, now = ("absent" if value is UNSET else preview(value) for value in values)
+            return f"its {path} is {now}, but was {was} in every case that the policy was measured on."
+        return None
 
 
 class Policy(FrozenRecord, frozen=True, omit_defaults=True, forbid_unknown_fields=True, dict=True):

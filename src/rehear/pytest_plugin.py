@@ -43,12 +43,11 @@ def rehear_replay(pytestconfig: pytest.Config) -> "Callable[..., Checked]":
         __tracebackhide__ = True
         from rehear.evidence.check import check_recorded
         from rehear.evidence.config import Tolerance
-        from rehear.recipes.loading import load_subject
         from rehear.reports.run import read_run
 
         def checks() -> "list[Checked]":
-            baseline, subject = read_run(run), None if recipe is None else load_subject(recipe)
-            return [check_recorded(baseline.info.recipe, baseline, subject, Tolerance.of(tolerances))]
+            baseline = read_run(run)
+            return [check_recorded(baseline.info.recipe, baseline, recipe, Tolerance.of(tolerances))]
 
         return _require_passed(checks, pytestconfig)[0]
 

@@ -2,6 +2,7 @@ import gzip
 import json
 import os
 import shutil
+import socket
 import subprocess
 import tempfile
 from pathlib import Path
@@ -178,14 +179,14 @@ def test_code_that_comes_with_an_archive_is_not_run(run):
 @pytest.mark.parametrize(
     "call", ["socket.create_connection(ADDRESS).close()", "(await asyncio.open_connection(*ADDRESS))[1].close()"]
 )
-def test_the_network_is_blocked_during_an_audit_and_only_then(server, call):
-    source = TRIAGE.replace("    ready =", f"    {call}\n    ready =")
-    write("triage.py", f"import asyncio, socket\nADDRESS = {server.server_address}\n{source}")
-    run = fixture_run([case(1)], "triage.py:triage", out="run")
-    assert run.report.failed == 0
+def test_the_network_is_blocked_during_an_audit_and_only_then(server, call, monkeypatch):
+    source = TRIAGE.replace("    ready =", f"    if 'GO_OUT' in os.environ: {call}\n    ready =")
+    write("triage.py", f"import asyncio, os, socket\nADDRESS = {server.server_address}\n{source}")
+    assert fixture_run([case(1)], "triage.py:triage", out="run").report.failed == 0
+    monkeypatch.setenv("GO_OUT", "1")
     assert not rehear.audit("run").passed
-    assert "The network is blocked" in findings()
-    assert rehear.replay(run).report.failed == 0
+    assert "reached the network" in findings()
+    socket.create_connection(server.server_address).close()
 
 
 def test_honest_runs_of_every_kind_pass(server):

@@ -257,7 +257,8 @@ def test_a_frozen_policy_still_refuses_changed_code(name, file, old, new, provid
 def test_held_out_cases_stay_fresh_under_the_same_conditions(name, provider):
     run = evaluate(name, split="held-out", policy=chosen_run(name) / "policy.json")
     held_out = run.report.held_out
-    assert (held_out.look, held_out.seen_cases, held_out.model_changed) == (2, 0, False)
+    seen = run.report.cases if name == "endpoint" else 0  # Nothing shows that the same code is behind the URL.
+    assert (held_out.look, held_out.seen_cases, held_out.model_changed) == (2, seen, False)
     assert figures(run) == FIGURES[f"{name}/held-out"]
     assert rehear.compare(f"runs/{name}/held-out", run).changed == []
 
@@ -310,7 +311,8 @@ def test_the_baselines_pass_live(provider, rehear_cli):
 
 def test_the_published_result_keeps_its_standing():
     found = rehear.audit()
-    assert (found.errors, found.summary.archives, found.summary.current) == ([], 5, 5)
+    assert (found.errors, found.summary.archives, found.summary.current) == ([], 5, 3)
+    assert found.summary.not_checked == 2  # Format 1 does not say where a black box's code is.
     assert [summary.status for summary in found.reports] == ["checked"] * 5
     (published,) = [summary for summary in found.reports if summary.path == "evidence/results/declared.json"]
     assert not published.experimental

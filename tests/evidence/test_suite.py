@@ -1,9 +1,9 @@
 from pathlib import Path
 
 import pytest
-from support.cases import mixed_cases, write_cases, write_price
+from support.cases import PRICE, mixed_cases, write_cases, write_price
 from support.evidence import ACCEPTANCE, add_dataset, held_out_cases, publish, start
-from support.files import edit, read_json, snapshot, write
+from support.files import edit, read_json, snapshot, write, write_json
 from support.server import Reply, answer_anything
 
 PER_CALL = 100 * 0.042 / 1e6
@@ -68,6 +68,7 @@ def test_a_shortfall_leaves_it_experimental(server, rehear_cli, held_out, accept
 )
 def test_another_model_or_a_failure_leaves_it_experimental_and_exits_1(server, rehear_cli, reply, reason):
     start()
+    write_json("price.json", [PRICE, PRICE | {"model": "jev-2"}])
     server.respond = lambda request: (reply if "#1003" in request.body["state"] else answer_anything)(request)
     publish(rehear_cli, status=1)
     assert evidence(rehear_cli)["reasons"] == [reason]
@@ -155,7 +156,7 @@ def test_everything_is_validated_first(server, rehear_cli, dataset, arguments, c
 def test_a_suite_ends_at_a_recipe_whose_every_case_fails(server, rehear_cli):
     start()
     add_dataset("zebra")
-    server.respond = lambda request: Reply(status=400)
+    server.respond = lambda request: answer_anything(request) | {"answers": {}}
     assert "every case failed" in rehear_cli("suite", "--out", "suite", "--budget", 1, status=1).stderr
     assert not Path("suite/zebra").exists()
 

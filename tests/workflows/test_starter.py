@@ -13,6 +13,7 @@ from support.cases import system_one
 from support.files import write
 from support.server import Reply, answer_anything
 
+import rehear
 from rehear.workflows import compare_strategies
 
 pytestmark = pytest.mark.usefixtures("example")
@@ -114,7 +115,8 @@ def test_it_serves_a_strategy_under_its_frozen_policy(start, server):
     compare_strategies(
         ["route", "strategies.py:primary"], "cases.jsonl", model="jev-1.13.0", min_confidence=0.6, out="run"
     )
-    desk = write("plain.toml", 'routes = { billing = "Payments", technical = "Faults" }')
+    routes = rehear.Policy.read("run/primary").selected_on.shared_inputs["routes"]
+    desk = write("plain.toml", "[routes]\n" + "".join(f'{name} = "{text}"\n' for name, text in routes.items()))
     port = start("--policy", "run/primary/policy.json", "--desk", desk)
     assert [post(port, {"request": f"technical {sure}"})[1]["route"] for sure in (0.6, 0.59)] == ["technical", None]
 

@@ -205,7 +205,7 @@ def test_held_out_cases_run_only_under_the_frozen_policies(models):
         compare(cases, [*ALL, "route"], split="held-out", policy=chosen)
     write("settings.toml", Path("settings.toml").read_text(encoding="utf-8").replace("135M", "360M"))
     models.requests.clear()
-    with pytest.raises(rehear.RehearError, match="cascade has changed"):
+    with pytest.raises(rehear.RehearError, match=r"has changed.*settings\.toml"):
         compare(cases, ALL[1:], split="held-out", policy=chosen, out="late")
     assert (models.requests, Path("late").exists()) == ([], False)
 

@@ -6,7 +6,7 @@ import os
 import shutil
 import sys
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, BinaryIO
@@ -98,9 +98,13 @@ class Log:
             if len(line) == MAX_LINE_BYTES:
                 raise OSError(f"{self.plain.name} has a line over the limit of {MAX_LINE_BYTES >> 20} MiB")
 
-    def truncate(self, size: int) -> None:
-        if self.plain.exists():
-            os.truncate(self.plain, size)
+    def keep_only(self, lines: Iterable[bytes]) -> None:
+        """Replace an unsealed log, whole or not at all. `lines` may be read from it meanwhile."""
+        if self.exists():
+            with replacing(self.plain) as file:
+                file.writelines(lines)
+            self.close()
+            self.sealed.unlink(missing_ok=True)
 
     def close(self) -> None:
         if file := self._file:

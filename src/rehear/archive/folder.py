@@ -8,10 +8,11 @@ from typing import TypeVar
 import msgspec
 
 from rehear.archive.files import READ_ERRORS, Log, sha256
-from rehear.archive.records import FORMAT, Checkpoint, Manifest, Row, RunInfo
+from rehear.archive.records import FIRST_FORMAT, FORMAT, CaseKey, Checkpoint, Manifest, Row, RunInfo, Unfinished
 from rehear.archive.skimming import SkimmedCheckpoint, SkimmedRow
 from rehear.errors import DamagedArchive, RehearError
 from rehear.jsonio import loads
+from rehear.models.exchange import Exchange
 
 T = TypeVar("T")
 
@@ -39,7 +40,7 @@ class Folder:
         written = self.document(MANIFEST, dict)
         if not str(written.get("format")).startswith("rehear/"):
             raise RehearError(f"{self.path} is not a rehear run: its {MANIFEST} names no rehear format.")
-        if written["format"] != FORMAT:
+        if written["format"] not in (FIRST_FORMAT, FORMAT):
             raise RehearError(f"{self.path} has the format {written['format']!r}. Upgrade rehear to read it.")
         return self.document(MANIFEST, Manifest)
 
@@ -70,6 +71,32 @@ class Folder:
                 yield record
         except (*READ_ERRORS, msgspec.DecodeError) as error:
             raise DamagedArchive(f"{log.plain} is damaged: {error}") from None
+
+    def exchanges(self) -> Iterator[tuple[CaseKey, Exchange]]:
+        """Of a run in any state. A checkpoint knows which responses were of no use, so it outranks the journal."""
+        finished: set[CaseKey] = set()
+        has_journal = self.journal.exists()
+        for checkpoint in self.sound_checkpoints():
+            key = (checkpoint.case.id, checkpoint.repeat)
+            if has_journal:
+                finished.add(key)
+            yield from ((key, exchange) for exchange in checkpoint.exchanges)
+        for entry, _ in self.sound_records(self.journal, Unfinished):
+            if entry and (entry.id, entry.repeat) not in finished:
+                yield (entry.id, entry.repeat), entry.exchange
+
+    def sound_checkpoints(self) -> Iterator[Checkpoint]:
+        if self.checkpoint_log.sealed.exists():
+            return self.checkpoints(skim=True)
+        return (checkpoint for checkpoint, _ in self.sound_records(self.checkpoint_log, Checkpoint) if checkpoint)
+
+    def sound_records(self, log: Log, kind: type[T]) -> Iterator[tuple[T | None, bytes]]:
+        """Each line of a run that is not sealed, with its record, or with None if it is damaged."""
+        for line in log.lines() if log.exists() else ():
+            try:
+                yield loads(line, kind), line
+            except (msgspec.DecodeError, UnicodeDecodeError):
+                yield None, line
 
     def hashes(self) -> dict[str, str]:
         """Of every file but the manifest and the hidden ones that file browsers leave."""

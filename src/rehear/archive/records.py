@@ -10,10 +10,12 @@ from rehear.models.exchange import Exchange, Usage
 from rehear.models.model import Model
 from rehear.models.prices import Price
 from rehear.policy import Policy, SourceMode
+from rehear.recipes.identity import Identity
 from rehear.scoring.scorer import Issue, Mark
 from rehear.stats.grid import Outcome, outcome_of
 
-FORMAT = "rehear/1"
+FIRST_FORMAT = "rehear/1"
+FORMAT = "rehear/2"
 SCORING_REVISION = 1
 
 CaseKey = tuple[str, int]
@@ -47,6 +49,7 @@ class Row(Record, omit_defaults=True, kw_only=True, gc=False):
     id: str
     repeat: int = 0
     family: str | None = None
+    """The case's own, joined with those of the copies of its input."""
     input_hash: str
     expected: dict[str, Any]
     contested: bool = False
@@ -73,6 +76,10 @@ class Row(Record, omit_defaults=True, kw_only=True, gc=False):
     """Each threshold at which the `stats.Outcome` changes, with the outcome from there up. Development runs only."""
     seen: bool = False
     """A held-out case that had been evaluated before under another policy, recipe or model."""
+    swallowed: list[str] = []
+    """Why each call failed that the recipe went on without."""
+    unrepeatable: str | None = None
+    """How the recipe, run again on the recording, departed from what it did."""
 
     @classmethod
     def unscored(
@@ -124,7 +131,7 @@ class ProvenanceCount(Record):
         return [cls(provenance.method, provenance.source, cases) for provenance, cases in counts.items()]
 
 
-class Recording(Record):
+class RecordedUnder(Record):
     """The conditions under which the exchanges were recorded, kept through any chain of replays."""
 
     run_id: str
@@ -134,19 +141,21 @@ class Recording(Record):
 
 
 class Amendment(Record):
-    """A change made in a replay of development cases."""
+    """A change made in a replay of development cases, or one that a black box had undergone by then."""
 
-    kind: Literal["recipe", "labels"]
+    kind: Literal["recipe", "labels", "application"]
     source_run: str
     before: str
     after: str
     """The recipe's fingerprint, or the data set's."""
 
 
-class BudgetUse(Record):
+class BudgetUse(Record, omit_defaults=True):
     dollars: float
     committed: float
     """The ledger's total when the run ended: known costs, and the worst case of every other attempt."""
+    unpriced_calls: int = 0
+    """Calls whose cost is unknown, such as those of `ctx.call`. With any, `committed` is not the total."""
 
 
 class RunInfo(Record, kw_only=True):
@@ -181,7 +190,7 @@ class RunInfo(Record, kw_only=True):
     target_accuracy: float
     prices: list[Price] = []
     budget: BudgetUse | None = None
-    recording: Recording
+    recording: RecordedUnder
     amendments: list[Amendment] = []
     look: int | None = None
     """For a live held-out run, which look at these cases it is, from 1."""
@@ -190,6 +199,13 @@ class RunInfo(Record, kw_only=True):
     scorer: dict[str, Any]
     recipe_settings: Any = None
     """For a recipe of rehear's own that is made from data, such as prompts: that data."""
+    identity: Identity | None = None
+    """None in format 1."""
+    shared_inputs: dict[str, Any] = {}
+    """The input fields that were alike in every case of both splits."""
+    timeout: float = 60
+    unrepeatable: str | None = None
+    """Why the run as a whole cannot be had again, as when a prompt was edited while it ran."""
 
     @property
     def min_confidence(self) -> float | None:

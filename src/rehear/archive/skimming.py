@@ -26,8 +26,15 @@ class SkimmedRow(Row, kw_only=True):
 
 
 class CarriedOver(Record, gc=False):
-    """The parts of a row that a replay keeps."""
+    """The parts of a row that a replay keeps, or holds its own to."""
 
     input_hash: str
+    family: str | None = None
+    correct: bool = False
+    ready: bool = False
+    error: str | None = None
+    code: str | None = None
+    unused: list[int] = []
+    unrepeatable: str | None = None
     outcomes: tuple[tuple[float, int], ...] = ()
     seen: bool = False

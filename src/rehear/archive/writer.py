@@ -4,7 +4,7 @@ import contextlib
 import shutil
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, NamedTuple, Self, TypeVar
+from typing import Any, NamedTuple, Self
 
 import msgspec
 from filelock import FileLock, Timeout
@@ -15,10 +15,8 @@ from rehear.archive.outputs import outside_any_run
 from rehear.archive.records import FORMAT, CaseKey, Checkpoint, Manifest, Row, RunInfo, Spending, Unfinished
 from rehear.credentials import Redactor
 from rehear.errors import RehearError
-from rehear.jsonio import dumps, loads, pretty
+from rehear.jsonio import dumps, pretty
 from rehear.models.exchange import Exchange
-
-T = TypeVar("T")
 
 _LOCK = ".lock"
 BUDGET_LEDGER = ".budget.db"
@@ -29,10 +27,7 @@ class Progress(NamedTuple):
 
     done: set[CaseKey]
     unfinished: dict[CaseKey, list[Exchange]]
-
-    @property
-    def is_empty(self) -> bool:
-        return not self.done and all(exchange.usage.abandoned for kept in self.unfinished.values() for exchange in kept)
+    damaged_lines: int = 0
 
 
 def refuse_existing(path: Path, *, resumable: bool = False) -> None:
@@ -90,6 +85,11 @@ class Writer(Folder):
         self._write_manifest(Manifest(format=FORMAT, status="running", run_id=info.run_id, run=info, budget=budget))
         self.checkpoint_log.plain.parent.mkdir(mode=0o700, exist_ok=True)
 
+    def update(self) -> None:
+        """Store what has been learnt about the run since it began."""
+        if self._manifest:
+            self._write_manifest(self._manifest)
+
     def add_checkpoint(self, checkpoint: Checkpoint) -> None:
         self._append(self.checkpoint_log, checkpoint)
 
@@ -108,31 +108,42 @@ class Writer(Folder):
     def _append(self, log: Log, record: Any) -> None:
         log.append(self._redactor.data(dumps(record)))
 
-    def recover(self) -> Progress:
-        """Cut the logs back to the cases that both of them hold, and keep every other exchange for its case."""
+    def recover(self, *, keep_rows: bool) -> Progress:
+        """Keep the cases that both logs hold, and every other exchange for its case. Only a damaged line is lost."""
         unfinished: dict[CaseKey, list[Exchange]] = {}
-        journal_size = 0
-        for entry, size in _sound(self.journal, Unfinished):
+        journal = list(self.sound_records(self.journal, Unfinished))
+        for entry in (entry for entry, _ in journal if entry):
             unfinished.setdefault((entry.id, entry.repeat), []).append(entry.exchange)
-            journal_size += size
-        self.journal.truncate(journal_size)
+        self.journal.keep_only(line for entry, line in journal if entry)
+        damaged = sum(entry is None for entry, _ in journal)
+        judged = {(row.id, row.repeat) for row, _ in self.sound_records(self.row_log, Row) if row and keep_rows}
         done: set[CaseKey] = set()
-        checkpoints_size = rows_size = 0
-        rows = _sound(self.row_log, Row)
-        for checkpoint, size in _sound(self.checkpoint_log, Checkpoint):
-            key = (checkpoint.case.id, checkpoint.repeat)
-            if row := next(rows, None):
-                done.add(key)
-                unfinished.pop(key, None)
-                checkpoints_size, rows_size = checkpoints_size + size, rows_size + row[1]
-                continue
-            journaled = unfinished.setdefault(key, [])
-            for exchange in [exchange for exchange in checkpoint.exchanges if exchange not in journaled]:
-                self.add_unfinished(key, exchange)
-                journaled.append(exchange)
-        self.checkpoint_log.truncate(checkpoints_size)
-        self.row_log.truncate(rows_size)
-        return Progress(done, unfinished)
+
+        def sound_checkpoints() -> Iterator[bytes]:
+            nonlocal damaged
+            for checkpoint, line in self.sound_records(self.checkpoint_log, Checkpoint):
+                if checkpoint is None:
+                    damaged += 1
+                elif (key := (checkpoint.case.id, checkpoint.repeat)) in judged:
+                    done.add(key)
+                    unfinished.pop(key, None)
+                    yield line
+                else:
+                    journaled = unfinished.setdefault(key, [])
+                    asked = [_what_was_asked(exchange) for exchange in journaled if not exchange.usage.abandoned]
+                    for exchange in checkpoint.exchanges:
+                        if exchange not in journaled and _what_was_asked(exchange) not in asked:
+                            self.add_unfinished(key, exchange)
+                            journaled.append(exchange)
+
+        self.checkpoint_log.keep_only(sound_checkpoints())
+        rows = self.sound_records(self.row_log, Row)
+        self.row_log.keep_only(line for row, line in rows if row and (row.id, row.repeat) in done)
+        return Progress(done, unfinished, damaged)
+
+    def start_over(self) -> None:
+        for log in (self.checkpoint_log, self.row_log, self.journal):
+            log.keep_only(())
 
     def stop(self, reason: str) -> None:
         if self._manifest is None:
@@ -168,10 +179,5 @@ def _is_scaffold(file: Path) -> bool:
     return file.name == _LOCK or BUDGET_LEDGER in file.name or file.match(DRAFTS)
 
 
-def _sound(log: Log, kind: type[T]) -> Iterator[tuple[T, int]]:
-    """Each record and its size, up to the first line that a crash has spoilt."""
-    for line in log.lines() if log.exists() else ():
-        try:
-            yield loads(line, kind), len(line)
-        except msgspec.DecodeError:
-            return
+def _what_was_asked(exchange: Exchange) -> tuple[Any, ...]:
+    return exchange.target, exchange.request, exchange.occurrence

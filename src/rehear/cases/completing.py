@@ -1,12 +1,13 @@
 """Giving rows what a case needs and a spreadsheet seldom has: an id, a rationale and the constant inputs."""
 
+import re
 import tempfile
 import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
-from rehear.cases.case import THRESHOLD_KEY
+from rehear.cases.case import THRESHOLD_KEY, Case
 from rehear.cases.parsing import TOO_DEEP, Entry, is_too_deep, parse
 from rehear.cases.source import CaseFile
 from rehear.errors import RehearError
@@ -108,6 +109,11 @@ class _Ids:
             fields["id"] = name if ranks[whole] == 1 else f"{name}-{ranks[whole]}"
             fields.setdefault("family", name)
             ranks[whole] += 1
+
+
+def is_made_up(case: Case) -> bool:
+    """Whether its family is only the one that `_Ids` gives to rows which share an input."""
+    return bool(case.family and re.fullmatch(r"c[0-9a-f]{14}", case.family) and case.id.startswith(case.family))
 
 
 class _Choices:

@@ -1,7 +1,7 @@
 """Digests of a set of cases, which depend on neither their order nor the way their file was saved."""
 
 from hashlib import sha256
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from rehear.cases.case import THRESHOLD_KEY, Case, without_threshold
 from rehear.jsonio import canonical
@@ -16,6 +16,15 @@ class Fingerprints(NamedTuple):
     """Ids and expected values."""
 
 
+def _input_digest(given: dict[str, Any]) -> str:
+    return sha256(canonical(without_threshold(given))).hexdigest()
+
+
+def input_hash(given: dict[str, Any]) -> str:
+    """The short digest by which an input, exactly as it is written, is known in rows and ledgers."""
+    return _input_digest(given)[:16]
+
+
 class Fingerprinter:
     """Adds up one SHA-256 for each case, so that a set of any size needs no sorting and no memory."""
 
@@ -23,8 +32,8 @@ class Fingerprinter:
         self._dataset = self._input = self._answer_key = 0
 
     def add(self, case: Case) -> str:
-        """Take in a case, and return the short digest by which its input is known in rows and ledgers."""
-        content = sha256(canonical(without_threshold(case.input))).hexdigest()
+        """Take in a case, and return its `input_hash`."""
+        content = _input_digest(case.input)
         given = sha256(canonical((case.id, case.split, content, case.input.get(THRESHOLD_KEY)))).digest()
         wanted = sha256(canonical((case.id, case.expected))).digest()
         rest = (case.family, case.rationale, case.provenance, case.contested, case.adversarial, case.metadata)

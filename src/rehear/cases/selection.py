@@ -1,13 +1,16 @@
 """Validating a whole case file, and holding one split of it for a run."""
 
 import tempfile
+from array import array
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Iterable, Iterator
+from functools import cached_property
 from typing import Any, NamedTuple, Self, get_args
 
 import msgspec
 
 from rehear.cases.case import THRESHOLD_KEY, Case, Provenance, Split, recipe_input
+from rehear.cases.content import Contents
 from rehear.cases.fingerprints import Fingerprinter
 from rehear.cases.parsing import Entry
 from rehear.cases.reading import Reading
@@ -24,6 +27,10 @@ class Selected(NamedTuple):
     input_hash: str
 
 
+_SPLITS: tuple[Split, ...] = get_args(Split)
+_READ_AT_ONCE = 2**16
+
+
 class Selection:
     """The validated cases of one split.
 
@@ -31,36 +38,31 @@ class Selection:
     long run cannot reach it.
     """
 
-    def __init__(
-        self,
-        source: CaseSource,
-        recipe: Recipe[Any, Any],
-        split: Split,
-        redactor: Redactor,
-        observe: Callable[[Case], None] | None = None,
-    ) -> None:
-        """`observe` sees each case of both splits."""
+    def __init__(self, source: CaseSource, recipe: Recipe[Any, Any], split: Split, redactor: Redactor) -> None:
         self.reading = reading = Reading(source, recipe)
         self.split = split
         self.counts: Counter[Split] = Counter()
         self.provenance: Counter[Provenance] = Counter()
+        self.contents = Contents()
+        """Of both splits."""
         self._spool = tempfile.TemporaryFile()  # noqa: SIM115 - closed on leaving the `with` block
-        fingerprinters = {name: Fingerprinter() for name in get_args(Split)}
+        fingerprinters = {name: Fingerprinter() for name in _SPLITS}
         crossings = _Crossings(reading.unit)
-        problems: list[str] = []
+        problems: list[tuple[Entry, str]] = []
         try:
             for entry in reading:
                 found = entry.problems
                 if case := entry.case:
-                    input_hash = fingerprinters[case.split].add(case)
-                    found += recipe_problems(case, recipe) + crossings.problems(entry, case, input_hash)
-                    found += self._keep(case, input_hash, redactor)
-                    if observe:
-                        observe(case)
+                    found += recipe_problems(case, recipe) + crossings.problems(entry, case)
+                    found += self._keep(case, fingerprinters[case.split].add(case), redactor)
                 if found:
-                    problems += [redactor.text(f"{reading.place(entry)}: {problem}") for problem in found]
+                    problems += [(entry._replace(case=None), problem) for problem in found]
+            self.contents.settle(self.every_case())
+            if self.contents.has_copies:
+                problems += crossings.copies(zip(self.every_case(), self.contents.hashes, strict=True))
             if problems:
-                raise InvalidCases(problems)
+                problems.sort(key=lambda problem: problem[0].number)
+                raise InvalidCases([redactor.text(f"{reading.place(entry)}: {text}") for entry, text in problems])
             if not self.counts:
                 raise RehearError(f"There are no cases{f' in {source}' if reading.file else ''}.")
         except BaseException:
@@ -70,22 +72,42 @@ class Selection:
 
     def _keep(self, case: Case, input_hash: str, redactor: Redactor) -> list[str]:
         self.counts[case.split] += 1
-        encoded = dumps(case)
         if case.split == self.split:
             self.provenance[case.provenance] += 1
-            self._spool.write(b"%b%b\n" % (input_hash.encode(), encoded))
+        self.contents.add(case)
+        encoded = dumps(case)
+        self._spool.write(b"%c%b%b\n" % (case.split == self.split, input_hash.encode(), encoded))
         if redactor.data(encoded) != encoded:
             return ["holds a credential from the environment, which must not be archived"]
         return []
+
+    @cached_property
+    def families(self) -> dict[str, str]:
+        """By id, the family of each case that copies of an input tie to others."""
+        return self.contents.families(self.every_case())
 
     def __len__(self) -> int:
         return self.counts[self.split]
 
     def __iter__(self) -> Iterator[Selected]:
-        self._spool.seek(0)
-        for line in self._spool:
-            encoded = line[16:-1]
-            yield Selected(loads(encoded, Case), encoded, line[:16].decode())
+        for line in self._lines():
+            if line[0]:
+                encoded = line[17:-1]
+                yield Selected(loads(encoded, Case), encoded, line[1:17].decode())
+
+    def cases(self) -> Iterator[Case]:
+        return (selected.case for selected in self)
+
+    def every_case(self) -> Iterator[Case]:
+        """Of both splits."""
+        return (loads(line[17:], Case) for line in self._lines())
+
+    def _lines(self) -> Iterator[bytes]:
+        """Each reader keeps its own place, so that one may start while another is under way."""
+        place = 0
+        while self._spool.seek(place) == place and (lines := self._spool.readlines(_READ_AT_ONCE)):
+            place = self._spool.tell()
+            yield from lines
 
     def __enter__(self) -> Self:
         return self
@@ -129,15 +151,22 @@ class _Crossings:
         self._ids: dict[str, int] = {}
         # The number at which each was first seen, negated for the held-out split: half the memory of a pair.
         self._families: dict[str, int] = {}
-        self._inputs: dict[int, int] = {}
+        self._places = array("q")
 
-    def problems(self, entry: Entry, case: Case, input_hash: str) -> list[str]:
+    def problems(self, entry: Entry, case: Case) -> list[str]:
         problems = []
         if (first := self._ids.setdefault(case.id, entry.number)) != entry.number:
             problems.append(f"the id is already used at {self.unit} {first}")
         here = entry.number if case.split == "development" else -entry.number
+        self._places.append(here)
         if case.family is not None and (first := self._families.setdefault(case.family, here)) * here < 0:
             problems.append(f"the family {case.family!r} is in both splits (see {self.unit} {abs(first)})")
-        if (first := self._inputs.setdefault(int(input_hash, 16), here)) * here < 0:
-            problems.append(f"the same input is in both splits (see {self.unit} {abs(first)})")
         return problems
+
+    def copies(self, cases: Iterable[tuple[Case, int]]) -> Iterator[tuple[Entry, str]]:
+        """Given each case with the hash of its content, which is known only once all have been read."""
+        firsts: dict[int, int] = {}
+        for (case, content), here in zip(cases, self._places, strict=True):
+            if (first := firsts.setdefault(content, here)) * here < 0:
+                problem = f"the same input is in both splits (see {self.unit} {abs(first)})"
+                yield Entry(abs(here), None, [], case.id), problem

@@ -13,7 +13,7 @@ from rehear.cli.flags import JsonFlag
 from rehear.cli.output import command, progress_bar, say, say_json
 
 _TARGETS = (0.95, 0.9, 0.85, 0.8, 0.75, 0.7)
-_TICKET = '{"request": "I was charged twice", "routes": {"billing": "Payments", "shipping": "Deliveries"}}'
+_TICKET = '{"request": "I was charged twice"}'
 
 
 def demo(

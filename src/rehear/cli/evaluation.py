@@ -110,6 +110,8 @@ def saving_on_stop(out: Path | None, as_json: bool) -> Iterator[None]:
 
 def _next_step(run: "rehear.Run", out: Path | None) -> str:
     report = run.report
+    if report.unrepeatable:
+        return f"Mend that, and repeat the command with --reuse {out} and a new --out."
     if report.failed:
         return f"Repeat the command with --reuse {out} and a new --out, to pay only for the cases that failed."
     if report.certification and report.suggested_min_confidence is not None:

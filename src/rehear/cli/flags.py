@@ -39,8 +39,8 @@ class CallFlags:
     """A policy.json. A frozen one also supplies the model."""
     retries: int = 2
     """Further attempts after a fault that may pass."""
-    timeout: float = 60
-    """Seconds for each attempt."""
+    timeout: float | None = None
+    """Seconds for each attempt, and for a recipe to hang. By default 600 for a chat model, and otherwise 60."""
 
     def arguments(self) -> dict[str, Any]:
         from rehear import Model

@@ -45,6 +45,8 @@ def judge(run: Run) -> Acceptance | None:
     unmet = []
     if run.info.source_mode != "live":
         unmet.append("the responses are fixtures")
+    if run.report.unrepeatable:
+        unmet.append("the run cannot be repeated from its recording")
     if held_out.model_changed:
         unmet.append("the model changed between splits")
     if criteria.min_confidence not in (None, run.info.min_confidence):

@@ -11,13 +11,14 @@ from pathlib import Path
 from typing import Any
 
 from rehear.archive.writer import BUDGET_LEDGER
-from rehear.evidence.check import read_baseline, replay_changed
+from rehear.evidence.check import read_baseline
 from rehear.evidence.datasets import Dataset
 from rehear.evidence.evaluating import evaluate_dataset, shared_budget
-from rehear.evidence.measured import Measured, NothingCompleted
+from rehear.evidence.measured import Measured, require_evidence
 from rehear.evidence.repository import Repository, prepare_all
 from rehear.project import runs_folder
 from rehear.reports.run import Run
+from rehear.running.replay import replay
 from rehear.running.series import preflight
 from rehear.running.settings import OnProgress
 
@@ -45,7 +46,8 @@ def save_baselines(
             threshold = dataset.min_confidence if settings.min_confidence is None else settings.min_confidence
             arguments: dict[str, Any] = {"min_confidence": threshold, "progress": settings.progress}
             if settings.offline:  # It is free, so it is done now: a miss in one dataset then changes no other.
-                run = replay_changed(read_baseline(dataset, store), dataset.subject, cases=dataset.cases, **arguments)
+                arguments |= {"recipe": dataset.evaluated, "allow_changed_recipe": True, "cases": dataset.cases}
+                run = replay(read_baseline(dataset, store), **arguments)
                 return lambda: run
             arguments |= dataset.arguments() | {"out": work / str(uuid.uuid4()), "reuse": settings.reuse}
             arguments |= shared_budget(settings.budget, Path(scratch, BUDGET_LEDGER))
@@ -59,8 +61,7 @@ def save_baselines(
             if not settings.write:
                 yield Measured.of(dataset.name, run, kept=False, published=False)
                 continue
-            if not run.report.completed:
-                raise NothingCompleted(dataset.name, run)
+            require_evidence(dataset.name, run)
             kept = store.publish(dataset.name, run)
             shutil.rmtree(run.path)
             with suppress(OSError):  # Unless they hold other runs.

@@ -16,23 +16,19 @@ from rehear.evidence.repository import prepare_all
 from rehear.evidence.store import Store
 from rehear.evidence.summary import read_summary
 from rehear.models.model import Model
-from rehear.recipes.loading import Subject
+from rehear.recipes.identity import application_changes
+from rehear.recipes.loading import RecipeSource
 from rehear.reports.run import Run
-from rehear.running import network
-from rehear.running.replay import replay
+from rehear.running.recording import Unrecorded
+from rehear.running.replay import ChangedCalls, replay
 from rehear.running.series import preflight
 from rehear.running.settings import OnProgress
-from rehear.running.unrecorded import Unrecorded
 
 
 class _Job(NamedTuple):
     dataset: Dataset
     baseline: Run
     arguments: dict[str, Any]
-
-
-class ChangedApplication(RehearError):
-    """A black box's recorded answers say nothing about its new code."""
 
 
 def check(
@@ -65,7 +61,7 @@ def check(
         for job in prepare_all(datasets, prepare):
             dataset, tolerance = job.dataset, job.dataset.options.tolerance
             if offline:
-                checked = check_recorded(dataset.name, job.baseline, dataset.subject, tolerance, **job.arguments)
+                checked = check_recorded(dataset.name, job.baseline, dataset.evaluated, tolerance, **job.arguments)
             else:
                 candidate = evaluate_dataset(dataset.name, job.arguments, kept=out is not None)
                 checked = judge_change(dataset.name, job.baseline, candidate, tolerance)
@@ -93,28 +89,28 @@ def read_baseline(dataset: Dataset, store: Store) -> Run:
 
 
 def check_recorded(
-    name: str, baseline: Run, subject: Subject | None, tolerance: Tolerance | None, **options: Any
+    name: str, baseline: Run, recipe: RecipeSource | None, tolerance: Tolerance | None, **options: Any
 ) -> Checked:
-    """Run today's code on a run's recorded responses. Without a `subject`, it is the recipe that the run names."""
+    """Run today's code on a run's recorded responses. Without a `recipe`, it is the one that the run names."""
     try:
-        candidate = replay_changed(baseline, subject, **options)
-    except (Unrecorded, ChangedApplication) as error:
+        candidate = replay(baseline, recipe=recipe, allow_changed_recipe=True, **options)
+    except (Unrecorded, ChangedCalls) as error:
         finding = error.finding if isinstance(error, Unrecorded) else str(error)
         return Checked(name=name, status="needs-responses", problems=[finding])
     checked = judge_change(name, baseline, candidate, tolerance)
-    if baseline.info.requested_model.startswith("black-box:http"):
-        checked.notes.append("An endpoint's answers were recorded; only a live check can see that it has changed.")
+    info = baseline.info
+    if not checked.passed or info.model_settings.vendor != "black-box":
+        return checked
+    is_here = recipe is not None or application_changes(info.identity) is not None
+    if info.requested_model.startswith("black-box:http") or not is_here or (info.identity and info.identity.is_unseen):
+        unseen = "rehear cannot see this application's code, so its recorded answers say nothing of it today."
+        return Checked(name=name, status="not-checked", problems=[unseen])
+    if info.identity is None:
+        checked.notes.append("This baseline does not list the files that the application read. A new one would.")
+    elif info.identity.outside:
+        checked.status = "code-unchanged"
+        checked.notes.append("Its code and files are as they were. What it gets from outside them was not checked.")
     return checked
-
-
-def replay_changed(run: Run, subject: Subject | None, **options: Any) -> Run:
-    if subject and subject.black_box and subject.black_box.name != run.info.requested_model:
-        raise ChangedApplication(
-            f"The application has changed since its answers were recorded: it was {run.info.requested_model} "
-            f"and is now {subject.black_box.name}."
-        )
-    with network.blocked():
-        return replay(run, recipe=subject.recipe if subject else None, allow_changed_recipe=True, **options)
 
 
 def _as_baseline(dataset: Dataset, baseline: Run) -> dict[str, Any]:

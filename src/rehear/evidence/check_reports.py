@@ -13,17 +13,28 @@ _CASES = 20
 _COMMENT_LENGTH = 60_000
 """GitHub refuses a comment of more than 65,536 characters."""
 
-_STATUS = {"passed": "passed", "regressed": "REGRESSED", "needs-responses": "NEEDS NEW RESPONSES"}
+_STATUS = {
+    "passed": "passed",
+    "regressed": "REGRESSED",
+    "needs-responses": "NEEDS NEW RESPONSES",
+    "not-checked": "not checked",
+    "code-unchanged": "code unchanged, answers not checked",
+}
 _NEXT_STEP = {
     "regressed": "If the change is intended, accept it with `rehear baseline`.",
     "needs-responses": "Run `rehear check` live to judge the change, and `rehear baseline` to record its responses.",
+    "not-checked": "Run `rehear check` live for what was not checked.",
 }
 
 
 def verdict(results: Sequence[Checked]) -> str:
-    failed = sum(not checked.passed for checked in results)
-    checks = plural(len(results), "check")
-    return f"{failed:,} of {checks} failed." if failed else f"{checks} passed."
+    unchecked = sum(checked.status in ("not-checked", "code-unchanged") for checked in results)
+    failed = sum(checked.status in ("regressed", "needs-responses") for checked in results)
+    checks = plural(len(results) - unchecked, "check")
+    sentences = (
+        [f"{failed:,} of {checks} failed." if failed else f"{checks} passed."] if unchecked < len(results) else []
+    )
+    return " ".join([*sentences, f"{plural(unchecked, 'application')} not checked."] if unchecked else sentences)
 
 
 def next_steps(results: Sequence[Checked]) -> list[str]:

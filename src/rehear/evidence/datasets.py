@@ -14,7 +14,7 @@ from rehear.evidence.config import DatasetOptions, Options, with_suggestion
 from rehear.jsonio import Record, read_file
 from rehear.models.model import Model
 from rehear.phrasing import did_you_mean
-from rehear.recipes.loading import Subject, load_subject
+from rehear.recipes.loading import RecipeSource, Subject, load_subject
 from rehear.recipes.recipe import Recipe
 
 CARD, CASES = "dataset.json", "cases.jsonl"
@@ -73,6 +73,11 @@ class Dataset:
         return self.subject.recipe
 
     @property
+    def evaluated(self) -> RecipeSource:
+        """For `evaluate` and `replay`. A recipe is not loaded a second time."""
+        return self.source if self.subject.black_box else self.recipe
+
+    @property
     def min_confidence(self) -> float | None:
         return self.card.acceptance.min_confidence if self.card.acceptance else None
 
@@ -110,7 +115,7 @@ class Dataset:
             model = Model(api_key_env=self.flags.api_key_env or self._own.api_key_env)
         limits = ("concurrency", "timeout", "max_cases", "max_requests")
         given = {
-            "recipe": self.source if self.subject.black_box else self.recipe,
+            "recipe": self.evaluated,
             "cases": self.cases,
             "model": model,
             "mode": options.mode,

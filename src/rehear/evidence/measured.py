@@ -8,7 +8,7 @@ from rehear.evidence.summary import Summary, summarise
 from rehear.jsonio import Record
 from rehear.reports.run import Run
 from rehear.reports.text.layout import table
-from rehear.reports.wording import cautions, percent
+from rehear.reports.wording import cautions, percent, unrepeatable_sentence
 
 
 class Measured(Record):
@@ -28,13 +28,17 @@ class Measured(Record):
         return cls(name, str(run.path) if kept else None, published, report.passed, cautions(report), summarise(run))
 
 
-class NothingCompleted(RehearError):
-    """A run in which every case failed measures nothing, and the next one would probably fare no better."""
+class NotEvidence(RehearError):
+    """A run that measures nothing. The next one would probably fare no better."""
 
     exit_status = 1
 
-    def __init__(self, name: str, run: Run) -> None:
-        super().__init__(f"{name}: every case failed, so the run is not evidence. The first: {next(run.rows()).error}")
+
+def require_evidence(name: str, run: Run) -> None:
+    if not run.report.completed:
+        raise NotEvidence(f"{name}: every case failed, so the run is not evidence. The first: {next(run.rows()).error}")
+    if sentence := unrepeatable_sentence(run.report):
+        raise NotEvidence(f"{name}: {sentence}")
 
 
 def measured_text(runs: Sequence[Measured]) -> str:

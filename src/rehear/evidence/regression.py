@@ -11,7 +11,7 @@ from rehear.reports.compare import compare
 from rehear.reports.comparison import Change, Comparison, PairedTest
 from rehear.reports.run import Run
 from rehear.reports.text.comparison import failure_sentences
-from rehear.reports.wording import percent
+from rehear.reports.wording import percent, unrepeatable_sentence
 
 LIVE_TOLERANCE = 0.05
 """A live model's answers vary from run to run. Recorded ones do not, so offline any loss is real."""
@@ -21,7 +21,8 @@ class Checked(Record, kw_only=True):
     """The check of one dataset."""
 
     name: str
-    status: Literal["passed", "regressed", "needs-responses"]
+    status: Literal["passed", "regressed", "needs-responses", "not-checked", "code-unchanged"]
+    """The last is for a black box whose source is as it was, but which works with what cannot be seen offline."""
     problems: list[str] = []
     worse: list[Change] = []
     """The cases that got worse, even if the rates stayed within their tolerances."""
@@ -30,13 +31,14 @@ class Checked(Record, kw_only=True):
 
     @property
     def passed(self) -> bool:
-        return self.status == "passed"
+        return self.status in ("passed", "code-unchanged")
 
 
 def judge_change(name: str, baseline: Run, candidate: Run, tolerance: Tolerance | None) -> Checked:
     comparison = compare(baseline, candidate)
     default = 0 if candidate.info.mode == "replay" else LIVE_TOLERANCE
     problems = _regressions(comparison, tolerance or Tolerance(), default)
+    problems += filter(None, [unrepeatable_sentence(candidate.report)])
     failures = failure_sentences(comparison)
     return Checked(
         name=name,

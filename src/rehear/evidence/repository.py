@@ -40,7 +40,7 @@ class Repository:
 
         def measures(dataset: Dataset) -> bool:
             try:
-                return dataset.card.recipe == name if in_catalog else dataset.subject.identity == subject.identity
+                return dataset.card.recipe == name if in_catalog else dataset.subject.fingerprint == subject.fingerprint
             except RehearError:  # That is for the commands which run the dataset to report.
                 return False
 

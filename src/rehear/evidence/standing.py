@@ -124,8 +124,10 @@ def _change_since(dataset: Dataset, summary: Summary) -> str | None:
     evidence, black_box = summary.evidence, dataset.subject.black_box
     if evidence.scoring_revision != SCORING_REVISION:
         return "under another scoring revision"
-    if evidence.recipe_fingerprint != dataset.recipe.fingerprint or (
-        black_box and black_box.name != evidence.requested_model
+    if (
+        evidence.recipe_fingerprint != dataset.recipe.fingerprint
+        or (black_box and black_box.name != evidence.requested_model)
+        or dataset.subject.code.changes(summary.identity or None)
     ):
         return "on an earlier version of the recipe"
     with suppress(RehearError):  # Cases that are no longer valid are not those that were measured.

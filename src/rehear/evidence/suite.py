@@ -13,11 +13,11 @@ from rehear.cases.case import Split
 from rehear.errors import RehearError
 from rehear.evidence.datasets import Dataset
 from rehear.evidence.evaluating import evaluate_dataset, shared_budget
-from rehear.evidence.measured import Measured, NothingCompleted
+from rehear.evidence.measured import Measured, require_evidence
 from rehear.evidence.repository import prepare_all
 from rehear.evidence.store import Store
 from rehear.reports.run import read_run
-from rehear.running import resuming
+from rehear.running.plan import changes_between
 from rehear.running.series import preflight
 from rehear.running.settings import OnProgress, Settings
 
@@ -64,7 +64,7 @@ class Suite:
             if split == "development" or (development / "policy.json").exists():
                 info = preflight(arguments)
                 self._require_budget(info)
-                _require_resumable(arguments["out"], info)
+                _require_resumable(arguments["out"], info, dataset)
             elif "development" not in self.splits:
                 raise RehearError(f"There is no complete run in {development}. Run the development split first.")
             elif not 0 < (count := dataset.contents.counts[split]) <= Settings(**arguments).max_cases:
@@ -82,8 +82,7 @@ class Suite:
 
     def _measure(self, dataset: Dataset, split: Split) -> Measured:
         run = read_run(evaluate_dataset(dataset.name, self._arguments(dataset, split)))
-        if not run.report.completed:
-            raise NothingCompleted(dataset.name, run)
+        require_evidence(dataset.name, run)
         if self.store:
             if split == "held-out":  # An audit follows the policy back to the run that chose it.
                 self.store.add(dataset.name, read_run(run.path.with_name("development")))
@@ -91,7 +90,7 @@ class Suite:
         return Measured.of(dataset.name, run, published=self.store is not None)
 
 
-def _require_resumable(path: Path, asked: RunInfo) -> None:
+def _require_resumable(path: Path, asked: RunInfo, dataset: Dataset) -> None:
     if not (path / MANIFEST).exists():
         return
     folder = Folder(path)
@@ -99,7 +98,7 @@ def _require_resumable(path: Path, asked: RunInfo) -> None:
         folder.verify()
     elif not folder.checkpoint_log.exists():  # Nothing was answered, so a setting that stopped it may be put right.
         return
-    if changes := resuming.changes_between(folder.info(), asked):
+    if changes := changes_between(folder.info(), asked, dataset.subject):
         raise RehearError(f"{path} holds another run: {'; '.join(changes)}. Choose a new --out.")
 
 

@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import Any
 
 import msgspec
+from msgspec import UNSET, UnsetType
 
 from rehear.archive.files import sha256
 from rehear.archive.folder import MANIFEST
@@ -11,10 +12,12 @@ from rehear.cases.case import Split
 from rehear.errors import RehearError
 from rehear.evidence.acceptance import Acceptance, judge
 from rehear.jsonio import Record, read_file
+from rehear.recipes.identity import Identity
 from rehear.reports.report import Evidence, Group, HeldOut
 from rehear.reports.run import Run
 
-FORMAT = "rehear-summary/1"
+_FORMATS = {"rehear/1": "rehear-summary/1", "rehear/2": "rehear-summary/2"}
+"""By the format of the archive."""
 
 
 class Summary(Group, kw_only=True):
@@ -29,6 +32,7 @@ class Summary(Group, kw_only=True):
     held_out: HeldOut | None
     acceptance: Acceptance | None
     evidence: Evidence
+    identity: Identity | UnsetType = UNSET
 
     @property
     def split(self) -> Split:
@@ -43,7 +47,7 @@ def summarise(run: Run) -> Summary:
     report = run.report
     return Summary(
         **msgspec.structs.asdict(msgspec.convert(report, Group, from_attributes=True)),
-        format=FORMAT,
+        format=_FORMATS[run.info.format],
         manifest_sha256=sha256(run.path / MANIFEST),
         recipe=report.recipe,
         model=report.model,
@@ -51,6 +55,7 @@ def summarise(run: Run) -> Summary:
         held_out=report.held_out,
         acceptance=judge(run),
         evidence=report.evidence,
+        identity=run.info.identity or UNSET,
     )
 
 
@@ -59,7 +64,7 @@ def read_summary(file: Path) -> Summary | None:
     written = read_file(file, _Heading, "summary").format
     if not str(written).startswith("rehear-summary/"):
         return None
-    if written != FORMAT:
+    if written not in _FORMATS.values():
         raise RehearError(f"{file} has the format {written!r}. Upgrade rehear to read it.")
     summary: Summary = read_file(file, Summary, "summary")
     return summary

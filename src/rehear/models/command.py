@@ -3,89 +3,142 @@
 import asyncio
 import contextlib
 import os
+import signal
+import sys
 import tempfile
-from collections.abc import Sequence
-from typing import IO, NamedTuple
+import time
+from collections.abc import Hashable, Sequence
+from typing import IO, Any
 
 import msgspec
 
-from rehear.jsonio import loads
+from rehear.jsonio import loads, preview
 from rehear.models.faults import Fault, Remedy
 from rehear.models.transport import Delivery, Transport
 
 _MAX_LINE_BYTES = 64 * 2**20
+_LAST_WORDS_SECONDS = 1
+_LOG_FIELDS = {"level", "levelname", "severity", "lvl", "msg", "event", "logger", "log.level", "@l", "@t", "@timestamp"}
+_ADVICE = "A command must write one line of JSON for each input, and its logs to standard error."
 
 
-class _Worker(NamedTuple):
-    process: asyncio.subprocess.Process
-    stderr: IO[bytes]
-    loop: asyncio.AbstractEventLoop
-    """The only one on which its pipes can be read."""
+class _Copy:
+    """One running copy of the program."""
 
-    async def exchange(self, request: bytes) -> bytes:
-        """The program's next line that is not blank, or nothing if it ends first."""
-        assert self.process.stdin
-        assert self.process.stdout
-        if self.process.stdin.is_closing() or self.loop is not asyncio.get_running_loop():
-            return b""
-        self.process.stdin.write(request + b"\n")
-        while (line := await self.process.stdout.readline()) and line.isspace():
-            pass
-        return line
+    def __init__(self, process: asyncio.subprocess.Process, stderr: IO[bytes]) -> None:
+        assert process.stdin
+        assert process.stdout
+        self._process, self._stdin, self._stdout, self._stderr = process, process.stdin, process.stdout, stderr
+        self._loop = asyncio.get_running_loop()
+
+    @property
+    def is_usable(self) -> bool:
+        """Its pipes can be read only on the event loop that made them."""
+        return not self._stdin.is_closing() and self._loop is asyncio.get_running_loop()
+
+    def write(self, request: bytes) -> None:
+        self._stdin.write(request + b"\n")
+
+    def end_input(self) -> None:
+        self._stdin.close()
+
+    async def line(self) -> tuple[bytes, Any]:
+        """The next line that is not blank or plainly a log's, and its value. Nothing once the program has ended."""
+        while line := await self._stdout.readline():
+            try:
+                if not line.isspace() and not _is_log(value := loads(line)):
+                    return line, value
+            except msgspec.DecodeError:
+                text = line.decode("utf-8", "replace").strip()
+                raise Fault(f"The command wrote a line that is not JSON: {text}", code="malformed") from None
+        return b"", None
 
     async def stop(self) -> str:
-        """End the program, and return the last thing that it wrote to standard error."""
-        with contextlib.suppress(ProcessLookupError):
-            self.process.kill()
-        # The wait also lasts while a child of the program holds its pipes open.
-        if self.loop is asyncio.get_running_loop():
+        """End the program and its children, and return the last thing that it wrote to standard error."""
+        with contextlib.suppress(ProcessLookupError, PermissionError):
+            self._process.kill() if sys.platform == "win32" else os.killpg(self._process.pid, signal.SIGKILL)
+        if self._loop is asyncio.get_running_loop():
             with contextlib.suppress(TimeoutError):
-                await asyncio.wait_for(self.process.wait(), 1)
-        with self.stderr:
-            self.stderr.seek(max(0, self.stderr.seek(0, os.SEEK_END) - 4096))
-            return self.stderr.read().decode("utf-8", "replace").strip().rpartition("\n")[2]
+                await asyncio.wait_for(self._process.wait(), 1)
+        with self._stderr as stderr:
+            stderr.seek(max(0, stderr.seek(0, os.SEEK_END) - 4096))
+            return stderr.read().decode("utf-8", "replace").strip().rpartition("\n")[2]
 
 
 class CommandTransport(Transport):
-    """Keeps one copy of the program for each call in flight, so that no answer can be taken for another's."""
+    """Keeps one copy of the program for each call in flight, so that no answer can be taken for another's.
+
+    A line of an unknown shape may be a log's, with the answer still to come. The first time, the program's input is
+    ended, and all that it then writes shows which it was.
+    """
 
     def __init__(self, arguments: Sequence[str], endpoint: str, timeout: float) -> None:
         self._arguments = arguments
         self.endpoint = endpoint
         self._timeout = timeout
-        self._idle: list[_Worker] = []
+        self._idle: list[_Copy] = []
+        self._slowest = 0.0
+        self._is_answer: dict[Hashable, bool] = {}
 
     async def send(self, request: bytes) -> Delivery:
-        fresh = not self._idle
-        worker = await self._start() if fresh else self._idle.pop()
+        fresh, started = not self._idle, time.perf_counter()
+        copy = await self._start() if fresh else self._idle.pop()
         try:
-            async with asyncio.timeout(self._timeout):
-                line = await worker.exchange(request)
-        except TimeoutError:
-            await worker.stop()
-            message = f"No line within {self._timeout:g} s. The command must flush its output after each line."
-            raise Fault(message, Remedy.FAIL, code="timeout") from None
-        except ValueError:
-            await worker.stop()
-            raise Fault(f"The command wrote a line over {_MAX_LINE_BYTES >> 20} MiB.", Remedy.FAIL) from None
-        except asyncio.CancelledError:
-            await worker.stop()
+            line = await self._answer(copy, request) if copy.is_usable else b""
+        except BaseException:
+            await copy.stop()  # Or its next line would answer this request instead of the next.
             raise
-        with contextlib.suppress(msgspec.DecodeError):
-            loads(line)
-            self._idle.append(worker)
+        self._slowest = max(self._slowest, time.perf_counter() - started)
+        if line and copy.is_usable:
+            self._idle.append(copy)
             return Delivery(line)
-        # After a stray line, the program's next one would answer this request instead of the next.
-        last_words = await worker.stop()
+        last_words = await copy.stop()
         if line:
-            text = line.decode("utf-8", "replace").strip()
-            raise Fault(f"The command wrote a line that is not JSON: {text}", Remedy.FAIL, code="malformed")
+            return Delivery(line)
         if not fresh:  # A program may end after each answer.
             return await self.send(request)
-        raise Fault(f"The command ended without an answer. {last_words}".strip(), Remedy.FAIL, code="call-failed")
+        raise Fault(f"The command ended without an answer. {last_words}".strip(), code="call-failed")
 
-    async def _start(self) -> _Worker:
-        stderr = tempfile.TemporaryFile()  # noqa: SIM115 - closed with the worker
+    async def _answer(self, copy: _Copy, request: bytes) -> bytes:
+        copy.write(request)
+        doubtful: list[tuple[bytes, Any]] = []
+        try:
+            async with asyncio.timeout(self._timeout):
+                while (written := await copy.line())[0]:
+                    if is_answer := self._known_as_answer(written[1]):
+                        self._is_answer |= {_shape(value): False for _, value in doubtful if not _is_error(value)}
+                        return written[0]
+                    if is_answer is None:
+                        doubtful.append(written)
+                        copy.end_input()
+        except TimeoutError:
+            if not doubtful:
+                message = f"No line within {self._timeout:g} s. The command must flush its output after each line."
+                raise Fault(message, code="timeout") from None
+        except ValueError:
+            raise Fault(f"The command wrote a line over {_MAX_LINE_BYTES >> 20} MiB.") from None
+        return self._only_answer(doubtful)
+
+    def _only_answer(self, lines: list[tuple[bytes, Any]]) -> bytes:
+        if len(lines) > 1:
+            shown = " and ".join(preview(value) for _, value in lines[:2])
+            raise Fault(f"The command wrote {shown} for one input. {_ADVICE}", code="malformed")
+        for line, value in lines:
+            if not _is_error(value):  # A log may say `error` too, and then the answer is still to come.
+                self._is_answer[_shape(value)] = True
+            return line
+        return b""
+
+    def _known_as_answer(self, value: Any) -> bool | None:
+        match value:
+            case {"confidence": _} if not _LOG_FIELDS.intersection(value):
+                return True
+            case [_, int() | float()]:
+                return True
+        return self._is_answer.get(_shape(value))
+
+    async def _start(self) -> _Copy:
+        stderr = tempfile.TemporaryFile()  # noqa: SIM115 - closed with the copy
         try:
             process = await asyncio.create_subprocess_exec(
                 *self._arguments,
@@ -99,8 +152,40 @@ class CommandTransport(Transport):
         except OSError as error:
             stderr.close()
             raise Fault(f"Cannot start {self._arguments[0]}: {error.strerror}", Remedy.STOP, billable=False) from None
-        return _Worker(process, stderr, asyncio.get_running_loop())
+        return _Copy(process, stderr)
 
     async def close(self) -> None:
-        await asyncio.gather(*(worker.stop() for worker in self._idle))
-        self._idle.clear()
+        idle, self._idle = self._idle, []
+        await asyncio.gather(*map(self._retire, idle))
+
+    async def _retire(self, copy: _Copy) -> None:
+        """An answer that is left over shows that some line before it was taken for one."""
+        try:
+            if copy.is_usable:
+                copy.end_input()
+                with contextlib.suppress(TimeoutError, Fault, ValueError):
+                    await asyncio.wait_for(self._look_for_leftovers(copy), _LAST_WORDS_SECONDS + self._slowest)
+        finally:
+            await copy.stop()
+
+    async def _look_for_leftovers(self, copy: _Copy) -> None:
+        while (written := await copy.line())[0]:
+            if self._known_as_answer(written[1]):
+                self.doubt = (
+                    f"The command wrote more answers than it was given inputs, such as {preview(written[1])}, "
+                    f"so some cases hold another's. {_ADVICE}"
+                )
+
+
+def _is_log(value: Any) -> bool:
+    if not isinstance(value, dict) or value.keys() & {"confidence", "label"}:
+        return False
+    return len(value.keys() & {*_LOG_FIELDS, "message"}) > 1
+
+
+def _is_error(value: Any) -> bool:
+    return isinstance(value, dict) and bool(value.get("error"))
+
+
+def _shape(value: Any) -> Hashable:
+    return frozenset(value) if isinstance(value, dict) else type(value).__name__

@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import random
 import time
+from collections import Counter
 from typing import Protocol
 
 import msgspec
@@ -20,16 +21,18 @@ MAX_ERROR_LENGTH = 500
 _MAX_ERROR_BODY_LENGTH = 65_536
 _OUTAGE = 25
 """This many calls in a row that fail on every attempt mean that the server is down, not that the cases are hard."""
+_REFUSED_ALIKE = 5
+"""If this many calls are refused in the same words before any is answered, the fault lies in what they all share."""
 
 
-class Halt:
+class StopSignal:
     """The reason why a run must stop, once there is one. Calls in flight finish, and no other starts."""
 
     def __init__(self) -> None:
         self.reason: str | None = None
         self._raised = asyncio.Event()
 
-    def stop(self, reason: str) -> None:
+    def set(self, reason: str) -> None:
         self.reason = self.reason or reason
         self._raised.set()
 
@@ -38,13 +41,16 @@ class Halt:
             await asyncio.wait_for(self._raised.wait(), seconds)
 
 
-class Purse(Protocol):
+class Payer(Protocol):
     """Pays for attempts."""
 
     async def reserve(self, wire: Wire, request: bytes) -> int | None:
-        """Hold the worst case of one attempt, or halt the run and return None."""
+        """Hold the worst case of one attempt, or stop the run and return None."""
 
     def settle(self, hold: int, usage: Usage) -> None: ...
+
+    def note_unpriced(self) -> None:
+        """Count a call whose cost cannot be known."""
 
 
 class Connection:
@@ -58,87 +64,90 @@ class Connection:
         self._too_many_refusals = max(concurrency, 2) + 1
         self._refusals_in_a_row = 0
         self._failed_calls_in_a_row = 0
+        self._first_refusals: Counter[str] | None = Counter()
 
-    async def call(self, wire: Wire, request: bytes, exchange: Exchange, halt: Halt, purse: Purse | None) -> None:
+    async def call(self, wire: Wire, request: bytes, exchange: Exchange, stop: StopSignal, payer: Payer | None) -> None:
         """Fill in `exchange` as the call goes, so that it is true even if the call is cancelled."""
         for retry in range(self._retries + 1):
             try:
-                await self._attempt(wire, request, exchange, halt, purse)
+                await self._attempt(wire, request, exchange, stop, payer)
                 return
             except Fault as fault:
                 message = self._redactor.text(str(fault))[:MAX_ERROR_LENGTH]
                 self._refusals_in_a_row = 0 if fault.billable else self._refusals_in_a_row + 1
                 if fault.remedy in (Remedy.FAIL, Remedy.STOP) or retry == self._retries:
-                    self._give_up(fault, message, exchange, halt)
+                    self._give_up(fault, message, exchange, stop)
                     return
-                exchange.retried += (message,)
                 wait = fault.wait if fault.wait is not None else _backoff(retry)
-                exchange.duration_ms += wait * 1000
-                await halt.sleep(wait)
+                exchange.retry_after(message, wait)
+                await stop.sleep(wait)
 
-    async def _attempt(self, wire: Wire, request: bytes, exchange: Exchange, halt: Halt, purse: Purse | None) -> None:
+    async def _attempt(
+        self, wire: Wire, request: bytes, exchange: Exchange, stop: StopSignal, payer: Payer | None
+    ) -> None:
         await self._gate.enter()
         hold, billed = None, Usage()
         try:
-            if purse is not None and halt.reason is None:
-                hold = await purse.reserve(wire, request)
-            if halt.reason is not None:
-                exchange.error, exchange.usage.abandoned, billed = halt.reason, True, _nothing()
+            if payer is not None and stop.reason is None:
+                hold = await payer.reserve(wire, request)
+            if stop.reason is not None:
+                exchange.abandon(stop.reason)
+                billed = _nothing()
                 return
             billed = await self._deliver(wire, request, exchange)
             self._refusals_in_a_row = self._failed_calls_in_a_row = 0
+            self._first_refusals = None
             self._gate.widen()
         except Fault as fault:
             if fault.remedy is Remedy.SLOW_DOWN:
                 self._gate.narrow()
             if not fault.billable:
-                exchange.usage.unknown_attempts -= 1
+                exchange.was_not_billed()
                 billed = _nothing()
             raise
         finally:
             self._gate.leave()
-            if purse is not None and hold is not None:
-                purse.settle(hold, billed)
+            if payer is not None and hold is not None:
+                payer.settle(hold, billed)
 
     async def _deliver(self, wire: Wire, request: bytes, exchange: Exchange) -> Usage:
-        so_far = exchange.usage
-        so_far.attempts += 1
-        so_far.unknown_attempts += 1
+        exchange.begin_attempt()
         started, seconds = time.perf_counter(), None
         try:
             body, seconds = await self.transport.send(request)
         finally:
-            exchange.duration_ms += (time.perf_counter() - started if seconds is None else seconds) * 1000
+            exchange.took(time.perf_counter() - started if seconds is None else seconds)
         try:
             response = loads(body)
-            written = dumps(response)  # Written anew, the body is one line and each secret in it has one spelling.
-            body = self._redactor.data(written)
-            usage = wire.inspect(request, response if body == written else loads(body))
+            body = dumps(response)  # Written anew, the body is one line and each secret in it has one spelling.
+            usage = wire.inspect(request, response)
         except msgspec.DecodeError:
             text = body.decode("utf-8", "replace")
             raise Fault(f"The response is not JSON: {text}", Remedy.RETRY, code="malformed", body=text) from None
         except Fault as fault:
             fault.body = body.decode()
             raise
-        usage.attempts, usage.unknown_attempts = so_far.attempts, so_far.unknown_attempts - 1
-        exchange.response, exchange.usage = msgspec.Raw(body), usage
+        exchange.answer(body, usage)
         return usage
 
-    def _give_up(self, fault: Fault, message: str, exchange: Exchange, halt: Halt) -> None:
-        exchange.error, exchange.code = message, fault.code
-        exchange.error_body = fault.body and self._redactor.text(fault.body)[:_MAX_ERROR_BODY_LENGTH]
+    def _give_up(self, fault: Fault, message: str, exchange: Exchange, stop: StopSignal) -> None:
+        exchange.fail(message, fault.code, fault.body and self._redactor.text(fault.body)[:_MAX_ERROR_BODY_LENGTH])
+        if fault.remedy is Remedy.FAIL and not fault.billable and self._first_refusals is not None:
+            self._first_refusals[message] += 1
+            if self._first_refusals[message] >= _REFUSED_ALIKE:
+                stop.set(f"Every call is refused. {message}")
+                exchange.abandon(message)
+                return
         if fault.remedy is Remedy.FAIL:
             self._refusals_in_a_row = 0
-            exchange.usage.failed = True
             return
         self._failed_calls_in_a_row += 1
         if fault.remedy is Remedy.STOP:
-            halt.stop(message)
+            stop.set(message)
         elif self._refusals_in_a_row >= self._too_many_refusals or self._failed_calls_in_a_row >= _OUTAGE:
-            halt.stop(f"Every call is failing. {message}")
-        # Once the run is stopping, the fault is not held against this case: it is asked again on resuming.
-        exchange.usage.abandoned = halt.reason is not None
-        exchange.usage.failed = halt.reason is None
+            stop.set(f"Every call is failing. {message}")
+        if stop.reason is not None:
+            exchange.abandon(stop.reason)
 
 
 def _backoff(retry: int) -> float:

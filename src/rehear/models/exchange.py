@@ -2,7 +2,14 @@
 
 from typing import Any
 
-from rehear.jsonio import FrozenRecord, Record
+import msgspec
+from msgspec.structs import replace
+
+from rehear.credentials import Redactor
+from rehear.jsonio import FrozenRecord, Record, dumps
+
+OUTSIDE = "call"
+"""The target of an exchange that `ctx.call` recorded."""
 
 
 class Origin(FrozenRecord, frozen=True):
@@ -54,7 +61,99 @@ class Exchange(Record, omit_defaults=True, kw_only=True):
     """Where `target` was reached."""
     occurrence: int = 0
     """How many identical requests the case had already sent, as it does to count votes."""
+    finished: int = 0
+    """Among calls that ran side by side, its place in the order in which they finished, from 1."""
     retried: tuple[str, ...] = ()
     """The errors of earlier attempts."""
     rejected: bool = False
     """The response held no usable answer, so a later run asks again instead of reusing it."""
+
+    # An exchange is completed as its call goes, so that it is true whenever the call ends. Only these methods do so.
+
+    @classmethod
+    def of(cls, request: bytes, target: str | None, occurrence: int) -> "Exchange":
+        return cls(request=msgspec.Raw(request), usage=Usage(attempts=0), target=target, occurrence=occurrence)
+
+    @property
+    def is_pending(self) -> bool:
+        return self.response is None and self.error is None
+
+    @property
+    def failure(self) -> str | None:
+        """Why it gave no answer, unless the recipe itself gave up on it."""
+        if self.rejected:
+            return "The response held no usable answer."
+        return None if self.code == "cancelled" else self.error
+
+    def address_to(self, endpoint: str) -> None:
+        self.endpoint = endpoint
+
+    def begin_attempt(self) -> None:
+        self.usage.attempts += 1
+        self.usage.unknown_attempts += 1
+
+    def took(self, seconds: float) -> None:
+        self.duration_ms = round(self.duration_ms + seconds * 1000, 2)
+
+    def was_not_billed(self) -> None:
+        self.usage.unknown_attempts -= 1
+
+    def retry_after(self, error: str, seconds: float) -> None:
+        self.retried += (error,)
+        self.took(seconds)
+
+    def answer(self, body: bytes, usage: Usage) -> None:
+        usage.attempts, usage.unknown_attempts = self.usage.attempts, self.usage.unknown_attempts - 1
+        self.response, self.usage = msgspec.Raw(body), usage
+
+    def answer_as(self, other: "Exchange") -> None:
+        """Take the outcome of the same request, made in an earlier run or in another process."""
+        other.encoded()
+        for name in self.__struct_fields__:
+            if name not in ("request", "target", "endpoint", "occurrence", "rejected"):
+                setattr(self, name, getattr(other, name))
+        self.endpoint = self.endpoint or (other.endpoint if self.target not in (None, OUTSIDE) else None)
+
+    def fail(self, error: str, code: str, body: str | None) -> None:
+        self.error, self.code, self.error_body, self.usage.failed = error, code, body, True
+
+    def abandon(self, reason: str) -> None:
+        """The run is stopping, so this is not held against the case: it is asked again on resuming."""
+        self.error = self.error or reason
+        self.usage.failed, self.usage.abandoned = False, True
+
+    def cancel(self, duration_ms: float) -> None:
+        """The recipe gave up on it. One that was only waiting for its turn keeps its answer."""
+        if self.is_pending:
+            self.fail("The call was cancelled.", "cancelled", None)
+            self.duration_ms = round(duration_ms, 2)
+
+    def reject(self) -> None:
+        self.rejected = True
+
+    def place(self, finished: int) -> None:
+        self.finished = finished
+
+    def encoded(self) -> "Exchange":
+        """Hold the response as JSON text."""
+        if self.error is not None:
+            self.response = None
+        elif not isinstance(self.response, msgspec.Raw):
+            self.response = msgspec.Raw(dumps(self.response))
+        return self
+
+    def redact(self, redactor: Redactor) -> bool:
+        if self.response is None or (stored := redactor.data(body := bytes(self.response))) == body:
+            return False
+        self.response = msgspec.Raw(stored)
+        return True
+
+    def as_journaled(self) -> "Exchange":
+        """If the run is cut short, a call that the recipe gave up on is worth making again."""
+        if self.code != "cancelled":
+            return self
+        return replace(self, usage=replace(self.usage, failed=False, abandoned=True))
+
+    def as_reused(self, origin: Origin) -> "Exchange":
+        usage = replace(self.usage, origin=self.usage.origin or origin)
+        return replace(self, request=None, error_body=None, retried=(), usage=usage)

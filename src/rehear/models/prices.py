@@ -55,6 +55,13 @@ class Price(Record, omit_defaults=True, forbid_unknown_fields=True, kw_only=True
             + usage.output_tokens * self.output_per_million
         ) / 1e6
 
+    def at_most(self, usage: Usage, *, cache_write_markup: float) -> float | None:
+        """The cost, taking a write to the cache that has no price at so many times the price of input."""
+        if self.cache_write_per_million is not None:
+            return self.cost(usage)
+        rate = self.input_per_million * cache_write_markup
+        return msgspec.structs.replace(self, cache_write_per_million=rate).cost(usage)
+
     def ceiling(self, worst: Usage) -> float:
         """The cost of `worst` if all its input were billed at the dearest rate."""
         dearest = max(self.input_per_million, self.cached_input_per_million or 0, self.cache_write_per_million or 0)

@@ -4,13 +4,18 @@ import asyncio
 import concurrent.futures
 import contextvars
 import inspect
+import math
 import threading
-from collections.abc import Callable
-from typing import Any, NamedTuple
+import time
+from collections.abc import Awaitable, Callable
+from typing import Any, NamedTuple, Self
 
 from rehear.errors import describe
 from rehear.jsonio import dumps, loads
 from rehear.models.faults import Fault, Remedy
+
+_POLL_SECONDS = 0.01
+_LEAST_PATIENCE_SECONDS = 10
 
 
 class Delivery(NamedTuple):
@@ -26,9 +31,15 @@ class Transport:
     """Where requests go, in a form that is fit to store. Responses are reused only from the same endpoint."""
     batch_width = 0
     """How many calls it wants in flight to fill its batches, whatever the run's concurrency."""
+    doubt: str | None = None
+    """Why answers that it has already given may have been other requests'."""
 
     def wait_until_ready(self) -> None:
         """Finish whatever opening it left running in the background, or raise `RehearError`."""
+
+    def ready(self) -> Self:
+        self.wait_until_ready()
+        return self
 
     async def send(self, request: bytes) -> Delivery:
         raise NotImplementedError
@@ -37,21 +48,62 @@ class Transport:
         pass
 
 
+class Hung(BaseException):
+    """Raised in code that has blocked the event loop for too long. The user's `except Exception` must not stop it."""
+
+
+class Places:
+    """Keeps plain functions to a concurrency. A thread cannot be ended, so it holds its place after its timeout."""
+
+    def __init__(self, count: float = math.inf) -> None:
+        self._count = count
+        self._calls = 0
+        self._overdue: list[concurrent.futures.Future[Any]] = []
+
+    async def take(self, patience: float) -> None:
+        waited = 0.0
+        while self._calls + len(self._overdue) >= self._count:
+            self._overdue = [thread for thread in self._overdue if not thread.done()]
+            if waited > patience and not self._calls:
+                message = "Calls that timed out are still running, and hold every place that --concurrency allows."
+                raise Fault(message, Remedy.STOP, code="timeout", billable=False)
+            await asyncio.sleep(_POLL_SECONDS)
+            waited += _POLL_SECONDS
+        self._calls += 1
+
+    def leave(self, thread: concurrent.futures.Future[Any] | None) -> None:
+        self._calls -= 1
+        if thread and not thread.done():
+            self._overdue.append(thread)
+
+
 class FunctionTransport(Transport):
     """Calls a function, sync or async, with the decoded request."""
 
-    def __init__(self, function: Callable[[Any], Any], endpoint: str, timeout: float) -> None:
+    def __init__(
+        self,
+        function: Callable[..., Any],
+        endpoint: str,
+        timeout: float,
+        places: Places | None = None,
+        *,
+        takes_request: bool = True,
+    ) -> None:
+        self._takes_request = takes_request
         self._function = function
         self.endpoint = endpoint
         self._timeout = timeout
+        self._places = places or Places()
 
     async def send(self, request: bytes) -> Delivery:
-        limit = asyncio.timeout(self._timeout)
+        await self._places.take(max(self._timeout, _LEAST_PATIENCE_SECONDS))
+        limit, thread, started = asyncio.timeout(self._timeout), None, time.perf_counter()
         try:
             async with limit:
-                return Delivery(dumps(await call_anywhere(self._function, loads(request))))
-        except (Exception, SystemExit) as error:
-            if limit.expired():
+                thread, answer = start_anywhere(self._function, *[loads(request)] if self._takes_request else [])
+                return Delivery(dumps(await answer), time.perf_counter() - started)
+        except (Exception, SystemExit, Hung) as error:
+            if limit.expired() or isinstance(error, Hung):
                 raise Fault(f"No answer within {self._timeout:g} s.", Remedy.FAIL, code="timeout") from None
             raise Fault(describe(error), Remedy.FAIL, code="call-failed") from None
         except asyncio.CancelledError as error:
@@ -59,24 +111,31 @@ class FunctionTransport(Transport):
                 raise
             # The function awaited something that it had cancelled itself.
             raise Fault(describe(error), Remedy.FAIL, code="call-failed") from None
+        finally:
+            self._places.leave(thread)
 
 
-async def call_anywhere(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
-    """Call a function without blocking the event loop, and await what it returns if that can be awaited."""
+def start_anywhere(
+    function: Callable[..., Any], /, *args: Any
+) -> tuple[concurrent.futures.Future[Any] | None, Awaitable[Any]]:
+    """Call a function without blocking the event loop. Gives its thread's outcome, if it needs one, and its answer."""
     if inspect.iscoroutinefunction(function):
-        return await function(*args, **kwargs)
+        return None, function(*args)
     outcome: concurrent.futures.Future[Any] = concurrent.futures.Future()
     outcome.set_running_or_notify_cancel()
 
     def work() -> None:
         try:
-            outcome.set_result(function(*args, **kwargs))
+            outcome.set_result(function(*args))
         except (StopIteration, SystemExit) as error:  # Neither can pass through an asyncio future.
             outcome.set_exception(RuntimeError(describe(error)))
         except Exception as error:
             outcome.set_exception(error)
 
+    async def answer() -> Any:
+        result = await asyncio.wrap_future(outcome)
+        return await result if inspect.isawaitable(result) else result
+
     # A pool's threads are joined at exit, so one function that hangs would outlive its timeout for ever.
     threading.Thread(target=contextvars.copy_context().run, args=(work,), daemon=True).start()
-    result = await asyncio.wrap_future(outcome)
-    return await result if inspect.isawaitable(result) else result
+    return outcome, answer()

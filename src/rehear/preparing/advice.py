@@ -9,7 +9,6 @@ from rehear.cases.case import Case, Split
 from rehear.cases.completing import label_key
 from rehear.jsonio import Record, canonical, preview
 from rehear.phrasing import plural, some
-from rehear.preparing.kinship import wording
 
 RARE = 5
 """A label with fewer cases than this in a split is rare."""
@@ -27,8 +26,8 @@ class Advice(Record):
     """Every case id or label that it concerns."""
 
 
-_Seen = tuple[str, str | None, Split, tuple[tuple[str, int], ...]]
-"""A case's id, family and split, and the hash of its label at each path."""
+_Seen = tuple[str, tuple[tuple[str, int], ...]]
+"""A case's id, and the hash of its label at each path."""
 
 
 class Adviser:
@@ -40,12 +39,11 @@ class Adviser:
         self._families: dict[Split, set[str]] = defaultdict(set)
         self._loners: Counter[Split] = Counter()
 
-    def add(self, case: Case) -> None:
+    def add(self, case: Case, content: int) -> None:
         answer = tuple((path, hash(canonical(value))) for path, value in case.expected.items())
-        seen = (case.id, case.family, case.split, self._answers.setdefault(answer, answer))
-        key = int(wording(case), 16)
-        if (first := self._first.setdefault(key, seen)) is not seen:
-            self._twins.setdefault(key, [first]).append(seen)
+        seen = (case.id, self._answers.setdefault(answer, answer))
+        if (first := self._first.setdefault(content, seen)) is not seen:
+            self._twins.setdefault(content, [first]).append(seen)
         for path, value in case.expected.items():
             if isinstance(value, str | bool | None) and len(labels := self._labels[path]) <= _MAX_LABELS:
                 if value not in labels:
@@ -63,23 +61,19 @@ class Adviser:
         return [*self._about_twins(), *self._about_labels(splits), *(_too_few(units, target) if target else ())]
 
     def _about_twins(self) -> Iterator[Advice]:
-        conflicting, unrelated = [], []
+        conflicting, agreeing = [], []
         for twins in self._twins.values():
-            ids, families, _, answers = zip(*twins, strict=True)
+            ids, answers = zip(*twins, strict=True)
             labels = {label for answer in answers for label in answer}
             if len(labels) > len({path for path, _ in labels}):
                 conflicting.append(ids)
             else:
-                unrelated.append((ids, None in families or len(set(families)) > 1))
+                agreeing.append(ids)
         if conflicting:
             yield _about_groups("conflicting-labels", conflicting, "with different labels. Only one can be right")
-        if unrelated:
-            consequence = (
-                "Give each set one family, as `rehear split` does, or it counts as several pieces of evidence"
-                if any(apart for _, apart in unrelated)
-                else "Each set is one family, and so one piece of evidence"
-            )
-            yield _about_groups("duplicate-inputs", [ids for ids, _ in unrelated], f"with one label. {consequence}")
+        if agreeing:
+            ending = "with one label. Each set is one family, and so one piece of evidence"
+            yield _about_groups("duplicate-inputs", agreeing, ending)
 
     def _about_labels(self, splits: Sequence[Split]) -> Iterator[Advice]:
         for path, labels in self._labels.items():

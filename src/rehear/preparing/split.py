@@ -1,13 +1,17 @@
 """Turning labelled cases into a case file with a development and a held-out split."""
 
 import os
+import sys
 from collections import defaultdict
+from collections.abc import Iterator
 from pathlib import Path
 
 import msgspec
 
 from rehear.archive.outputs import check_output, output_file
 from rehear.cases.case import Case
+from rehear.cases.completing import is_made_up
+from rehear.cases.content import Related
 from rehear.cases.selection import Selection
 from rehear.cases.source import CaseSource
 from rehear.credentials import Redactor, environment
@@ -16,7 +20,6 @@ from rehear.jsonio import digest, dumps
 from rehear.phrasing import plural
 from rehear.policy import DEFAULT_TARGET_ACCURACY, check_target
 from rehear.preparing.assignment import held_out_groups
-from rehear.preparing.kinship import Kin
 from rehear.preparing.validate import Validation, validate
 from rehear.recipes.loading import RecipeSource, load_subject
 
@@ -42,24 +45,17 @@ def split(
     if Path(out).suffix.lower() != ".jsonl":
         raise RehearError(f"split writes JSON Lines, so --out must end in .jsonl, as in {Path(out).stem}.jsonl.")
     check_output(out)
-    loaded, redactor, kin = load_subject(recipe).recipe, Redactor(environment()), Kin()
-    keys: list[str] = []
-    labels: list[str] = []
-    distinct: dict[str, str] = {}
+    loaded, redactor, related = load_subject(recipe).recipe, Redactor(environment()), Related()
     earlier: list[tuple[str, str, bool]] = []
-
-    def observe(case: Case) -> None:
-        keys.append(kin.add(case))
-        label = digest(case.expected)[:16]
-        labels.append(distinct.setdefault(label, label))
-
-    def remember(case: Case) -> None:
-        # Its id ties a case to its earlier self when a constant input, and so its wording, has changed.
-        earlier.append((case.id, kin.add(case), case.split == "held-out"))
-
     if keep is not None:
-        Selection(keep, loaded, "development", redactor, remember).close()
-    with Selection(cases, loaded, "development", redactor, observe) as selection:
+        with Selection(keep, loaded, "development", redactor) as kept:
+            # Its id ties a case to its earlier self when its wording has changed.
+            earlier = [(case.id, key, case.split == "held-out") for case, key in _keyed(kept, related)]
+    with Selection(cases, loaded, "development", redactor) as selection:
+        keys, labels = [], []
+        for case, key in _keyed(selection, related):
+            keys.append(key)
+            labels.append(sys.intern(digest(case.expected)[:16]))
         if already := selection.counts["held-out"]:
             raise RehearError(
                 f"The file is already split, with {plural(already, 'case')} held out. To add cases, split a file "
@@ -67,9 +63,9 @@ def split(
             )
         groups: dict[str, list[str]] = defaultdict(list)
         for key, label in zip(keys, labels, strict=True):
-            groups[kin.group(key)].append(label)
+            groups[related.group(key)].append(label)
         by_id = {case.id: key for (case, _, _), key in zip(selection, keys, strict=True)} if earlier else {}
-        held = held_out_groups(groups, _settled(earlier, by_id, kin), held_out, seed)
+        held = held_out_groups(groups, _settled(earlier, by_id, related), held_out, seed)
         if len(held) in (0, len(groups)):
             raise RehearError(
                 f"Cannot hold out {held_out:.0%} of {plural(len(keys), 'case')} in "
@@ -77,7 +73,7 @@ def split(
             )
         with output_file(out) as file:
             for (case, _, _), key in zip(selection, keys, strict=True):
-                group = kin.group(key)
+                group = related.group(key)
                 family = case.family or (group.partition(":")[2] if len(groups[group]) > 1 else None)
                 placed = msgspec.structs.replace(case, family=family, split="held-out" if group in held else case.split)
                 file.write(dumps(placed).decode() + "\n")
@@ -85,11 +81,17 @@ def split(
     return msgspec.structs.replace(found, unused_columns=selection.reading.unused_columns)
 
 
-def _settled(earlier: list[tuple[str, str, bool]], keys_by_id: dict[str, str], kin: Kin) -> dict[str, bool]:
+def _keyed(selection: Selection, related: Related) -> Iterator[tuple[Case, str]]:
+    for case, content in zip(selection.every_case(), selection.contents.hashes, strict=True):
+        # A family that was made up for copies follows their spelling, and their content ties them anyway.
+        yield case, related.add(content, None if is_made_up(case) else case.family)
+
+
+def _settled(earlier: list[tuple[str, str, bool]], keys_by_id: dict[str, str], related: Related) -> dict[str, bool]:
     """Whether each group that has a case in the earlier file is held out."""
     sides: dict[str, tuple[bool, str]] = {}
     for case_id, key, is_held in earlier:
-        for group in {kin.group(key), kin.group(keys_by_id.get(case_id, key))}:
+        for group in {related.group(key), related.group(keys_by_id.get(case_id, key))}:
             was_held, other = sides.setdefault(group, (is_held, case_id))
             if was_held != is_held:
                 raise RehearError(

@@ -1,5 +1,7 @@
 """Checking a case file without calling anything."""
 
+import msgspec
+
 from rehear.cases.selection import Selection
 from rehear.cases.source import CaseSource
 from rehear.credentials import Redactor, environment
@@ -24,7 +26,9 @@ def validate(
     """Count the cases of each split and advise on them, or raise `InvalidCases` with every problem that they have."""
     check_target(target_accuracy)
     loaded, adviser = load_subject(recipe).recipe, Adviser()
-    with Selection(cases, loaded, "development", Redactor(environment()), adviser.add) as selection:
+    with Selection(cases, loaded, "development", Redactor(environment())) as selection:
+        for case, content in zip(selection.every_case(), selection.contents.hashes, strict=True):
+            adviser.add(msgspec.structs.replace(case, family=selection.families.get(case.id, case.family)), content)
         advice = adviser.advice(None if loaded.min_confidence is None else target_accuracy)
         counts = selection.counts
         return Validation(

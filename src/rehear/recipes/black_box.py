@@ -6,6 +6,7 @@ two applications can be compared on the same cases.
 
 import functools
 import inspect
+import os
 import re
 import shlex
 import shutil
@@ -18,14 +19,17 @@ from rehear.errors import ModelError, RehearError
 from rehear.jsonio import digest, preview
 from rehear.models.endpoints import open_url
 from rehear.models.model import check_url
-from rehear.models.transport import FunctionTransport, Transport
+from rehear.models.transport import Transport
 from rehear.models.wire import Wire
-from rehear.recipes.calling import adapt
 from rehear.recipes.context import Context
 from rehear.recipes.fingerprint import file_digest, fingerprint, source_file
 from rehear.recipes.recipe import recipe
 
 _ADDRESS = re.compile(r" at 0x[0-9a-fA-F]+")
+_ALL_WELL = {"ready", "ok", "success", "succeeded", "done", "complete", "completed", "200", "true"}
+_ASKS_FOR_REVIEW = re.compile(
+    r"((needs?|requires?)_?)?(human_?|manual_?)?(review|human)(_?(needed|required))?|abstain(ed)?"
+)
 
 
 @recipe(name="black-box", definition={"revision": 1})
@@ -43,33 +47,49 @@ async def gated(given: dict[str, Any], ctx: Context) -> dict[str, Any]:
     stated = result.get("confidence")
     if stated is not None and (type(stated) not in (int, float) or not 0 <= stated <= 1):
         raise ModelError(f"The confidence must be a number from 0 to 1, not {preview(stated)}.", "malformed")
-    ready = stated is not None and ctx.confident(stated) and result.get("status") != "review"
-    return result | {"status": "ready" if ready else "review"}
+    if (own := _own_status(result)) is not None:
+        return result | {"status": own}
+    return result | {"status": "ready" if stated is not None and ctx.confident(stated) else "review"}
+
+
+def _own_status(result: dict[str, Any]) -> Any:
+    """What the application says of its answer, unless that is only that all went well."""
+    for key, value in result.items():
+        name = key.lower()
+        if name == "status" and value is not None and str(value).strip().lower() not in _ALL_WELL:
+            return value
+        if value is True and _ASKS_FOR_REVIEW.fullmatch(name):
+            return "review"
+    return None
 
 
 class BlackBox(NamedTuple):
     name: str
     """Its name as a model. It changes with the application's code, where that can be seen."""
-    open: Callable[[Wire, Mapping[str, str], Redactor, float], Transport]
+    open: Callable[[Wire, Mapping[str, str], Redactor, float], Transport] | None = None
+    """For a URL or a command."""
     function: Callable[..., Any] | None = None
-    """The application itself, when it is one that can be moved to a worker."""
+    arguments: Sequence[str] = ()
 
 
-def from_function(function: Callable[..., Any], named_in: Sequence[Path] = ()) -> BlackBox:
+def code_of(function: Callable[..., Any]) -> Callable[..., Any]:
+    """The function that a partial or a callable object runs."""
+    code: Any = function.func if isinstance(function, functools.partial) else function
+    return code if inspect.isroutine(inspect.unwrap(code)) else type(code).__call__
+
+
+def from_function(function: Callable[..., Any], named_in: Path | None = None) -> BlackBox:
     """`named_in` is the file that set it up, which matters when its code is another's, as for `model.predict`."""
-    code: Any = function
+    code = code_of(function)
     bound = []
     if isinstance(function, functools.partial):
-        code = function.func
         bound = [_ADDRESS.sub("", repr(value)) for value in (*function.args, *function.keywords.items())]
-    code = code if inspect.isroutine(inspect.unwrap(code)) else type(code).__call__
     if code.__name__ == "<lambda>":  # Nothing else tells it from another in its file.
         bound.append(str(inspect.unwrap(code).__code__.co_firstlineno))
-    bound += [file_digest(file) for file in named_in if file != source_file(code)]
+    if named_in and named_in != source_file(code):
+        bound.append(file_digest(named_in))
     name = f"black-box:{code.__qualname__.rpartition('>.')[2]}@{fingerprint(code, (), bound)[:12]}"
-    return BlackBox(
-        name, lambda wire, variables, redactor, timeout: FunctionTransport(adapt(function), name, timeout), function
-    )
+    return BlackBox(name, function=function)
 
 
 def from_url(url: str) -> BlackBox:
@@ -81,7 +101,7 @@ def from_command(line: str) -> BlackBox:
     from rehear.models.command import CommandTransport
 
     try:
-        arguments = shlex.split(line)
+        arguments = shlex.split(line.replace("\\", "\\\\") if os.sep == "\\" else line)  # There, it parts folders.
     except ValueError as error:
         raise RehearError(f"Cannot read the command: {error}.") from None
     if not arguments or shutil.which(arguments[0]) is None:
@@ -91,7 +111,9 @@ def from_command(line: str) -> BlackBox:
     shown = " ".join(dict.fromkeys(path.name for path in [Path(arguments[0]), *files]))
     others = [argument for argument in arguments[1:] if not _is_file(argument)]
     name = f"black-box:{shown}@{digest([others, list(map(file_digest, files))])[:12]}"
-    return BlackBox(name, lambda wire, variables, redactor, timeout: CommandTransport(arguments, name, timeout))
+    return BlackBox(
+        name, lambda wire, variables, redactor, timeout: CommandTransport(arguments, name, timeout), arguments=arguments
+    )
 
 
 def _is_file(argument: str) -> bool:

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable, Mapping, Sequence
-from functools import partial
 from typing import Any, Protocol, TypedDict, cast
 
 from rehear.jsonio import loads
@@ -24,7 +23,9 @@ class Session(Recorder, Protocol):
     wire: Wire
     """The protocol of the run's own model."""
 
-    async def outside(self, request: Any, perform: Callable[[], Any]) -> bytes: ...
+    async def outside(
+        self, name: str, function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]
+    ) -> bytes: ...
 
     def usage(self) -> list[Usage]:
         """Of the calls so far, in the order in which they were launched."""
@@ -39,6 +40,10 @@ class Threshold:
         self.value = value
         self.highest_failed = -math.inf
         self.lowest_passed = math.inf
+
+    def close(self) -> None:
+        """Let nothing pass from now on."""
+        self.value = None if self.value is None else math.inf
 
     def passes(self, confidence: float) -> bool:
         if self.value is None:
@@ -135,8 +140,7 @@ class Context:
         The name and the arguments identify the call. They and its result must be JSON, and the result comes back
         as plain JSON values, live as in a replay.
         """
-        request = {"call": name, "args": args, "kwargs": kwargs}
-        return loads(await self._session.outside(request, partial(function, *args, **kwargs)))
+        return loads(await self._session.outside(name, function, args, kwargs))
 
     @property
     def model(self) -> str | None:

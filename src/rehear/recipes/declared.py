@@ -5,18 +5,23 @@ import re
 from pathlib import Path
 
 from rehear.errors import RehearError, describe
+from rehear.recipes import reach
+from rehear.recipes.fingerprint import own_files
 
 SHAPES = "rehear.shapes"
 
 
 def declares_recipe(file: Path, name: str) -> bool:
-    """Whether `name` is a function under `@recipe`, or is assigned a shape's recipe, at the top of a Python file."""
+    """Whether `name`, at the top of a Python file, is a function under `@recipe` or is assigned what makes a recipe."""
     try:
         statements = ast.parse(file.read_bytes()).body
     except SyntaxError as error:
         raise RehearError(f"Cannot load {file}: {describe(error)}") from None
     imported = _imported(statements)
-    return any(_is_decorated(node, name) or _is_shaped(node, name, imported) for node in statements)
+    if any(_is_decorated(node, name) for node in statements):
+        return True
+    calls = [call for node in statements if (call := _assigned_call(node, name))]
+    return any(_is_shaped(call, imported) or _is_factory(call, file, imported) for call in calls)
 
 
 def _is_decorated(node: ast.stmt, name: str) -> bool:
@@ -27,16 +32,35 @@ def _is_decorated(node: ast.stmt, name: str) -> bool:
     )
 
 
-def _is_shaped(node: ast.stmt, name: str, imported: dict[str, str]) -> bool:
+def _assigned_call(node: ast.stmt, name: str) -> ast.Call | None:
     if not (isinstance(node, ast.Assign | ast.AnnAssign) and isinstance(node.value, ast.Call)):
-        return False
-    if name not in map(ast.unparse, node.targets if isinstance(node, ast.Assign) else [node.target]):
-        return False
-    called = node.value.func
+        return None
+    targets = node.targets if isinstance(node, ast.Assign) else [node.target]
+    return node.value if name in map(ast.unparse, targets) else None
+
+
+def _is_factory(call: ast.Call, file: Path, imported: dict[str, str]) -> bool:
+    """Whether it calls `recipe`, or a function of the project that does."""
+    makes = re.compile(r"(@|\brehear\.)recipe\b|\brecipe\(|\bshapes\.")
+    called = _full_name(call.func.func if isinstance(call.func, ast.Call) else call.func, imported)
+    return called == "rehear.recipe" or any(
+        makes.search(statement.text)
+        for own in own_files(file)
+        for statement in reach.statements(own)
+        if getattr(statement.node, "name", None) == called.rpartition(".")[2]
+    )
+
+
+def _is_shaped(call: ast.Call, imported: dict[str, str]) -> bool:
+    called = call.func
     if isinstance(called, ast.Attribute) and called.attr == "recipe":  # Of a subclass, which may have any name.
         return any(origin == "rehear" or origin.startswith(SHAPES) for origin in imported.values())
-    first, dot, rest = ast.unparse(called).partition(".")
-    return (imported.get(first, "") + dot + rest).rpartition(".")[0] == SHAPES
+    return _full_name(called, imported).rpartition(".")[0] == SHAPES
+
+
+def _full_name(name: ast.expr, imported: dict[str, str]) -> str:
+    first, dot, rest = ast.unparse(name).partition(".")
+    return imported.get(first, first) + dot + rest
 
 
 def _imported(statements: list[ast.stmt]) -> dict[str, str]:

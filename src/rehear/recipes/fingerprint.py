@@ -26,7 +26,7 @@ def fingerprint(function: Callable[..., Any], declared: Iterable[str | os.PathLi
     file = source_file(function)
     folder = file.parent if file else Path.cwd()
     if file:
-        digests = {own: file_digest(own) for own in _own_files(file)}
+        digests = {own: file_digest(own) for own in own_files(file)}
         # A file that rehear loaded has no spec, and was run afresh.
         _refuse_stale(digests, fresh=None if getattr(function, "__globals__", {}).get("__spec__") else file)
     code = sorted(digests.values()) if file else _unsaved_code(function, set())
@@ -47,7 +47,7 @@ def file_digest(file: Path) -> str:
         raise RehearError(f"Cannot fingerprint {file}: {error.strerror}.") from None
 
 
-def _own_files(start: Path) -> set[Path]:
+def own_files(start: Path) -> set[Path]:
     """`start` and every module of its project that it imports, at any remove."""
     root = import_root(start)
     package = root / start.relative_to(root).parts[0]
@@ -82,7 +82,7 @@ def _refuse_stale(digests: dict[Path, str], fresh: Path | None) -> None:
 def _captured_constants(function: Callable[..., Any]) -> dict[str, Any]:
     """The settings that a factory closed over. Mutable values are state, such as a counter, not settings."""
     captured = inspect.getclosurevars(function).nonlocals if inspect.isfunction(function) else {}
-    return {name: _as_json(value) for name, value in captured.items() if isinstance(value, str | int | float | tuple)}
+    return {name: as_json(value) for name, value in captured.items() if isinstance(value, str | int | float | tuple)}
 
 
 def _unsaved_code(function: Callable[..., Any], seen: set[Any]) -> list[Any]:
@@ -100,7 +100,7 @@ def _unsaved_code(function: Callable[..., Any], seen: set[Any]) -> list[Any]:
         if inspect.isfunction(value) and value not in seen and source_file(value) is None:
             parts.append(_unsaved_code(value, seen))
         elif isinstance(value, str | int | float | tuple | list | dict):
-            parts.append([name, _as_json(value)])
+            parts.append([name, as_json(value)])
     return parts
 
 
@@ -113,7 +113,7 @@ def _bytecode(code: CodeType) -> list[Any]:
     return [code.co_code.hex(), code.co_names, constants]
 
 
-def _as_json(value: Any) -> Any:
+def as_json(value: Any) -> Any:
     try:
         return loads(dumps(value))
     except (TypeError, msgspec.MsgspecError):

@@ -1,25 +1,33 @@
 """From what a user typed, or what an archive names, to a recipe."""
 
 import importlib
+import inspect
 import os
 import re
 import sys
 import traceback
 import types
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import nullcontext
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 from weakref import WeakKeyDictionary
 
+from msgspec import UnsetType
+
+from rehear.credentials import Redactor
 from rehear.errors import RehearError, describe
+from rehear.models.model import Model
 from rehear.phrasing import did_you_mean
 from rehear.project import project_root
-from rehear.recipes import black_box
+from rehear.recipes import black_box, watching
 from rehear.recipes.black_box import BlackBox
 from rehear.recipes.declared import SHAPES, declares_recipe
 from rehear.recipes.fingerprint import source_file
+from rehear.recipes.identity import Code, CommandCode, Identity, PythonCode
 from rehear.recipes.modules import import_root, is_installed, module_files
 from rehear.recipes.recipe import Recipe
+from rehear.recipes.watching import Watch
 
 RecipeSource = str | os.PathLike[str] | Recipe[Any, Any] | Callable[..., Any]
 """A catalog name, `file.toml`, `package.module:name`, `file.py:name`, a URL, `cmd:COMMAND`, a recipe or a function."""
@@ -41,30 +49,76 @@ class Subject(NamedTuple):
     """What a run evaluates."""
 
     recipe: Recipe[Any, Any]
+    code: Code
     black_box: BlackBox | None = None
 
     @property
-    def identity(self) -> str:
-        """It changes with the code under test."""
+    def fingerprint(self) -> str:
+        """It changes with the source of the code under test."""
         return self.black_box.name if self.black_box else self.recipe.fingerprint
 
+    @property
+    def is_built_in(self) -> bool:
+        """Whether the recipe is rehear's own, and so is known to depend on nothing but its context."""
+        return self.recipe is black_box.gated or catalog().get(self.recipe.name) is self.recipe
 
-def load_subject(source: RecipeSource) -> Subject:
-    named_in: list[Path] = []
+    def share_secrets(self, redactor: Redactor) -> None:
+        """Let a redactor know the keys that the code has loaded, and those that it loads from now on."""
+        folders = {project_root(), self.code.folder}
+        for file in (*(folder / ".env" for folder in folders), *self.code.files_opened()):
+            redactor.add_file(file)
+        self.code.watch.on_read = redactor.add_file
+        redactor.follow(self.code.namespaces())
+
+    def changes(self, measured: "Measured") -> list[str]:
+        """Why what was measured is not this, in words. Nothing if it is."""
+        if measured.recipe_fingerprint != self.recipe.fingerprint or (
+            self.black_box and self.black_box.name != measured.model_settings.name
+        ):
+            return ["its code"]
+        return self.code.changes(measured.identity or None)
+
+    def call_changes(self, measured: "Measured") -> list[str]:
+        """Why the recorded answers of its own code, which are a black box's or `ctx.call`'s, may no longer be its."""
+        earlier = measured.identity or None
+        if not self.black_box and earlier and earlier.calls and earlier.calls == self.code.calls:
+            return self.code.changes(earlier)
+        return self.changes(measured)
+
+
+class Measured(Protocol):
+    """A run, or the record that a policy keeps of one."""
+
+    @property
+    def recipe_fingerprint(self) -> str: ...
+    @property
+    def model_settings(self) -> Model: ...
+    @property
+    def identity(self) -> Identity | UnsetType | None: ...
+
+
+def load_subject(source: RecipeSource, *, watched: bool = True) -> Subject:
+    """Production has no need to be `watched`: it holds the files to what a run saw."""
+    watch, home = Watch(), None
     if isinstance(source, str | os.PathLike):
         source = os.fspath(source)
         if source.lower().startswith(("http://", "https://")):
-            return Subject(black_box.gated, black_box.from_url(source))
+            return Subject(black_box.gated, Code(watch, is_black_box=True), black_box.from_url(source))
         if source.startswith("cmd:"):
-            return Subject(black_box.gated, black_box.from_command(source.removeprefix("cmd:")))
-        where, source = source.rpartition(":")[0], load_object(source)
-        if not isinstance(source, Recipe):
-            named_in = [Path(where).resolve()] if where.endswith(".py") else module_files(where)[-1:]
+            command = black_box.from_command(source.removeprefix("cmd:"))
+            return Subject(black_box.gated, CommandCode(command.arguments, watch), command)
+        where, _, attribute = source.rpartition(":")
+        with watching.watched(watch) if watched else nullcontext():
+            source = load_object(source)
+        watch.went_outside = False  # What was fetched to load it has no part in any answer.
+        files = [Path(where).resolve()] if where.endswith(".py") else module_files(where) if where else []
+        home = (files[-1], attribute) if files else None
     if isinstance(source, Recipe):
-        return Subject(source)
+        return Subject(source, PythonCode(source.function, _home(source), watch, is_black_box=False))
     if not callable(source) or isinstance(source, type):
         raise RehearError(f"A recipe or a function is needed, not a {type(source).__name__}.")
-    return Subject(black_box.gated, black_box.from_function(source, named_in))
+    code = PythonCode(black_box.code_of(source), home, watch, is_black_box=True)
+    return Subject(black_box.gated, code, black_box.from_function(source, home[0] if home else None))
 
 
 def locate(recipe: Recipe[Any, Any]) -> str | None:
@@ -104,13 +158,9 @@ def load_located(location: str | None, archive: Path, settings: Any = None) -> R
     brought = file.is_relative_to(archive.resolve()) or any(map(_is_archive, file.parents))
     if _is_toml(text) and not brought:
         return _load_toml(file)
-    if (
-        brought
-        or not declares_recipe(file, attribute)
-        or not isinstance(found := load_object(f"{file}:{attribute}"), Recipe)
-    ):
+    if brought or not declares_recipe(file, attribute) or (found := load_subject(f"{file}:{attribute}")).black_box:
         raise NotInProject(f"{location} is not a recipe of this project")
-    return found
+    return found.recipe
 
 
 def catalog() -> Mapping[str, Recipe[Any, Any]]:
@@ -119,25 +169,35 @@ def catalog() -> Mapping[str, Recipe[Any, Any]]:
     return recipes
 
 
+def is_judgement(recipe: Recipe[Any, Any]) -> bool:
+    """Whether it is one of the catalog's that does more than sort by topic."""
+    return catalog().get(recipe.name) is recipe and recipe.name not in importlib.import_module(_CATALOG).TOPICAL
+
+
 def _is_archive(folder: Path) -> bool:
     return (folder / "manifest.json").exists() and (folder / "run.json").exists()
 
 
 def _home(recipe: Recipe[Any, Any]) -> tuple[Path, str] | None:
     """The file that declares a recipe, and the recipe's name there, which is empty for TOML."""
-    if _is_shaped(recipe):  # Its function is the shape's, not its author's.
-        return _LOADED_FROM.get(recipe) or next(_assignments(recipe), None)
-    file = source_file(recipe.function)
-    return (file, recipe.function.__name__) if file else None
+    function = inspect.unwrap(recipe.function)
+    file = None if _is_shaped(recipe) else source_file(function)  # A shape's function is not its author's.
+    if file and function.__globals__.get(function.__name__) is recipe:
+        return file, function.__name__
+    if recipe not in _LOADED_FROM and (found := next(_assignments(recipe), None)):
+        _LOADED_FROM[recipe] = found  # Loading the file again would replace the module that holds it.
+    return _LOADED_FROM.get(recipe) or ((file, function.__name__) if file else None)
 
 
-def _is_shaped(found: Any) -> bool:
-    return isinstance(found, Recipe) and str(found.function.__module__).startswith(SHAPES)
+def _is_shaped(recipe: Recipe[Any, Any]) -> bool:
+    return str(recipe.function.__module__).startswith(SHAPES)
 
 
 def _assignments(recipe: Recipe[Any, Any]) -> Iterator[tuple[Path, str]]:
     for module in list(sys.modules.values()):
         variables = vars(module) if type(module) is types.ModuleType else {}
+        if "site-packages" in str(variables.get("__file__", "site-packages")):
+            continue
         for name in [name for name, value in variables.copy().items() if value is recipe]:
             file = Path(variables.get("__file__") or "")
             if file.suffix == ".py" and file.is_file() and declares_recipe(file, name):
@@ -170,8 +230,8 @@ def load_object(text: str) -> Any:
         if not hasattr(found, name):
             raise RehearError(f"{where} has no {attribute!r}{did_you_mean(name, dir(found))}.")
         found = getattr(found, name)
-    if _is_shaped(found) and (home := _home(found)):
-        _LOADED_FROM[found] = home  # Loading the file again would replace the module that holds it.
+    if isinstance(found, Recipe):
+        _home(found)
     return found
 
 
@@ -206,6 +266,7 @@ def _import_file(given: Path) -> types.ModuleType:
     module = types.ModuleType(".".join([*packages, f"{stem}__rehear"]))
     module.__file__, module.__package__ = str(file), ".".join(packages or _namespace(root))
     sys.modules[module.__name__] = module
+    watching.READ_AT_IMPORT.pop(file, None)
     exec(compile(file.read_bytes(), file, "exec", dont_inherit=True), vars(module))
     return module
 

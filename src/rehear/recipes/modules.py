@@ -39,9 +39,9 @@ def module_files(name: str, first: Sequence[Path] = ()) -> list[Path]:
     return files
 
 
-def imported_files(file: Path, roots: Sequence[Path]) -> Iterator[Path]:
-    """The files behind each import statement in `file`, those of the standard library and of rehear aside."""
-    for node in ast.walk(ast.parse(file.read_bytes())):
+def imported_files(file: Path, roots: Sequence[Path], part: ast.AST | None = None) -> Iterator[Path]:
+    """The files behind each import in `file`, or in a part of it, the standard library's and rehear's aside."""
+    for node in ast.walk(part or ast.parse(file.read_bytes())):
         if isinstance(node, ast.Import):
             names, first = [alias.name for alias in node.names], roots
         elif isinstance(node, ast.ImportFrom):

@@ -9,7 +9,7 @@ from rehear.reports.answers import MAX_LISTED, Answers
 from rehear.reports.columns import ADVERSARIAL, CONTESTED, FAILED, READY, SEEN, Columns
 from rehear.reports.contract import ContractTally, has_contract
 from rehear.reports.numbers import rate
-from rehear.reports.report import Evidence, HeldOut, Report, UsageTotals
+from rehear.reports.report import Evidence, HeldOut, Report, Swallowed, Unrepeatable, UsageTotals
 from rehear.reports.slices import Slices
 from rehear.reports.spending import Spending
 from rehear.reports.stability import Stability
@@ -21,8 +21,16 @@ def build_report(info: RunInfo, rows: Iterable[Row], search: thresholds.Search |
     contract = ContractTally() if has_contract(info) else None
     answers = Answers(labelled=contract is None)
     position = 0
+    swallowed: Swallowed | None = None
+    unrepeatable: Unrepeatable | None = None
     for row in rows:
         spending.add(row)
+        if row.swallowed:
+            swallowed = swallowed or Swallowed(0, 0, row.id, row.swallowed[0])
+            swallowed.calls, swallowed.cases = swallowed.calls + len(row.swallowed), swallowed.cases + 1
+        if row.unrepeatable:
+            unrepeatable = unrepeatable or Unrepeatable(0, row.id, row.unrepeatable)
+            unrepeatable.cases += 1
         if info.repeats > 1:
             stability.add(row)
         if row.repeat == 0:  # A repeat is the same case again, not more evidence about other cases.
@@ -34,9 +42,15 @@ def build_report(info: RunInfo, rows: Iterable[Row], search: thresholds.Search |
                 slices.add(position, row.metadata)
             position += 1
 
-    whole, usage, cost, fields = columns.group(), spending.usage(), spending.cost(info.prices), answers.fields()
+    whole, usage, cost, fields = (
+        columns.group(),
+        spending.usage(),
+        spending.cost(info.prices, is_replay=info.mode == "replay"),
+        answers.fields(),
+    )
     completed = whole.cases - whole.failed
-    searched = info.split == "development" and info.default_min_confidence is not None
+    unrepeatable = unrepeatable or (Unrepeatable(0, None, info.unrepeatable) if info.unrepeatable else None)
+    searched = info.split == "development" and info.default_min_confidence is not None and not unrepeatable
     search = search or (thresholds.search(columns, info.target_accuracy) if searched else thresholds.Search([]))
     omitted = {
         "failures": answers.incorrect - MAX_LISTED,
@@ -76,7 +90,7 @@ def build_report(info: RunInfo, rows: Iterable[Row], search: thresholds.Search |
         else "not-applicable",
         suggested_min_confidence=search.certified,
         certification=search.certification,
-        held_out=_held_out(info, columns, usage),
+        held_out=_held_out(info, columns, usage, repeats=not unrepeatable),
         repeats=stability.figures() if info.repeats > 1 else None,
         latency_ms=spending.latency(),
         usage=usage,
@@ -94,6 +108,8 @@ def build_report(info: RunInfo, rows: Iterable[Row], search: thresholds.Search |
         failures=answers.failures(),
         omitted={name: count for name, count in omitted.items() if count > 0},
         contract=contract.figures() if contract else None,
+        swallowed=swallowed,
+        unrepeatable=unrepeatable,
     )
     if (items := sum(field.items for field in fields.values())) > whole.cases:
         report.items, report.correct_items = items, sum(field.correct for field in fields.values())
@@ -121,13 +137,13 @@ def _evidence(info: RunInfo, usage: UsageTotals) -> Evidence:
     )
 
 
-def _held_out(info: RunInfo, columns: Columns, usage: UsageTotals) -> HeldOut | None:
+def _held_out(info: RunInfo, columns: Columns, usage: UsageTotals, *, repeats: bool) -> HeldOut | None:
     if info.split != "held-out" or not (selected_on := info.policy.selected_on):
         return None
     seen = columns.having(SEEN)
     fresh, target = columns.group(~seen), selected_on.certified_accuracy
     standing: Literal["confirmed", "consistent", "missed"] | None = None
-    if target is not None and (interval := fresh.ready_accuracy_interval95):
+    if repeats and target is not None and (interval := fresh.ready_accuracy_interval95):
         standing = "confirmed" if interval[0] >= target else "missed" if interval[1] < target else "consistent"
     return HeldOut(
         look=info.look,

@@ -228,6 +228,25 @@ class HeldOut(Record, kw_only=True):
     """Whether the interval of ready accuracy on the fresh cases lies above that target, around it or below it."""
 
 
+class Swallowed(Record):
+    """Calls that failed in cases which did not, because the recipe went on without them."""
+
+    calls: int
+    cases: int
+    case: str
+    error: str
+    """Of the first such case."""
+
+
+class Unrepeatable(Record):
+    """The recording does not give the run's results, so it says nothing of any other threshold."""
+
+    cases: int
+    """0 when the fault is the whole run's."""
+    case: str | None
+    finding: str
+
+
 class Report(Record, kw_only=True):
     evidence: Evidence
     recipe: str
@@ -272,7 +291,10 @@ class Report(Record, kw_only=True):
     latency_ms: Latency
     usage: UsageTotals
     cost: dict[str, Any] | None
-    """The price, with `estimated` for all the responses and `spent` for those that were not reused, in dollars."""
+    """The price, with `estimated` for all the responses and `spent` for those that were not reused, in dollars.
+
+    In a replay, `estimated` is for the calls that its own policy makes, and `recorded` for the whole recording.
+    """
     cost_unknown: str | None
     """Why `cost` is None."""
     cost_at_least: float | None
@@ -293,9 +315,14 @@ class Report(Record, kw_only=True):
     """How many entries were left out of each list that has a limit. `rows.jsonl` has them all."""
     contract: ContractFigures | None = None
     """Set when a list contract scored the run. Then correct means passed, and there are no labels or thresholds."""
+    swallowed: Swallowed | None = None
+    unrepeatable: Unrepeatable | None = None
 
     @property
     def passed(self) -> bool:
-        """False if a case failed or the model changed between splits. A wrong answer is only a measurement."""
+        """False if a case failed, the run does not repeat or the model changed between splits.
+
+        A wrong answer is only a measurement.
+        """
         failed = self.repeats.failed if self.repeats else self.failed
-        return not failed and not (self.held_out and self.held_out.model_changed)
+        return not (failed or self.unrepeatable) and not (self.held_out and self.held_out.model_changed)

@@ -1,9 +1,10 @@
 """The parts of a report that are about what the responses took: time, tokens and money."""
 
+import copy
 import math
 from array import array
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 import msgspec
@@ -33,11 +34,20 @@ class Spending:
         self._models: set[str | None] = set()
         self._tokens: dict[tuple[str | None, bool], list[int]] = defaultdict(lambda: [0] * len(_TOKEN_KINDS))
         """By returned model, and by whether the response was reused."""
+        self._needed: Spending | None = None
+        """Without the calls that a replay's policy does not make, once there are any."""
 
     def add(self, row: Row) -> None:
         self._durations.append(row.duration_ms)
+        if row.unused and self._needed is None:
+            self._needed = copy.deepcopy(self)
+        if self._needed:
+            self._needed._add_calls(call for position, call in enumerate(row.calls) if position not in row.unused)
+        self._add_calls(row.calls)
+
+    def _add_calls(self, calls: Iterable[Usage]) -> None:
         totals = self._totals
-        for call in row.calls:
+        for call in calls:
             self._models.add(call.model)
             if call.origin:
                 self._origins[call.origin] += 1
@@ -76,7 +86,16 @@ class Spending:
             models=sorted(model for model in self._models if model),
         )
 
-    def cost(self, prices: Sequence[Price]) -> Cost:
+    def cost(self, prices: Sequence[Price], *, is_replay: bool = False) -> Cost:
+        recorded = self._cost(prices)
+        if not is_replay:
+            return recorded
+        own = self._needed._cost(prices) if self._needed else recorded
+        whole = {"recorded": recorded.known and recorded.known["estimated"]}
+        whole |= {"spent": recorded.known["spent"]} if recorded.known else {}
+        return own._replace(known=own.known and own.known | whole)
+
+    def _cost(self, prices: Sequence[Price]) -> Cost:
         if not prices:
             return Cost(None, "no prices were given")
         totals = self._totals

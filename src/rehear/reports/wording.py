@@ -1,5 +1,6 @@
 """Figures and findings in words, shared by every renderer."""
 
+from rehear.archive.records import BudgetUse
 from rehear.phrasing import plural
 from rehear.reports.numbers import Interval
 from rehear.reports.report import Report
@@ -82,12 +83,42 @@ def cost_phrase(report: Report) -> str:
         floor = "" if report.cost_at_least is None else f", at least {dollars(report.cost_at_least)}"
         return f"unknown{floor} ({report.cost_unknown})"
     estimated, spent = report.cost["estimated"], report.cost["spent"]
+    if (recorded := report.cost.get("recorded", estimated)) != estimated:
+        whole = "an unknown amount" if recorded is None else dollars(recorded)
+        return f"{dollars(estimated)} under this policy; the recording cost {whole}"
     return dollars(estimated) + (f", of which {dollars(spent)} is new" if spent != estimated else "")
+
+
+def budget_phrase(budget: BudgetUse) -> str:
+    if budget.unpriced_calls:
+        return (
+            f"the total is unknown: {plural(budget.unpriced_calls, 'call')} cannot be priced, so the limit of "
+            f"{dollars(budget.dollars)} held only the others"
+        )
+    return f"at most {dollars(budget.committed)} of {dollars(budget.dollars)} used"
+
+
+def unrepeatable_sentence(report: Report) -> str | None:
+    if (found := report.unrepeatable) is None:
+        return None
+    opening = "This run cannot be repeated from its recording, so it has no threshold table and no certificate."
+    if found.case is None:
+        return f"{opening} {found.finding}"
+    others = f" and {found.cases - 1:,} more" if found.cases > 1 else ""
+    return (
+        f"{opening} See case {found.case!r}{others}. {found.finding} A recipe must keep no cache or other state "
+        "between cases, and get the time and random numbers through ctx.call."
+    )
 
 
 def cautions(report: Report) -> list[str]:
     """What a reader must know before trusting the figures."""
-    found = []
+    found = list(filter(None, [unrepeatable_sentence(report)]))
+    if swallowed := report.swallowed:
+        found.append(
+            f"{plural(swallowed.calls, 'call')} failed in {plural(swallowed.cases, 'case')} where the recipe went on "
+            f"without an answer. For example, case {swallowed.case!r}: {swallowed.error}"
+        )
     if report.evidence.imported:
         found.append("These responses were imported. Only the capture says which model gave them, and to what prompt.")
     elif report.evidence.source_mode == "fixture":
@@ -101,6 +132,8 @@ def cautions(report: Report) -> list[str]:
     kinds = {amendment.kind for amendment in report.evidence.amendments}
     if "recipe" in kinds:
         found.append("The recipe was changed after the responses were recorded.")
+    if "application" in kinds:
+        found.append("The application has changed since these answers were recorded. They say nothing of it as it is.")
     if "labels" in kinds:
         found.append("Labels were corrected after the responses were recorded.")
     if (review := report.human_review) and review.labels and (corrected := review.labels.corrected):

@@ -9,123 +9,199 @@ import contextlib
 import math
 import sqlite3
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
+from typing import Any, NamedTuple
 
+import msgspec
 from filelock import FileLock
 
+from rehear.archive.records import BudgetUse
 from rehear.errors import RehearError
-from rehear.models.connection import Halt
+from rehear.jsonio import loads
+from rehear.models.connection import StopSignal
 from rehear.models.exchange import Usage
 from rehear.models.model import Model
-from rehear.models.prices import Price, price_to_reserve
+from rehear.models.prices import Price, price_of, price_to_reserve
 from rehear.models.wire import Wire
 
 _NANO = 10**9
-_FORMAT = 1
 _APPLICATION_ID = int.from_bytes(b"rehe")
-_SCHEMA = f"""
-BEGIN IMMEDIATE;
-CREATE TABLE account (committed INTEGER NOT NULL, attempts INTEGER NOT NULL);  -- Billionths of a dollar.
-CREATE TABLE holds (id INTEGER PRIMARY KEY AUTOINCREMENT, amount INTEGER NOT NULL, expires REAL NOT NULL);
-INSERT INTO account VALUES (0, 0);
-PRAGMA application_id = {_APPLICATION_ID};
-PRAGMA user_version = {_FORMAT};
-COMMIT;
-"""
+_MIGRATIONS = (
+    f"""
+    CREATE TABLE account (committed INTEGER NOT NULL, attempts INTEGER NOT NULL);  -- Billionths of a dollar.
+    CREATE TABLE holds (id INTEGER PRIMARY KEY AUTOINCREMENT, amount INTEGER NOT NULL, expires REAL NOT NULL);
+    INSERT INTO account VALUES (0, 0);
+    PRAGMA application_id = {_APPLICATION_ID};
+    """,
+    """
+    ALTER TABLE account ADD COLUMN unpriced INTEGER NOT NULL DEFAULT 0;
+    CREATE TABLE answered (requested TEXT NOT NULL, returned TEXT NOT NULL, UNIQUE (requested, returned));
+    """,
+)
+"""The one at position n takes a ledger from version n to the next."""
 _POLL_SECONDS = 0.02
+_CACHE_WRITE_MARKUP = {"anthropic": 2.0}
+"""The most that a write to the cache costs, as a multiple of plain input. OpenAI's is 1.25."""
 
 
-def price_for_budget(model: Model, prices: Sequence[Price]) -> Price | None:
+class _Addressed(msgspec.Struct):
+    model: Any = None
+
+
+def model_asked(wire: Wire, request: bytes) -> str:
+    """A request of the recipe's own making may name another model than the run's."""
+    named = loads(request, _Addressed).model if request.startswith(b"{") and wire.model.vendor != "black-box" else None
+    return named if isinstance(named, str) else wire.model.wire_name
+
+
+def price_for_budget(model: Model, name: str, prices: Sequence[Price]) -> Price | None:
     """None for the embedded model, which spends nothing. Any other must have a price."""
     if model.vendor == "local":
         return None
-    if price := price_to_reserve(model.wire_name, prices):
+    if price := price_to_reserve(name, prices):
         return price
     if model.vendor == "black-box":
         raise RehearError(f"--budget cannot price {model.name}. Limit the run with --max-requests instead.")
-    raise RehearError(f"--budget needs --prices with a price for the model {model.wire_name!r}.")
+    raise RehearError(f"--budget needs --prices with a price for the model {name!r}.")
+
+
+class _Hold(NamedTuple):
+    amount: int
+    exposure: int
+    """What the call would cost if the dearest model with a price answered it."""
+    wire: Wire
+    requested: str
+    price: Price
+    worst: Usage
 
 
 class Budget:
-    def __init__(self, ledger: Path, dollars: float, prices: Sequence[Price], timeout: float, halt: Halt) -> None:
+    def __init__(
+        self,
+        ledger: Path,
+        dollars: float,
+        prices: Sequence[Price],
+        timeout_for: Callable[[Wire], float],
+        stop: StopSignal,
+    ) -> None:
+        self._dollars = dollars
         self._limit = round(dollars * _NANO)
         self._prices = prices
-        self._lifetime = timeout + 5
-        self._halt = halt
-        self._holds: dict[int, tuple[int, Price]] = {}
+        self._timeout_for = timeout_for
+        self._stop = stop
+        self._holds: dict[int, _Hold] = {}
         self._first_in_line = asyncio.Lock()
         self._settled = asyncio.Event()
         try:
             self._db = _open(ledger)
+            self._answered = set(self._db.execute("SELECT requested, returned FROM answered"))
         except (OSError, sqlite3.Error) as error:
             raise RehearError(f"Cannot use {ledger} as a budget ledger: {error}.") from None
 
     async def reserve(self, wire: Wire, request: bytes) -> int | None:
         try:
-            if (price := price_for_budget(wire.model, self._prices)) is None:
+            requested = model_asked(wire, request)
+            if (price := price_for_budget(wire.model, requested, self._prices)) is None:
                 return None
             if (worst := wire.worst_case(request)) is None:
                 raise RehearError("--budget needs a token limit on every chat request.")
-            amount = math.ceil(price.ceiling(worst) * _NANO)
+            exposure = _nano(max(each.ceiling(worst) for each in self._prices))
             async with self._first_in_line:
-                while self._halt.reason is None:
-                    if (hold := self._hold(amount)) is not None:
-                        self._holds[hold] = (amount, price)
+                while self._stop.reason is None:
+                    amount = _nano(max(each.ceiling(worst) for each in (price, *self._prices_seen(requested))))
+                    wanted = _Hold(amount, exposure, wire, requested, price, worst)
+                    if (hold := self._hold(wanted)) is not None:
+                        self._holds[hold] = wanted
                         return hold
                     self._settled.clear()
                     with contextlib.suppress(TimeoutError):  # Another process's calls settle unannounced.
                         await asyncio.wait_for(self._settled.wait(), _POLL_SECONDS)
         except RehearError as error:
-            self._halt.stop(str(error))
+            self._stop.set(str(error))
         except sqlite3.Error as error:
-            self._halt.stop(f"Cannot write the budget ledger: {error}.")
+            self._stop.set(f"Cannot write the budget ledger: {error}.")
         return None
 
-    def _hold(self, amount: int) -> int | None:
+    def _prices_seen(self, requested: str) -> Iterator[Price]:
+        """Of the models that have answered in this one's place, as a gateway's fallback does."""
+        return (price for price in self._prices if (requested, price.model) in self._answered)
+
+    def _hold(self, wanted: _Hold) -> int | None:
         """A new hold, or None if there will be room only once calls in flight have settled."""
+        amount = wanted.amount
+        # Where a dearer model could break the budget by answering, calls go one at a time.
+        surprise = sum(hold.exposure - hold.amount for hold in (wanted, *self._holds.values())) if self._holds else 0
         with self._db:
             self._db.execute("BEGIN IMMEDIATE")
             (committed,) = self._db.execute("SELECT committed FROM account").fetchone()
-            if committed + amount <= self._limit:
+            if committed + amount + surprise <= self._limit:
                 self._db.execute("UPDATE account SET committed = committed + ?, attempts = attempts + 1", (amount,))
+                expires = time.time() + self._timeout_for(wanted.wire) + 5
                 return self._db.execute(
-                    "INSERT INTO holds (amount, expires) VALUES (?, ?)", (amount, time.time() + self._lifetime)
+                    "INSERT INTO holds (amount, expires) VALUES (?, ?)", (amount, expires)
                 ).lastrowid
             # A hold that outlives its call's timeout belonged to a process that died, and stays spent.
             query = "SELECT coalesce(sum(amount), 0) FROM holds WHERE expires > ?"
             (in_flight,) = self._db.execute(query, (time.time(),)).fetchone()
-        if in_flight and amount <= self._limit:
+        if (in_flight or self._holds) and amount <= self._limit:
             return None
         raise RehearError(
-            f"The budget of ${self._limit / _NANO:g} has run out: up to ${committed / _NANO:.6f} is spent, "
+            f"The budget of ${self._dollars:g} has run out: up to ${committed / _NANO:.6f} is spent"
+            f"{' on the calls that have a price' if self.use().unpriced_calls else ''}, "
             f"and the next call could cost ${amount / _NANO:.6f}. Raise --budget to go on."
         )
 
     def settle(self, hold: int, usage: Usage) -> None:
-        held, price = self._holds.pop(hold)
-        cost = price.cost(usage)
-        spent = held if cost is None else math.ceil(cost * _NANO)
-        if spent > held:
-            self._halt.stop(
+        held = self._holds.pop(hold)
+        returned = usage.model or held.requested
+        price = held.price if returned == held.requested else price_of(returned, self._prices)
+        markup = _CACHE_WRITE_MARKUP.get(held.wire.model.vendor, 1.25)
+        cost = price.at_most(usage, cache_write_markup=markup) if price else None
+        spent = (_nano(price.ceiling(held.worst)) if price else held.exposure) if cost is None else _nano(cost)
+        if price is None:
+            self._stop.set(
+                f"The model {returned!r} answered for {held.requested!r}. Add its price to --prices, "
+                "or the budget cannot be kept."
+            )
+        elif spent > _nano(price.ceiling(held.worst)):
+            self._stop.set(
                 "A response used more tokens than its request allowed, so the budget cannot be kept. The server may "
                 "ignore the token limit's name: try --option max_tokens=N or --option max_completion_tokens=N."
             )
+        with self._writing():
+            change = (spent - held.amount, price is None)
+            self._db.execute("UPDATE account SET committed = committed + ?, unpriced = unpriced + ?", change)
+            self._db.execute("DELETE FROM holds WHERE id = ?", (hold,))
+            if price and price is not held.price and (pair := (held.requested, price.model)) not in self._answered:
+                self._answered.add(pair)
+                self._db.execute("INSERT OR IGNORE INTO answered VALUES (?, ?)", pair)
+        self._settled.set()
+
+    def note_unpriced(self) -> None:
+        with self._writing():
+            self._db.execute("UPDATE account SET unpriced = unpriced + 1")
+
+    @contextlib.contextmanager
+    def _writing(self) -> Iterator[None]:
         try:
             with self._db:
                 self._db.execute("BEGIN IMMEDIATE")
-                self._db.execute("UPDATE account SET committed = committed + ?", (spent - held,))
-                self._db.execute("DELETE FROM holds WHERE id = ?", (hold,))
+                yield
         except sqlite3.Error as error:
-            self._halt.stop(f"Cannot write the budget ledger: {error}.")
-        self._settled.set()
+            self._stop.set(f"Cannot write the budget ledger: {error}.")
 
-    def committed(self) -> float:
-        """The most that can have been spent, by every run that shares the ledger."""
-        return float(self._db.execute("SELECT committed FROM account").fetchone()[0] / _NANO)
+    def use(self) -> BudgetUse:
+        """By every run that shares the ledger."""
+        committed, unpriced = self._db.execute("SELECT committed, unpriced FROM account").fetchone()
+        return BudgetUse(self._dollars, committed / _NANO, unpriced)
 
     def close(self) -> None:
         self._db.close()
+
+
+def _nano(dollars: float) -> int:
+    return math.ceil(dollars * _NANO)
 
 
 def _open(ledger: Path) -> sqlite3.Connection:
@@ -134,11 +210,12 @@ def _open(ledger: Path) -> sqlite3.Connection:
     with FileLock(ledger.with_name(f".{ledger.name}.lock"), mode=0o600):
         ledger.touch(mode=0o600)
         db = sqlite3.connect(ledger, timeout=60, isolation_level=None, check_same_thread=False)
-        if not db.execute("SELECT 1 FROM sqlite_master").fetchone():
-            db.executescript(_SCHEMA)
-        kind = [db.execute(f"PRAGMA {name}").fetchone()[0] for name in ("application_id", "user_version")]
-        if kind != [_APPLICATION_ID, _FORMAT]:
+        kind, version = (db.execute(f"PRAGMA {name}").fetchone()[0] for name in ("application_id", "user_version"))
+        is_new = not db.execute("SELECT 1 FROM sqlite_master").fetchone()
+        if not is_new and (kind != _APPLICATION_ID or not 0 < version <= len(_MIGRATIONS)):
             db.close()
             raise sqlite3.DatabaseError("it is another kind of database, or a later rehear wrote it")
+        if steps := "".join(_MIGRATIONS[0 if is_new else version :]):
+            db.executescript(f"BEGIN IMMEDIATE; {steps} PRAGMA user_version = {len(_MIGRATIONS)}; COMMIT;")
         db.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL;")
     return db

@@ -1,14 +1,34 @@
-"""Working through jobs on an event loop, and stopping cleanly."""
+"""What a live run and a replay share: where recipes run, working through the cases, and sealing the folder."""
 
 import asyncio
 import concurrent.futures
 import contextlib
+import contextvars
 import sys
+import tempfile
 from collections.abc import Awaitable, Callable, Coroutine, Iterator
+from functools import cache
+from importlib import import_module
+from pathlib import Path
 from typing import Any, TypeVar
 
-from rehear.models.connection import Halt
-from rehear.running import network
+from msgspec import UNSET
+
+from rehear.archive.files import Log
+from rehear.archive.records import FIRST_FORMAT, Row, RunInfo
+from rehear.archive.writer import Writer
+from rehear.cases.case import Case
+from rehear.models.connection import StopSignal
+from rehear.models.transport import Transport
+from rehear.policy import Policy, SelectedOn
+from rehear.recipes import watching
+from rehear.reports.build import build_report
+from rehear.reports.report import Report
+from rehear.reports.thresholds import Search
+from rehear.running.case_runner import CaseRunner
+from rehear.running.recording import Recording, Source
+from rehear.running.settings import Placement
+from rehear.running.watchdog import Watchdog
 
 T = TypeVar("T")
 
@@ -17,13 +37,48 @@ _GRACE_SECONDS = 5
 """How long an interrupted run waits for the calls in flight, which are already paid for."""
 
 
-async def work_through(jobs: Iterator[T], work: Callable[[T], Awaitable[None]], workers: int, halt: Halt) -> None:
-    """Run each job once, `workers` at a time, until none is left or the run is halted."""
+class Executor:
+    """Runs recipes in this process. Wherever they run, the archive, the limits and the keys stay in this one."""
+
+    width = 1
+    """How many cases must be under way to keep it busy."""
+
+    def __init__(self, runner: CaseRunner) -> None:
+        self.runner = runner
+
+    def judge(self, case: Case, input_hash: str, recording: Recording, source: Source | None) -> Awaitable[Row]:
+        return self.runner.judge(case, input_hash, recording, source)
+
+    def host(self, transport: Transport) -> Transport:
+        """The transport to use for a model that computes its answers rather than fetching them."""
+        return transport
+
+    async def __aenter__(self) -> None:
+        pass
+
+    async def __aexit__(self, *exception: object) -> None:
+        pass
+
+
+@contextlib.contextmanager
+def executor_for(placement: Placement, runner: CaseRunner) -> Iterator[Executor]:
+    if placement.executor == "local":
+        yield Executor(runner)
+        return
+    from rehear.running.cluster.driver import RayExecutor
+    from rehear.running.cluster.instance import ray_session
+
+    with ray_session(placement.ray_address, placement.workers) as session:
+        yield RayExecutor(runner, session, placement.workers)
+
+
+async def work_through(jobs: Iterator[T], work: Callable[[T], Awaitable[None]], workers: int, stop: StopSignal) -> None:
+    """Run each job once, `workers` at a time, until none is left or the run is stopped."""
 
     async def worker() -> None:
         for count, job in enumerate(jobs, 1):
             await work(job)
-            if halt.reason is not None:
+            if stop.reason is not None:
                 return
             if count % 64 == 0:  # Offline work never suspends, and Ctrl-C is noticed only when it does.
                 await asyncio.sleep(0)
@@ -31,10 +86,10 @@ async def work_through(jobs: Iterator[T], work: Callable[[T], Awaitable[None]], 
     tasks = [asyncio.create_task(worker()) for _ in range(workers)]
     try:
         finished, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_EXCEPTION)
-        for task in finished:
+        for task in filter(finished.__contains__, tasks):  # Of several errors, the first worker's.
             task.result()
     except asyncio.CancelledError:
-        halt.stop(INTERRUPTED)
+        stop.set(INTERRUPTED)
         await asyncio.wait(tasks, timeout=_GRACE_SECONDS)
         raise
     finally:
@@ -43,7 +98,7 @@ async def work_through(jobs: Iterator[T], work: Callable[[T], Awaitable[None]], 
         await asyncio.gather(*tasks, return_exceptions=True)
 
 
-def run_blocking(main: Coroutine[Any, Any, T]) -> T:
+def run_blocking(main: Coroutine[Any, Any, T], watchdog: Watchdog | None = None) -> T:
     """Run a coroutine to its end from ordinary code, even when called inside a running loop, as in a notebook."""
     try:
         asyncio.get_running_loop()
@@ -51,16 +106,37 @@ def run_blocking(main: Coroutine[Any, Any, T]) -> T:
         pass
     else:
         return _run_in_thread(main)
-    return _run(main)
+    with watchdog.breaking_in() if watchdog else contextlib.nullcontext():
+        return _run(main)
 
 
 def _run(main: Coroutine[Any, Any, T]) -> T:
-    if sys.platform == "win32" or network.is_blocked():  # uvloop connects where no audit hook can see it.
-        return asyncio.run(main)
-    import uvloop
-
-    with asyncio.Runner(loop_factory=uvloop.new_event_loop) as runner:
+    with asyncio.Runner(loop_factory=_loop_class()) as runner:
         return runner.run(main)
+
+
+@cache
+def _loop_class() -> Any:
+    module, name = ("asyncio", "ProactorEventLoop") if sys.platform == "win32" else ("uvloop", "Loop")
+    fastest = getattr(import_module(module), name)
+
+    class WatchedLoop(fastest):  # type: ignore[misc, valid-type]
+        """It connects where no audit hook can see it, and its threads would not know whose work they do."""
+
+        def getaddrinfo(self, host: Any, port: Any, **options: Any) -> Any:
+            watching.reaching((host, port))
+            return super().getaddrinfo(host, port, **options)
+
+        def create_connection(self, protocol_factory: Any, host: Any = None, port: Any = None, **options: Any) -> Any:
+            watching.reaching((host, port))
+            return super().create_connection(protocol_factory, host, port, **options)
+
+        def run_in_executor(self, executor: Any, function: Any, *arguments: Any) -> Any:
+            if isinstance(executor, concurrent.futures.ThreadPoolExecutor | None) and watching.SCOPE.get():
+                return super().run_in_executor(executor, contextvars.copy_context().run, function, *arguments)
+            return super().run_in_executor(executor, function, *arguments)
+
+    return WatchedLoop
 
 
 def _run_in_thread(main: Coroutine[Any, Any, T]) -> T:
@@ -72,10 +148,48 @@ def _run_in_thread(main: Coroutine[Any, Any, T]) -> T:
         return await task
 
     with concurrent.futures.ThreadPoolExecutor(1) as thread:
-        ending = thread.submit(_run, announced())
+        ending = thread.submit(contextvars.copy_context().run, _run, announced())
         try:
             return ending.result()
         except KeyboardInterrupt:
             with contextlib.suppress(RuntimeError):  # The loop has just closed.
                 started.result().get_loop().call_soon_threadsafe(started.result().cancel)
             raise
+
+
+def temporary_folder() -> tuple[Path, tempfile.TemporaryDirectory[str]]:
+    """A place for an archive that nobody asked to keep, and the object whose lifetime it shares."""
+    holder = tempfile.TemporaryDirectory(prefix="rehear-", ignore_cleanup_errors=True)
+    return Path(holder.name) / "run", holder
+
+
+def seal(writer: Writer, info: RunInfo, search: Search | None = None) -> None:
+    with concurrent.futures.ThreadPoolExecutor(1) as beside:  # Compression needs no GIL.
+        compressing = beside.map(Log.compress, (writer.checkpoint_log, writer.row_log))
+        report = build_report(info, writer.rows(skim=True), search)
+        list(compressing)
+    info.evaluated_at = report.evidence.evaluated_at
+    writer.seal(info, report, frozen_policy(info, report))
+
+
+def frozen_policy(info: RunInfo, report: Report) -> Policy:
+    if info.split != "development":
+        return info.policy
+    threshold = info.policy.min_confidence
+    certified = threshold is not None and threshold == report.suggested_min_confidence
+    return info.policy.frozen_on(
+        SelectedOn(
+            run_id=info.run_id,
+            source_mode=info.source_mode,
+            dataset_fingerprint=info.dataset_fingerprint,
+            input_fingerprint=info.input_fingerprint,
+            recipe=info.recipe,
+            recipe_fingerprint=info.recipe_fingerprint,
+            model=info.requested_model,
+            model_settings=info.model_settings,
+            returned_models=report.models,
+            certified_accuracy=info.target_accuracy if certified else None,
+            identity=info.identity or UNSET,
+            shared_inputs=UNSET if info.format == FIRST_FORMAT else info.shared_inputs,
+        )
+    )

@@ -8,16 +8,16 @@ from rehear.archive.folder import Folder
 from rehear.cases.selection import Selected
 from rehear.errors import Stopped
 from rehear.jsonio import Record
-from rehear.models.connection import Connection, Halt
+from rehear.models.connection import Connection, StopSignal
 from rehear.models.exchange import Exchange
 from rehear.models.prices import Price, price_to_reserve
 from rehear.models.wire import Wire
+from rehear.running.budget import model_asked
 from rehear.running.engine import run_blocking, work_through
-from rehear.running.live import Live
 from rehear.running.plan import Plan
-from rehear.running.reuse import Reuse
+from rehear.running.recording import Callee, Recording
 from rehear.running.settings import Settings, taking
-from rehear.running.tape import Callee, Tape
+from rehear.running.sources import Connections, Live, Reuse
 
 _BYTES_PER_TOKEN = 4
 
@@ -43,11 +43,11 @@ class _Counting(Live):
     total: Estimate = field(default_factory=Estimate)
 
     async def call(self, connection: Connection, callee: Callee, request: bytes, exchange: Exchange) -> None:
-        exchange.error, exchange.usage.abandoned = "This is a dry run.", True
+        exchange.abandon("This is a dry run.")
         total, tokens = self.total, len(request) // _BYTES_PER_TOKEN
         total.requests += 1
         total.input_tokens += tokens
-        price = price_to_reserve(callee.model.wire_name, self.prices) if isinstance(callee, Wire) else None
+        price = price_to_reserve(model_asked(callee, request), self.prices) if isinstance(callee, Wire) else None
         worst = callee.worst_case(request) if isinstance(callee, Wire) else None
         total.input_cost = _add(total.input_cost, price.input_per_million * tokens / 1e6 if price else None)
         total.worst_case_cost = _add(total.worst_case_cost, price.ceiling(worst) if price and worst else None)
@@ -61,23 +61,22 @@ def _add(total: float | None, cost: float | None) -> float | None:
 def estimate(settings: Settings) -> Estimate:
     """What `evaluate` would send and spend, given the same arguments."""
     with Plan(settings) as plan, ExitStack() as resources:
-        source = _Counting(plan.connect(needs_keys=False), prices=plan.prices)
-        folders = plan.reused_folders()
-        if settings.resume and settings.out and Path(settings.out).exists():
-            folders.append(Folder(settings.out))
-        source.reuse = resources.enter_context(closing(Reuse(folders, plan.mode)))
+        plan.do_without_keys()
+        resumed = Folder(settings.out) if settings.resume and settings.out and Path(settings.out).exists() else None
+        reuse = resources.enter_context(closing(Reuse(plan.reusable(ask_again=False, also=resumed))))
+        source = _Counting(Connections(plan, plan.open(plan.wire)), reuse=reuse, prices=plan.prices)
 
         async def count(job: tuple[Selected, int]) -> None:
             (case, _, input_hash), repeat = job
-            tape = Tape((case.id, repeat), plan.redactor)
+            recording = Recording((case.id, repeat), plan.redactor)
             with suppress(Stopped):
-                await plan.trial.judge(case, input_hash, tape, source)
-            source.total.reused_requests += sum(exchange.usage.origin is not None for exchange in tape.exchanges)
+                await plan.runner.judge(case, input_hash, recording, source)
+            source.total.reused_requests += sum(exchange.usage.origin is not None for exchange in recording.exchanges)
 
         async def count_all() -> None:
-            await work_through(plan.jobs(), count, 1, Halt())
+            await work_through(plan.jobs(), count, 1, StopSignal())
             await source.connections.close()
 
-        run_blocking(count_all())
+        run_blocking(count_all(), plan.runner.watchdog)
         source.total.cases = len(plan.selection)
     return source.total

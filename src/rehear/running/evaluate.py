@@ -1,9 +1,10 @@
 """A live evaluation, from a new folder or from where an earlier process stopped."""
 
 import asyncio
+import logging
 import os
-from collections.abc import Iterator
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, closing
+from functools import partial
 from importlib import import_module
 from pathlib import Path
 from typing import Any, cast
@@ -11,27 +12,35 @@ from typing import Any, cast
 import msgspec
 
 from rehear.archive import looks
-from rehear.archive.folder import Folder
-from rehear.archive.records import BudgetUse, Checkpoint, Manifest, RunInfo, Spending
+from rehear.archive.records import FORMAT, CaseKey, Checkpoint, Manifest, RunInfo, Spending
 from rehear.archive.writer import Progress, Writer, refuse_existing
 from rehear.cases.case import Case
 from rehear.cases.selection import Selected
 from rehear.errors import Stopped
 from rehear.garbage import collected_rarely
+from rehear.models.connection import StopSignal
+from rehear.models.exchange import Exchange
 from rehear.models.prices import new_costs
+from rehear.phrasing import plural, some
 from rehear.project import project_root, runs_folder
 from rehear.reports.run import Run
-from rehear.running import resuming
 from rehear.running.budget import Budget, price_for_budget
-from rehear.running.engine import INTERRUPTED, run_blocking, work_through
-from rehear.running.executor import Executor
-from rehear.running.live import Live
-from rehear.running.placement import executor_for
-from rehear.running.plan import Plan
-from rehear.running.reuse import Reuse
-from rehear.running.sealing import seal, temporary_folder
+from rehear.running.engine import (
+    INTERRUPTED,
+    Executor,
+    executor_for,
+    run_blocking,
+    seal,
+    temporary_folder,
+    work_through,
+)
+from rehear.running.plan import Plan, changes_between
+from rehear.running.recheck import departure_from
+from rehear.running.recording import BypassedContext, Recording
 from rehear.running.settings import Settings, taking
-from rehear.running.tape import Tape
+from rehear.running.sources import Connections, Live, Reusable, Reuse
+
+_LOG = logging.getLogger("rehear")
 
 
 @taking(Settings)
@@ -45,23 +54,26 @@ def evaluate(settings: Settings) -> Run:
     """
     if settings.out is not None and not settings.resume:
         refuse_existing(Path(settings.out), resumable=True)
-    with Plan(settings) as plan, ExitStack() as resources:
-        live = Live(plan.connect(), max_requests=settings.max_requests, imported=settings.imported)
-        if (folders := plan.reused_folders()) or settings.share:
-            live.reuse = resources.enter_context(closing(Reuse(folders, plan.mode, map(Folder, settings.share))))
-        if plan.trial.sweeps:  # scipy is slow to load, and a local model is loading its weights just now.
+    with Plan(settings) as plan:
+        model = plan.open(plan.wire)
+        reusable = plan.reusable(ask_again=True)
+        if plan.runner.sweeps:  # scipy is slow to load, and a local model is loading its weights just now.
             import_module("rehear.stats.certificate")
-        live.connections.own.transport.wait_until_ready()
-        info = plan.describe(live.connections.own.transport.endpoint)
-        executor = resources.enter_context(executor_for(settings, plan.trial, plan.subject, settings.timeout))
-        live.connections.host_on(executor)
+        info = plan.describe(model.ready().endpoint)
         out, holder = _destination(plan, info)
-        with Writer(out, plan.redactor, resume=settings.resume) as writer:
+        with (
+            executor_for(settings, plan.runner) as executor,
+            Writer(out, plan.redactor, resume=settings.resume) as writer,
+        ):
             earlier = writer.earlier()
             if earlier and earlier.status == "complete":
-                resuming.continued(writer.info(), info, out)
+                plan.continued(writer, info)
             else:
-                _Evaluation(plan, executor, live, writer, info, earlier).run()
+                connections = Connections(plan, executor.host(model) if plan.model_computes else model)
+                info, progress = _picked_up(plan, writer, info) if earlier else (info, Progress(set(), {}))
+                _Evaluation(plan, executor, writer, info, progress, reusable).run(
+                    connections, _budget(settings, earlier)
+                )
     return Run(writer.path, recipe=plan.recipe, holder=holder)
 
 
@@ -73,92 +85,146 @@ def _destination(plan: Plan, info: RunInfo) -> tuple[Path, Any]:
     return runs_folder() / info.run_id, None
 
 
+def _budget(settings: Settings, earlier: Manifest | None) -> Spending | None:
+    kept = earlier.budget if earlier else None
+    if settings.budget is None:
+        return kept
+    ledger = settings.budget_ledger or (kept.ledger if kept else None)
+    return Spending(settings.budget, os.fspath(Path(ledger).resolve()) if ledger else None)
+
+
+def _picked_up(plan: Plan, writer: Writer, asked: RunInfo) -> tuple[RunInfo, Progress]:
+    earlier = writer.info()
+    if changes_between(earlier, asked, plan.subject) and all(made.response is None for _, made in writer.exchanges()):
+        writer.start_over()  # Nothing was answered, so the setting that stopped the run may simply be put right.
+        return asked, Progress(set(), {})
+    info = plan.continued(writer, asked)
+    # The cases of an earlier format are judged again, from their responses, so that all rows follow one set of rules.
+    progress = writer.recover(keep_rows=earlier.format == FORMAT)
+    if progress.damaged_lines:
+        _LOG.warning(
+            "%s had %s. What was lost is asked again.", writer.path, plural(progress.damaged_lines, "damaged line")
+        )
+    return info, progress
+
+
 class _Evaluation:
     def __init__(
-        self, plan: Plan, executor: Executor, live: Live, writer: Writer, info: RunInfo, earlier: Manifest | None
+        self,
+        plan: Plan,
+        executor: Executor,
+        writer: Writer,
+        info: RunInfo,
+        progress: Progress,
+        reusable: list[Reusable],
     ) -> None:
         self._plan = plan
         self._executor = executor
-        self._live = live
         self._writer = writer
-        self._progress = writer.recover() if earlier else Progress(set(), {})
-        if earlier and earlier.run:
-            if self._progress.is_empty and resuming.changes_between(earlier.run, info):
-                # Nothing was answered, so the setting that stopped the run may simply be put right.
-                writer.journal.truncate(0)
-                self._progress.unfinished.clear()
-            else:
-                info = resuming.continued(earlier.run, info, writer.path)
         self._info = info
-        self._budget = earlier.budget if earlier else None
-        if (dollars := plan.settings.budget) is not None:
-            ledger = plan.settings.budget_ledger or (self._budget.ledger if self._budget else None)
-            self._budget = Spending(dollars, os.fspath(Path(ledger).resolve()) if ledger else None)
+        self._progress = progress
+        self._reusable = reusable
+        self._families = plan.selection.families
+        self._watch = plan.subject.code.watch
         self._looks = None
         if info.split == "held-out" and plan.mode == "live":
-            ledger = plan.settings.looks or project_root() / looks.DEFAULT_NAME
-            self._looks = looks.Looks(Path(ledger), info, (selected.input_hash for selected in plan.selection))
+            self._looks = looks.Looks(
+                Path(plan.settings.looks or project_root() / looks.DEFAULT_NAME),
+                info,
+                plan.selection.cases,
+                shared=plan.selection.contents.shared,
+                same_application=[run.folder.info().recording.run_id for run in reusable],
+            )
             info.look = info.look or self._looks.number
-        self._done = len(self._progress.done)
+        self._done = len(progress.done)
         self._total = info.cases * info.repeats
+        self._stop = StopSignal()
         self._stopped_by: str | None = None
-        live.journal = writer.add_unfinished
+        self._bypass: BypassedContext | None = None
 
-    def run(self) -> None:
-        writer, live = self._writer, self._live
+    def run(self, connections: Connections, budget: Spending | None) -> None:
+        writer = self._writer
         try:
-            with self._purse():
-                writer.begin(self._info, self._budget)
-                run_blocking(self._work())
+            self._work_within(connections, budget)
             if self._done == self._total:
+                self._info.unrepeatable = self._info.unrepeatable or self._unrepeatable()
+                self._info.identity = self._plan.subject.code.identity()
                 seal(writer, self._info)
                 return
-            reason = live.halt.reason or self._stopped_by or "A case did not finish."
+            reason = self._stop.reason or self._stopped_by or "A case did not finish."
         except KeyboardInterrupt:
             writer.stop(INTERRUPTED)
             raise
         except OSError as error:
             reason = f"Cannot write {error.filename or writer.path}: {error.strerror}."
+        if self._bypass:
+            if not any(made.usage.attempts for _, made in writer.exchanges()):
+                writer.discard()
+                raise self._bypass
+            reason = f"{self._bypass} Then start a new run with --reuse {writer.path}."
         writer.stop(reason)
         raise Stopped(f"Stopped after {self._done:,} of {self._total:,} cases. {reason}", writer.path)
 
-    @contextmanager
-    def _purse(self) -> Iterator[None]:
-        if not self._budget:
-            yield
-            return
-        dollars, prices = self._budget.dollars, self._info.prices
-        price_for_budget(self._plan.wire.model, prices)
-        ledger = Path(self._budget.ledger or self._writer.budget_ledger)
-        with closing(Budget(ledger, dollars, prices, self._plan.settings.timeout, self._live.halt)) as budget:
-            self._live.purse = budget
-            yield
-            self._info.budget = BudgetUse(dollars, budget.committed())
+    def _work_within(self, connections: Connections, spending: Spending | None) -> None:
+        plan, info, settings = self._plan, self._info, self._plan.settings
+        with ExitStack() as resources:
+            budget = None
+            if spending:
+                price_for_budget(plan.wire.model, plan.wire.model.wire_name, info.prices)
+                ledger = Path(spending.ledger or self._writer.budget_ledger)
+                budget = Budget(ledger, spending.dollars, info.prices, plan.timeout_for, self._stop)
+                resources.callback(budget.close)
+            reuse = resources.enter_context(closing(Reuse(self._reusable))) if self._reusable else None
+            live = Live(connections, self._stop, settings.max_requests, budget, reuse, settings.imported, self._journal)
+            self._writer.begin(info, spending)
+            try:
+                run_blocking(self._work(live), plan.runner.watchdog)
+            finally:
+                info.unrepeatable = info.unrepeatable or connections.own.transport.doubt or self._edits()
+                info.identity = plan.subject.code.identity()
+            info.budget = budget.use() if budget else None
 
-    async def _work(self) -> None:
-        connections, done = self._live.connections, self._progress.done
+    def _edits(self) -> str | None:
+        edited = self._plan.subject.code.edited()
+        return f"{some(edited, 3)} changed while the run was under way." if edited else None
+
+    def _unrepeatable(self) -> str | None:
+        """Each case was run again at once. Some state, such as a counter or the hour, shows only by the end."""
+        departure = not self._plan.subject.black_box and departure_from(self._writer, self._plan)
+        return f"By the end of the run, {departure}." if departure else None
+
+    async def _work(self, live: Live) -> None:
+        done = self._progress.done
         jobs = (job for job in self._plan.jobs() if not self._stopped_by and (job[0].case.id, job[1]) not in done)
-        workers = max(self._plan.settings.concurrency, connections.own.transport.batch_width, self._executor.width)
+        workers = max(self._plan.settings.concurrency, live.connections.own.transport.batch_width, self._executor.width)
         try:
             async with self._executor:
-                await work_through(jobs, self._evaluate_case, min(workers, self._total), self._live.halt)
+                await work_through(jobs, partial(self._evaluate_case, live), min(workers, self._total), self._stop)
         finally:
-            await connections.close()
+            await live.connections.close()
 
-    async def _evaluate_case(self, job: tuple[Selected, int]) -> None:
+    async def _evaluate_case(self, live: Live, job: tuple[Selected, int]) -> None:
         (case, encoded, input_hash), repeat = job
         key = (case.id, repeat)
-        tape = Tape(key, self._plan.redactor, self._progress.unfinished.pop(key, ()))
+        recording = Recording(key, self._plan.redactor, self._progress.unfinished.pop(key, ()))
         try:
-            row = await self._executor.judge(case, input_hash, tape, self._live)
+            row = await self._executor.judge(case, input_hash, recording, live)
         except Stopped as error:
             self._stopped_by = self._stopped_by or str(error)
             return
+        except BypassedContext as error:
+            self._bypass, self._stopped_by = self._bypass or error, str(error)
+            self._stop.set(str(error))
+            return
+        if self._families:
+            row.family = self._families.get(case.id, case.family)
         if self._looks:
             self._looks.record()
             row.seen = self._looks.was_seen(input_hash)
+        if self._watch.has_news:
+            self._note_identity()
         as_validated = cast("Case", msgspec.Raw(encoded))
-        self._writer.add_checkpoint(Checkpoint(as_validated, tape.exchanges, row.duration_ms, repeat))
+        self._writer.add_checkpoint(Checkpoint(as_validated, recording.exchanges, row.duration_ms, repeat))
         self._writer.add_row(row)
         await asyncio.sleep(0)  # Cases that were answered together share one write, before any sends its next request.
         self._writer.flush()
@@ -168,3 +234,15 @@ class _Evaluation:
                 self._plan.settings.on_spend(cost)
         if self._plan.settings.progress:
             self._plan.settings.progress(self._done, self._total)
+
+    def _journal(self, key: CaseKey, exchange: Exchange) -> None:
+        if self._watch.has_news:
+            self._note_identity()
+        self._writer.add_unfinished(key, exchange)
+
+    def _note_identity(self) -> None:
+        """What an answer rests on is stored before the answer, so that a run which is killed still knows it."""
+        self._watch.has_news = False
+        if (identity := self._plan.subject.code.identity()) != self._info.identity:
+            self._info.identity = identity
+            self._writer.update()

@@ -1,47 +1,67 @@
 """Everything that is checked and settled before an evaluation makes its first call or its folder."""
 
+import logging
 import uuid
 from collections.abc import Iterator
 from typing import Self
 
+import msgspec
+
 from rehear.archive.folder import Folder
-from rehear.archive.records import ProvenanceCount, Recording, RunInfo, now
+from rehear.archive.records import FORMAT, ProvenanceCount, RecordedUnder, RunInfo, now
+from rehear.cases.case import Case
+from rehear.cases.content import Contents, content_hash, in_both
 from rehear.cases.selection import Selected, Selection
 from rehear.errors import RehearError
 from rehear.models.prices import read_prices
-from rehear.phrasing import plural
-from rehear.policy import Policy, SourceMode
-from rehear.recipes.loading import locate
+from rehear.phrasing import plural, some
+from rehear.policy import Policy, SelectedOn, SourceMode
+from rehear.recipes.loading import Subject, locate
 from rehear.reports.run import as_runs
 from rehear.running.budget import price_for_budget
-from rehear.running.held_out import require_frozen, require_unseen
-from rehear.running.settings import Settings
-from rehear.running.setup import Setup
-from rehear.running.trial import Rules, Trial
+from rehear.running.case_runner import CaseRunner, Rules
+from rehear.running.recheck import departure_from
+from rehear.running.settings import Settings, Setup, model_difference
+from rehear.running.sources import Reusable
 from rehear.version import VERSION
+
+_LOG = logging.getLogger("rehear")
+_FIXED_ON_RESUMING = {
+    "split": "the split is another",
+    "dataset_fingerprint": "the cases have changed",
+    "endpoint": "the model's endpoint is another",
+    "policy": "the policy is another",
+    "repeats": "--repeats is another",
+    "mode": "the mode is another",
+}
 
 
 class Plan(Setup):
+    settings: Settings
+
     def __init__(self, settings: Settings) -> None:
-        super().__init__(settings)
-        self.settings = settings
+        super().__init__(settings, watched=True)
+        self.subject.code.leave_out([settings.cases, settings.prices, settings.policy, settings.looks])
         self.mode: SourceMode = settings.mode or ("fixture" if settings.client or settings.imported else "live")
         self.prices = [] if settings.prices is None else read_prices(settings.prices)
         if settings.budget is not None and not (settings.resume and settings.prices is None):
-            price_for_budget(self.wire.model, self.prices)
+            price_for_budget(self.wire.model, self.wire.model.wire_name, self.prices)
         held_out = settings.split == "held-out"
         if held_out:
-            self.require_frozen_match(require_frozen(self.policy), self.mode)
+            self.require_frozen_match(self._selected_on, self.mode)
+            self.subject.code.inherit(self._selected_on.identity or None)
         else:  # A development run chooses its own policy, whichever one it started from.
             self.policy = Policy(self.policy.min_confidence)
-        self.trial = Trial(self.recipe, self.wire, Rules(self.policy.min_confidence, sweep=not held_out))
+        self.subject.code.begin()
+        rules = Rules(self.policy.min_confidence, self.timeout_for(None), sweep=not held_out, verify=True)
+        self.runner = CaseRunner(self.subject, self.wire, rules)
         self.selection = Selection(settings.cases, self.recipe, settings.split, self.redactor)
 
     def __enter__(self) -> Self:
         try:
             self._check_size()
             if self.settings.split == "held-out":
-                require_unseen(self.selection, self.policy)
+                self._check_held_out()
         except BaseException:
             self.selection.close()
             raise
@@ -50,25 +70,10 @@ class Plan(Setup):
     def __exit__(self, *exception: object) -> None:
         self.selection.close()
 
-    def _check_size(self) -> None:
-        split, count = self.settings.split, len(self.selection)
-        if not count:
-            ((other, others),) = self.selection.counts.items()
-            raise RehearError(f"No case is in the {split} split; the {other} split has {plural(others, 'case')}.")
-        if count > self.settings.max_cases:
-            raise RehearError(
-                f"The {split} split has {count:,} cases, more than --max-cases ({self.settings.max_cases:,}). To run "
-                f"them all, add --max-cases {count} --max-requests {count * self.settings.repeats}, or more "
-                "requests if a case makes several."
-            )
-
     def jobs(self) -> Iterator[tuple[Selected, int]]:
         for selected in self.selection:
             for repeat in range(self.settings.repeats):
                 yield selected, repeat
-
-    def reused_folders(self) -> list[Folder]:
-        return [Folder(run) for run in as_runs(self.settings.reuse)]
 
     def describe(self, endpoint: str) -> RunInfo:
         run_id, started = str(uuid.uuid4()), now()
@@ -97,8 +102,133 @@ class Plan(Setup):
             default_min_confidence=self.recipe.min_confidence,
             target_accuracy=self.settings.target_accuracy,
             prices=self.prices,
-            recording=Recording(run_id, started, self.recipe.fingerprint, self.policy.min_confidence),
+            recording=RecordedUnder(run_id, started, self.recipe.fingerprint, self.policy.min_confidence),
             acceptance=self.settings.acceptance,
             scorer=self.recipe.scorer.spec(),
             recipe_settings=self.recipe.settings,
+            identity=self.subject.code.identity(),
+            shared_inputs=self.selection.contents.shared_inputs,
+            timeout=self.runner.rules.timeout,
         )
+
+    def reusable(self, *, ask_again: bool, also: Folder | None = None) -> list[Reusable]:
+        """The earlier runs, as far as they still speak for today's code. A model's answer needs only its request."""
+        given = [(Folder(run), True) for run in self.settings.share]
+        given += [(Folder(run), False) for run in as_runs(self.settings.reuse)] + ([(also, False)] if also else [])
+        found = []
+        for folder, with_failures in given:
+            if folder.manifest().status == "complete":
+                folder.verify()
+            info = folder.info()
+            if info.source_mode == "fixture" and self.mode == "live":
+                raise RehearError(f"{folder.path} holds fixture responses, which a live run cannot reuse.")
+            changes = self.subject.call_changes(info)
+            if self.subject.black_box:
+                doubt = f"{some(changes, 3)} changed" if changes else info.unrepeatable
+                if doubt := doubt or (departure_from(folder, self) if ask_again else None):
+                    if not with_failures:
+                        _LOG.warning("Nothing is reused from %s: %s.", folder.path, doubt.rstrip("."))
+                    continue
+            if not changes:
+                self.subject.code.inherit(info.identity)
+            found.append(Reusable(folder, not changes, with_failures))
+        return found
+
+    def continued(self, folder: Folder, asked: RunInfo) -> RunInfo:
+        """The earlier run, under the new prices and target. Anything that affects answers must be as it was."""
+        earlier = folder.info()
+        changes = changes_between(earlier, asked, self.subject) or list(filter(None, [departure_from(folder, self)]))
+        if changes:
+            raise RehearError(
+                f"Cannot resume {folder.path}: {'; '.join(changes)}. "
+                f"Start a new run with --reuse {folder.path}, which pays only for requests that are new."
+            )
+        self.subject.code.inherit(earlier.identity)
+        return msgspec.structs.replace(
+            earlier,
+            format=FORMAT,
+            prices=asked.prices or earlier.prices,
+            target_accuracy=asked.target_accuracy,
+            identity=self.subject.code.identity(),
+            shared_inputs=asked.shared_inputs,
+            timeout=asked.timeout,
+        )
+
+    def _check_size(self) -> None:
+        split, count = self.settings.split, len(self.selection)
+        if not count:
+            ((other, others),) = self.selection.counts.items()
+            raise RehearError(f"No case is in the {split} split; the {other} split has {plural(others, 'case')}.")
+        if count > self.settings.max_cases:
+            raise RehearError(
+                f"The {split} split has {count:,} cases, more than --max-cases ({self.settings.max_cases:,}). To run "
+                f"them all, add --max-cases {count} --max-requests {count * self.settings.repeats}, or more "
+                "requests if a case makes several."
+            )
+
+    @property
+    def _selected_on(self) -> SelectedOn:
+        if self.policy.selected_on is None:
+            raise RehearError(
+                "A held-out run needs a policy that was frozen on a development run. "
+                "Evaluate the development split first, then pass its policy: --policy RUN/policy.json."
+            )
+        return self.policy.selected_on
+
+    def _check_held_out(self) -> None:
+        """Refuse cases under another prompt than the policy's, and those on which it was chosen."""
+        selected_on, folder = self._selected_on, self._development_run()
+        if folder:
+            self._refuse_overlap(folder)
+        # Otherwise validation has already shown that this file's two splits share nothing.
+        elif self.selection.fingerprints["development"].input != selected_on.input_fingerprint:
+            raise RehearError(
+                "Cannot tell whether the policy was chosen on any of these held-out cases: its development run is not "
+                "beside it, and this file's development cases are not that run's. Pass the policy.json inside the run."
+            )
+        for case in self.selection.cases() if selected_on.shared_inputs else ():
+            if other := selected_on.other_input(case.input):
+                raise RehearError(f"Case {case.id!r} cannot measure this policy: {other}")
+        if folder and not self.subject.black_box and (departure := departure_from(folder, self)):
+            raise RehearError(f"The recipe is not the one for which this policy was frozen: {departure}.")
+
+    def _refuse_overlap(self, development: Folder) -> None:
+        def cases() -> Iterator[Case]:
+            return (checkpoint.case for checkpoint in development.checkpoints(skim=True))
+
+        earlier, own = Contents.of(cases(), ()), self.selection.contents
+        # With one case on either side, everything would be alike.
+        shared = in_both(earlier.alike, own.alike) if earlier.shared or own.shared else {}
+        contents, families = set(), set()
+        for case in cases():
+            contents.add(content_hash(case.input, shared))
+            families.add(case.family)
+        families.discard(None)
+        known = (
+            case
+            for case in self.selection.cases()
+            if case.family in families or content_hash(case.input, shared) in contents
+        )
+        if ids := [repr(case.id) for case in known]:
+            raise RehearError(
+                f"The development run that chose this policy held {plural(len(ids), 'case')} of the held-out split, "
+                f"or their families: {some(ids, 5)}. Move them back to the development split."
+            )
+
+    def _development_run(self) -> Folder | None:
+        if self.policy.folder is None or not (self.policy.folder / "run.json").exists():
+            return None
+        folder = Folder(self.policy.folder)
+        if folder.manifest().run_id != self._selected_on.run_id:
+            return None
+        folder.verify()
+        return folder
+
+
+def changes_between(earlier: RunInfo, asked: RunInfo, subject: Subject) -> list[str]:
+    """Why a run cannot be continued as it is now asked for."""
+    changes = [f"the recipe has changed ({some(changed, 3)})"] if (changed := subject.changes(earlier)) else []
+    changes += [text for name, text in _FIXED_ON_RESUMING.items() if getattr(earlier, name) != getattr(asked, name)]
+    if difference := model_difference(earlier.model_settings, asked.model_settings):
+        changes.append(f"the model is another ({difference})")
+    return changes

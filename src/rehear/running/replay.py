@@ -1,22 +1,50 @@
 """Deciding again from an archive, with no network and no credentials."""
 
+import uuid
 from dataclasses import KW_ONLY, dataclass
 from pathlib import Path
-from typing import Any
+from typing import Literal
 
-from rehear.archive.writer import refuse_existing
+import msgspec
+
+from rehear.archive.records import FORMAT, Amendment, Checkpoint, ProvenanceCount, Row, RunInfo, now
+from rehear.archive.revisions import revision_of
+from rehear.archive.skimming import CarriedOver
+from rehear.archive.writer import Writer, refuse_existing
+from rehear.cases.case import Case
+from rehear.cases.differences import explain_differences
+from rehear.cases.selection import Selection
 from rehear.cases.source import CaseSource
+from rehear.credentials import Redactor, environment
 from rehear.errors import NotCertified, RehearError
 from rehear.garbage import collected_rarely
+from rehear.jsonio import dumps, loads
+from rehear.models.connection import StopSignal
+from rehear.models.exchange import OUTSIDE
+from rehear.models.protocols import wire_for
+from rehear.phrasing import some
 from rehear.policy import Policy, check_target
-from rehear.recipes.loading import RecipeSource, load_located, load_subject
-from rehear.recipes.recipe import Recipe
+from rehear.recipes.identity import application_changes
+from rehear.recipes.loading import RecipeSource, Subject, load_located, load_subject, locate
 from rehear.reports.build import build_report
 from rehear.reports.run import Run, RunSource, read_run
-from rehear.reports.wording import certificate_sentence
-from rehear.running.placement import Placement
-from rehear.running.replayer import Replayer
-from rehear.running.settings import OnProgress, PathLike, taking
+from rehear.reports.thresholds import Search
+from rehear.reports.wording import certificate_sentence, unrepeatable_sentence
+from rehear.running.case_runner import FAILED_THROUGHOUT, CaseRunner, Rules
+from rehear.running.engine import Executor, executor_for, run_blocking, seal, temporary_folder, work_through
+from rehear.running.recording import HUNG, Recording
+from rehear.running.settings import OnProgress, PathLike, Placement, taking
+from rehear.stats.grid import THRESHOLDS
+from rehear.version import VERSION
+
+_SIDE_BY_SIDE = 32
+"""For the rare recipe that waits even offline, as one does for a call that it timed out."""
+_THRESHOLDS = frozenset(THRESHOLDS)
+_IMPURE = "The recipe depends on something that does not go through its context."
+
+
+class ChangedCalls(RehearError):
+    """The recorded answers of the user's own code say nothing about its new version."""
 
 
 @dataclass(frozen=True)
@@ -59,44 +87,222 @@ def replay(settings: ReplaySettings) -> Run:
             "A held-out run replays only as it was run: its policy, recipe and labels are frozen. "
             "Make the change on a development run."
         )
-    recipe = _recipe(source, settings)
-    if choosing and recipe.min_confidence is None:
-        raise RehearError(f"The recipe {recipe.name} has no threshold to choose.")
-    replayer = Replayer(source, recipe, settings.cases, settings, settings.progress)
+    subject = _subject(source, settings)
+    if choosing and subject.recipe.min_confidence is None:
+        raise RehearError(f"The recipe {subject.recipe.name} has no threshold to choose.")
+    replayer = Replayer(source, subject, settings, expects_the_same=not settings.allow_changed_recipe)
     policy = source.info.policy
     if settings.target_accuracy is not None:
-        replayer.info.target_accuracy = settings.target_accuracy
-        policy = Policy(_certified_threshold(replayer, source))
+        policy = Policy(replayer.certified_threshold())
     elif settings.min_confidence is not None:
         policy = Policy(settings.min_confidence)
+        if source.info.format != FORMAT:  # Nothing has yet shown that its recording gives its results.
+            _require_repeatable(replayer.run(source.info.policy, None))
     return replayer.run(policy, settings.out)
 
 
-def _certified_threshold(replayer: Replayer, source: Run) -> float:
-    # The source's rows already hold every threshold's outcome, unless the code or the labels are new.
-    amended = replayer.info.amendments != source.info.amendments
-    measured = replayer.run(source.info.policy, None) if amended else source
-    report = build_report(replayer.info, measured.folder.rows(skim=True))
-    if report.suggested_min_confidence is None:
-        raise NotCertified(certificate_sentence(report))
-    return report.suggested_min_confidence
-
-
-def _recipe(source: Run, settings: ReplaySettings) -> Recipe[Any, Any]:
+def _subject(source: Run, settings: ReplaySettings) -> Subject:
     if settings.recipe is not None:
-        recipe = load_subject(settings.recipe).recipe
-    elif source.recipe and not (settings.allow_changed_recipe and source.info.recipe_location):
-        recipe = source.recipe
-    else:
-        recipe = load_located(source.info.recipe_location, source.path, source.info.recipe_settings)
-    if recipe.fingerprint != source.info.recipe_fingerprint and not settings.allow_changed_recipe:
-        advice = (
-            "To see what the new code decides on the same responses, add --allow-changed-recipe."
-            if source.info.split == "development"
-            else "A held-out run replays only on the code that it measured."
+        return load_subject(settings.recipe)
+    if source.recipe and not (settings.allow_changed_recipe and source.info.recipe_location):
+        return load_subject(source.recipe)
+    return load_subject(load_located(source.info.recipe_location, source.path, source.info.recipe_settings))
+
+
+def _require_repeatable(run: Run) -> None:
+    if sentence := unrepeatable_sentence(run.report):
+        raise NotCertified(sentence)
+
+
+class Replayer:
+    """A source run, with the code and the labels under which it is to be judged again."""
+
+    def __init__(self, source: Run, subject: Subject, settings: ReplaySettings, *, expects_the_same: bool) -> None:
+        """If it `expects_the_same`, changed code is refused, and so is a case that is not decided as it was."""
+        self._source = source
+        self._subject = subject
+        self._settings = settings
+        self._redactor = Redactor(environment())
+        subject.share_secrets(self._redactor)
+        self._labels: dict[str, bytes] = {}
+        self._families: dict[str, str] | None = None
+        recipe, was = subject.recipe, source.info
+        self._info = msgspec.structs.replace(
+            was,
+            format=FORMAT,
+            mode="replay",
+            source_run=source.run_id,
+            recipe=recipe.name,
+            recipe_location=locate(recipe) or was.recipe_location,
+            recipe_fingerprint=recipe.fingerprint,
+            default_min_confidence=recipe.min_confidence,
+            scorer=recipe.scorer.spec(),
+            target_accuracy=settings.target_accuracy or was.target_accuracy,
         )
-        raise RehearError(
-            f"The recipe {recipe.name} has changed since this run: its fingerprint was "
-            f"{source.info.recipe_fingerprint[:12]} and is now {recipe.fingerprint[:12]}. {advice}"
-        )
-    return recipe
+        self._of_application = was.model_settings.vendor == "black-box" and subject.is_built_in
+        self._is_changed = False
+        if self._of_application:
+            self._check_application()
+        elif changes := subject.changes(was):
+            self._take_changed_recipe(changes)
+        if not self._is_changed and was.format == FORMAT:
+            _require_repeatable(source)
+        if self._is_changed or settings.cases is not None or was.format != FORMAT:
+            archived = (checkpoint.case for checkpoint in source.checkpoints() if not checkpoint.repeat)
+            self._relabel(archived if settings.cases is None else settings.cases)
+        self._is_alike = not (self._is_changed or self._labels)
+        self._is_settled = expects_the_same and self._is_alike and was.format == FORMAT
+        """Whether the source's rows are known to hold for this replay too."""
+
+    def _check_application(self) -> None:
+        was = self._source.info
+        changes = self._subject.changes(was) if self._subject.black_box else application_changes(was.identity)
+        if changes and self._settings.allow_changed_recipe:
+            raise ChangedCalls(
+                f"The application has changed since its answers were recorded ({some(changes, 3)}), "
+                "and only a live run can show what it answers now."
+            )
+        if changes and all(amendment.kind != "application" for amendment in was.amendments):
+            self._amend("application", was.requested_model, some(changes, 3))
+
+    def _take_changed_recipe(self, changes: list[str]) -> None:
+        was, recipe = self._source.info, self._subject.recipe
+        if not self._settings.allow_changed_recipe:
+            what = f"its fingerprint was {was.recipe_fingerprint[:12]} and is now {recipe.fingerprint[:12]}"
+            advice = (
+                "To see what the new code decides on the same responses, add --allow-changed-recipe."
+                if was.split == "development"
+                else "A held-out run replays only on the code that it measured."
+            )
+            what = what if recipe.fingerprint != was.recipe_fingerprint else f"{some(changes, 3)} is not as it was"
+            raise RehearError(f"The recipe {recipe.name} has changed since this run: {what}. {advice}")
+        if (behind := self._subject.call_changes(was)) and any(
+            exchange.target == OUTSIDE for _, exchange in self._source.folder.exchanges()
+        ):
+            raise ChangedCalls(
+                f"What runs behind ctx.call has changed since its answers were recorded ({some(behind, 3)}). That "
+                "needs a live run. With `rehear evaluate --reuse RUN`, the model's own answers are not paid for again."
+            )
+        self._is_changed, self._info.unrepeatable = True, None
+        self._amend("recipe", was.recipe_fingerprint, recipe.fingerprint)
+
+    def _amend(self, kind: Literal["recipe", "labels", "application"], before: str, after: str) -> None:
+        self._info.amendments = [*self._info.amendments, Amendment(kind, self._source.run_id, before, after)]
+
+    def _relabel(self, cases: CaseSource) -> None:
+        """Validate the cases against the recipe as it now is, and take in whatever labels are new."""
+        info = self._info
+        with Selection(cases, self._subject.recipe, info.split, self._redactor) as selection:
+            fingerprints = selection.fingerprints[info.split]
+            if fingerprints.input != info.input_fingerprint:
+                recorded = ((row.id, row.input_hash, None) for row in self._source.rows())
+                given = ((case.id, input_hash, None) for case, _, input_hash in selection)
+                raise RehearError(
+                    f"--cases may correct labels, but not change the cases: "
+                    f"{explain_differences(recorded, given, ('the run', 'the file'))}. "
+                    "For new inputs use `rehear evaluate --reuse RUN`."
+                )
+            self._families = selection.families
+            if self._source.info.format != FORMAT:
+                info.shared_inputs = selection.contents.shared_inputs
+            if fingerprints.dataset != info.dataset_fingerprint:
+                self._amend("labels", info.dataset_fingerprint, fingerprints.dataset)
+                info.dataset_fingerprint, info.answer_key_fingerprint = fingerprints.dataset, fingerprints.answer_key
+                info.provenance = ProvenanceCount.each(selection.provenance)
+                self._labels = {case.id: dumps(msgspec.structs.replace(case, input={})) for case in selection.cases()}
+
+    def certified_threshold(self) -> float:
+        # The source's rows already hold every threshold's outcome, unless the code or the labels are new.
+        measured = self._source if self._is_settled else self.run(self._source.info.policy, None)
+        report = build_report(self._info, measured.folder.rows(skim=True))
+        if report.suggested_min_confidence is None:
+            raise NotCertified(unrepeatable_sentence(report) or certificate_sentence(report))
+        return report.suggested_min_confidence
+
+    def run(self, policy: Policy, out: PathLike | None) -> Run:
+        info = msgspec.structs.replace(self._info, run_id=str(uuid.uuid4()), created_at=now(), policy=policy)
+        path, holder = temporary_folder() if out is None else (Path(out), None)
+        # The same code and labels have the same table, so trying another of its thresholds need not sweep again.
+        moved = policy.min_confidence in THRESHOLDS and policy.min_confidence != self._source.info.policy.min_confidence
+        keeps_table = moved and self._is_settled
+        sweep = info.split == "development" and not keeps_table
+        rules = Rules(policy.min_confidence, info.timeout, sweep, verify=not self._is_settled)
+        code = self._subject.code
+        runner = CaseRunner(self._subject._replace(black_box=None), wire_for(info.model_settings), rules)
+        takes_identity = not self._of_application and (self._is_changed or info.identity is None)
+        if takes_identity:
+            code.inherit(info.identity)
+            code.begin()
+        with executor_for(self._settings, runner) as executor, Writer(path, self._redactor) as writer:
+            try:
+                writer.begin(info)
+                run_blocking(self._replay_all(info, executor, writer), runner.watchdog)
+                if not self._labels:
+                    writer.checkpoint_log.copy_from(self._source.folder.checkpoint_log)
+                info.identity = code.identity() if takes_identity else info.identity
+                seal(writer, info, self._known_search(info) if keeps_table else None)
+            except BaseException:
+                writer.discard()
+                raise
+        return Run(writer.path, recipe=self._subject.recipe, holder=holder)
+
+    def _known_search(self, info: RunInfo) -> Search | None:
+        """The certificate follows from the table and the target alone, whichever threshold is in force."""
+        source = self._source
+        alike = (source.info.target_accuracy, source.info.package_version) == (info.target_accuracy, VERSION)
+        return Search.of(source.report) if alike else None
+
+    async def _replay_all(self, info: RunInfo, executor: Executor, writer: Writer) -> None:
+        early: dict[int, Row] = {}
+        written = 0
+
+        async def replay_case(job: tuple[int, tuple[Checkpoint, CarriedOver]]) -> None:
+            nonlocal written
+            position, (checkpoint, earlier) = job
+            case = checkpoint.case
+            if self._labels:
+                case = checkpoint.case = msgspec.structs.replace(loads(self._labels[case.id], Case), input=case.input)
+                writer.add_checkpoint(checkpoint)
+            if earlier.code == HUNG and not self._is_changed:
+                row = Row.unscored(case, checkpoint.repeat, earlier.input_hash, checkpoint.exchanges, 0)
+                row.error, row.code, row.outcomes = earlier.error, HUNG, FAILED_THROUGHOUT if earlier.outcomes else ()
+            else:
+                recording = Recording((case.id, checkpoint.repeat), self._redactor, checkpoint.exchanges)
+                row = await executor.judge(case, earlier.input_hash, recording, None)
+            if self._is_alike:
+                self._hold_to_source(row, earlier, checkpoint, info)
+            row.family = earlier.family if self._families is None else self._families.get(case.id, case.family)
+            row.duration_ms, row.seen = checkpoint.duration_ms, earlier.seen
+            early[position] = row
+            while written in early:  # Rows stay in the order of the checkpoints.
+                writer.add_row(early.pop(written))
+                written += 1
+            if self._settings.progress:
+                self._settings.progress(written, info.cases * info.repeats)
+
+        folder = self._source.folder
+        jobs = enumerate(zip(folder.checkpoints(skim=True), folder.records(folder.row_log, CarriedOver), strict=True))
+        async with executor:
+            await work_through(jobs, replay_case, max(executor.width, _SIDE_BY_SIDE), StopSignal())
+
+    def _hold_to_source(self, row: Row, earlier: CarriedOver, checkpoint: Checkpoint, info: RunInfo) -> None:
+        """The same code on the same labels must decide a case as the source run says that it does."""
+        was, threshold, problem = self._source.info, info.policy.min_confidence, None
+        if threshold == was.policy.min_confidence:
+            if row.unused != earlier.unused:
+                problem = "no longer makes a request that it made when it was recorded"
+            elif (row.ready, row.correct, row.error is None) != (earlier.ready, earlier.correct, earlier.error is None):
+                problem = "is no longer decided as it was"
+        if self._is_settled:
+            row.outcomes = row.outcomes or earlier.outcomes
+            on_grid = bool(row.outcomes) and threshold in _THRESHOLDS
+            if row.outcomes != earlier.outcomes or (on_grid and row.outcome != row.outcome_at(threshold or 0)):
+                problem = problem or "is no longer decided as it was"
+            if problem:
+                raise RehearError(f"Case {row.id!r} {problem}. {_IMPURE}")
+        elif problem and was.format != FORMAT and not revision_of(was, checkpoint):
+            row.unrepeatable = f"It {problem}."
+        elif problem and was.format == FORMAT and info.amendments == was.amendments:
+            # What changed is beyond its identity, as a variable of the environment is.
+            change = Amendment("recipe", was.run_id, was.recipe_fingerprint, was.recipe_fingerprint)
+            info.amendments = [*was.amendments, change]

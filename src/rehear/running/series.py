@@ -6,6 +6,7 @@ from typing import Any
 from rehear.archive.folder import MANIFEST, Folder
 from rehear.archive.records import RunInfo
 from rehear.archive.writer import BUDGET_LEDGER
+from rehear.reports.run import as_runs
 from rehear.running.engine import run_blocking
 from rehear.running.plan import Plan
 from rehear.running.settings import PathLike, Settings
@@ -14,12 +15,11 @@ from rehear.running.settings import PathLike, Settings
 def preflight(arguments: dict[str, Any]) -> RunInfo:
     """What `evaluate` would record, or the error that it would raise: about cases, policy, limits, prices or keys."""
     with Plan(Settings(**arguments)) as plan:
-        for folder in plan.reused_folders():
-            folder.manifest()
-        connections = plan.connect()
-        connections.own.transport.wait_until_ready()
-        run_blocking(connections.close())
-        return plan.describe(connections.own.transport.endpoint)
+        for run in as_runs(plan.settings.reuse):
+            Folder(run).manifest()
+        model = plan.open(plan.wire).ready()
+        run_blocking(model.close())
+        return plan.describe(model.endpoint)
 
 
 def archives_in(parent: PathLike) -> list[Path]:

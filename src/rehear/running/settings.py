@@ -1,4 +1,4 @@
-"""What a caller can ask of a run."""
+"""What a caller can ask of a run, and the recipe, model and policy that come of it."""
 
 import functools
 import inspect
@@ -6,19 +6,28 @@ import math
 import os
 from collections.abc import Callable, Sequence
 from dataclasses import KW_ONLY, dataclass
-from typing import Any, ParamSpec, TypeVar, get_args
+from typing import Any, Literal, ParamSpec, TypeVar, get_args
+
+import msgspec
 
 from rehear.archive.records import CaseKey
 from rehear.cases.case import Split
 from rehear.cases.source import CaseSource
+from rehear.credentials import Redactor, environment
 from rehear.errors import RehearError
+from rehear.jsonio import differences, preview
+from rehear.models.endpoints import open_transport
 from rehear.models.exchange import Exchange
-from rehear.models.model import Model
+from rehear.models.model import CLIENT_DEFAULT, KEY_VARIABLES, Model
 from rehear.models.prices import PriceSource
-from rehear.policy import DEFAULT_TARGET_ACCURACY, Policy, SourceMode, check_target
-from rehear.recipes.loading import RecipeSource
+from rehear.models.protocols import wire_for
+from rehear.models.transport import FunctionTransport, Places, Transport
+from rehear.models.wire import Wire
+from rehear.phrasing import some
+from rehear.policy import DEFAULT_TARGET_ACCURACY, Policy, SelectedOn, SourceMode, check_target
+from rehear.recipes.calling import adapt
+from rehear.recipes.loading import RecipeSource, Subject, load_subject
 from rehear.reports.run import RunSource
-from rehear.running.placement import Placement
 
 P = ParamSpec("P")
 S = TypeVar("S")
@@ -29,6 +38,27 @@ OnProgress = Callable[[int, int], None]
 """Called with the number of cases done, and the total."""
 
 MAX_CONCURRENCY = 1024
+_TIMEOUT_SECONDS = 60
+_CHAT_TIMEOUT_SECONDS = 600
+"""As in the vendors' SDKs. A slow reply that is given up on is still billed."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Placement:
+    executor: Literal["local", "ray"] = "local"
+    """`ray` spreads recipes, plain functions and the embedded model over processes or machines."""
+    ray_address: str | None = None
+    """A cluster to join. Without it, a private instance is started."""
+    workers: int | None = None
+    """How many Ray workers; one for each CPU by default."""
+
+    def check_placement(self) -> None:
+        if self.executor not in ("local", "ray"):
+            raise RehearError(f"--executor is local or ray, not {self.executor!r}.")
+        if self.executor == "local" and (self.ray_address is not None or self.workers is not None):
+            raise RehearError("--ray-address and --workers need --executor ray.")
+        if self.workers is not None and not 1 <= self.workers <= 10_000:
+            raise RehearError(f"--workers must be from 1 to 10,000, not {self.workers!r}.")
 
 
 @dataclass(frozen=True)
@@ -44,8 +74,8 @@ class CallSettings:
     """Short for `policy=Policy(min_confidence)`."""
     concurrency: int = 4
     retries: int = 2
-    timeout: float = 60
-    """Seconds for each attempt."""
+    timeout: float | None = None
+    """Seconds for each attempt, and for a recipe to hang. By default 600 for a chat model, and otherwise 60."""
     client: Callable[[dict[str, Any]], Any] | None = None
     """A function, sync or async, from a request's body to a response's. It takes the place of every model."""
 
@@ -58,7 +88,7 @@ class CallSettings:
             raise RehearError("client must be a function from a request to a response.")
         _check_count("--concurrency", self.concurrency, 1, MAX_CONCURRENCY)
         _check_count("--retries", self.retries, 0, 20)
-        if not 0 < self.timeout <= 86_400:
+        if self.timeout is not None and not 0 < self.timeout <= 86_400:
             raise RehearError(f"--timeout must be above 0 and at most 86,400 seconds, not {self.timeout!r}.")
 
 
@@ -134,3 +164,109 @@ def taking(settings: Callable[P, S]) -> Callable[[Callable[[S], R]], Callable[P,
         return call
 
     return decorate
+
+
+class Setup:
+    """The recipe, model and policy that will run, with every mismatch between them refused."""
+
+    def __init__(self, settings: CallSettings, *, watched: bool) -> None:
+        self.settings = settings
+        self.variables = environment()
+        self.redactor = Redactor(self.variables)
+        try:
+            self.subject = load_subject(settings.recipe, watched=watched)
+        except RehearError as error:  # It may have loaded a key before it failed.
+            raise RehearError(Redactor(os.environ).text(str(error))) from None
+        self.subject.share_secrets(self.redactor)
+        self.recipe = self.subject.recipe
+        self.policy = _policy(settings)
+        self.wire = wire_for(_model(settings, self.subject, self.policy.selected_on))
+        if self.policy.min_confidence is not None and self.recipe.min_confidence is None:
+            raise RehearError(f"The recipe {self.recipe.name} has no threshold, so it takes no minimum confidence.")
+
+    @property
+    def model_is_default(self) -> bool:
+        """Whether it is the embedded model only because nobody chose one."""
+        given = self.settings.model
+        is_named = given if isinstance(given, str) else given and given.name
+        return self.wire.model.name == "local" and not (is_named or self.policy.selected_on)
+
+    @property
+    def model_computes(self) -> bool:
+        """Whether the run's own model works its answers out here, rather than fetching them."""
+        black_box = self.subject.black_box
+        computes = black_box.function if black_box else self.wire.model.vendor == "local"
+        return bool(computes) and self.settings.client is None
+
+    def timeout_for(self, wire: Wire | None) -> float:
+        """For an attempt at a model, or with None for the user's own code."""
+        is_chat = wire is not None and wire.model.confidence is not None and self.settings.client is None
+        return self.settings.timeout or (_CHAT_TIMEOUT_SECONDS if is_chat else _TIMEOUT_SECONDS)
+
+    def do_without_keys(self) -> None:
+        """For a run that will send nothing."""
+        self.variables = dict.fromkeys([*KEY_VARIABLES, self.wire.model.api_key_env or ""], "unset") | self.variables
+
+    def open(self, wire: Wire) -> Transport:
+        settings, timeout, variables = self.settings, self.timeout_for(wire), self.variables
+        if settings.client is not None:
+            return FunctionTransport(settings.client, "client", timeout, Places(settings.concurrency))
+        black_box = self.subject.black_box if wire is self.wire else None
+        if black_box and black_box.function:
+            return FunctionTransport(adapt(black_box.function), black_box.name, timeout, Places(settings.concurrency))
+        opener = black_box.open if black_box and black_box.open else open_transport
+        return opener(wire, variables, self.redactor, timeout)
+
+    def require_frozen_match(self, selected_on: SelectedOn, mode: SourceMode) -> None:
+        """A frozen policy is evidence about one recipe and one model, and about no other."""
+        if selected_on.source_mode == "fixture" and mode == "live":
+            raise RehearError("This policy was chosen on fixtures. Choose one on a live development run.")
+        advice = "Freeze a new policy on a development run"
+        if not self.subject.black_box:
+            advice += "; `rehear replay RUN --allow-changed-recipe --out DIR` is free if the requests are the same"
+        if selected_on.recipe_fingerprint != self.recipe.fingerprint:
+            is_same = selected_on.recipe == self.recipe.name
+            change = "has changed since" if is_same else f"is not {selected_on.recipe}, for which"
+            raise RehearError(f"The recipe {self.recipe.name} {change} this policy was frozen. {advice}.")
+        if change_of_model := model_difference(selected_on.model_settings, self.wire.model):
+            raise RehearError(f"This policy was frozen for another model: {change_of_model}.")
+        if changes := self.subject.changes(selected_on):
+            what = "The application" if self.subject.black_box else f"The recipe {self.recipe.name}"
+            raise RehearError(f"{what} has changed since this policy was frozen ({some(changes, 3)}). {advice}.")
+
+
+def model_difference(before: Model, after: Model) -> str | None:
+    for path, *values in differences(before.identity(), after.identity()):
+        was, now = ("unset" if value is msgspec.UNSET else preview(value, 200) for value in values)
+        return f"its {path} was {was} and is now {now}"
+    return None
+
+
+def _policy(settings: CallSettings) -> Policy:
+    if settings.policy is None:
+        return Policy(settings.min_confidence)
+    if isinstance(settings.policy, Policy):
+        settings.policy.verify()
+        return settings.policy
+    return Policy.read(settings.policy)
+
+
+def _model(settings: CallSettings, subject: Subject, selected_on: SelectedOn | None) -> Model:
+    given = Model(settings.model) if isinstance(settings.model, str) else settings.model or Model()
+    if subject.black_box:
+        if given != Model(api_key_env=given.api_key_env) or settings.client:
+            raise RehearError("A black box is its own model: it takes no --model, model option or client.")
+        return msgspec.structs.replace(given, name=subject.black_box.name)
+    frozen = selected_on.model_settings if selected_on else None
+    if frozen is None or given.name not in ("", frozen.name):
+        return msgspec.structs.replace(given, name=given.name or (CLIENT_DEFAULT if settings.client else "local"))
+    # A file never decides where a key or a case is sent.
+    if frozen.base_url and not (given.base_url or settings.client):
+        raise RehearError(f"This policy was frozen on {frozen.base_url}. Say where that model is now with --base-url.")
+    return msgspec.structs.replace(
+        given,
+        name=frozen.name,
+        options=given.options or frozen.options,
+        confidence=given.confidence or frozen.confidence,
+        samples=given.samples or (frozen.samples if given.confidence in (None, frozen.confidence) else None),
+    )

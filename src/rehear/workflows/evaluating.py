@@ -11,8 +11,8 @@ from rehear.errors import RehearError, Stopped
 from rehear.project import runs_folder
 from rehear.recipes.loading import RecipeSource, load_subject
 from rehear.reports.run import Run, RunSource, as_runs
+from rehear.running.engine import temporary_folder
 from rehear.running.evaluate import evaluate
-from rehear.running.sealing import temporary_folder
 from rehear.running.series import archives_in, preflight, sharing_budget
 from rehear.running.settings import PathLike, Settings
 from rehear.workflows.folder import INDEX, Workflow, WorkflowSource, read_workflow, write_index
@@ -70,7 +70,7 @@ def _evaluate_in_turn(arguments: dict[str, dict[str, Any]], path: Path) -> dict[
 
 def _arguments(source: RecipeSource, options: dict[str, Any]) -> dict[str, Any]:
     """The common options, less those that mean nothing to this strategy."""
-    recipe, black_box = load_subject(source)
+    recipe, _, black_box = load_subject(source)
     if black_box:
         return options | {"recipe": source, "model": None, "client": None, "mode": _mode(options)}
     return options | {"recipe": recipe} | ({"min_confidence": None} if recipe.min_confidence is None else {})

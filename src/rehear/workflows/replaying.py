@@ -6,8 +6,8 @@ from pathlib import Path
 from rehear.archive.writer import refuse_existing
 from rehear.errors import RehearError
 from rehear.reports.run import Run
+from rehear.running.engine import temporary_folder
 from rehear.running.replay import replay
-from rehear.running.sealing import temporary_folder
 from rehear.running.settings import OnProgress, PathLike
 from rehear.workflows.folder import Workflow, WorkflowSource, read_workflow, write_index
 from rehear.workflows.strategies import Strategies, named, require_among

@@ -7,13 +7,12 @@ from typing import NamedTuple
 import msgspec
 
 from rehear.archive.records import Row
-from rehear.models.exchange import Exchange
+from rehear.models.exchange import OUTSIDE, Exchange
 from rehear.models.prices import Price
 from rehear.reports.columns import Columns
 from rehear.reports.numbers import rate, rounded
 from rehear.reports.run import Run
 from rehear.reports.spending import Cost, Spending
-from rehear.running.tape import OUTSIDE
 from rehear.workflows.report import Decision, Ending, Summary, Tokens
 
 
@@ -33,10 +32,10 @@ def handled_cases(run: Run) -> Iterator[Handled]:
         ]
         spared_ms = sum(checkpoint.exchanges[at].duration_ms for at in row.unused)
         duration_ms = max(row.duration_ms - spared_ms, 0.0, *(call.duration_ms for call in calls))
-        error = row.error if row.error is not None else next(filter(None, map(_failure, calls)), None)
+        error = row.error if row.error is not None else next(filter(None, (call.failure for call in calls)), None)
         right = row.correct and not must_review(row)
         row = msgspec.structs.replace(
-            row, correct=right, calls=[call.usage for call in calls], duration_ms=rounded(duration_ms, 2)
+            row, correct=right, unused=[], calls=[call.usage for call in calls], duration_ms=rounded(duration_ms, 2)
         )
         yield Handled(row, calls, Decision(_ending(row, error), row.actual, error))
 
@@ -44,12 +43,6 @@ def handled_cases(run: Run) -> Iterator[Handled]:
 def must_review(row: Row) -> bool:
     """A case says so in `metadata.mustReview`, or else by expecting no answer at all."""
     return bool(row.metadata.get("mustReview", all(value is None for value in row.expected.values())))
-
-
-def _failure(call: Exchange) -> str | None:
-    if call.rejected:
-        return "The response held no usable answer."
-    return None if call.code == "cancelled" else call.error  # Only the recipe itself cancels a call.
 
 
 def _ending(row: Row, error: str | None) -> Ending:
@@ -76,7 +69,7 @@ class Tally:
             self._must_review += 1
             self._let_through += case.row.ready
         for call in case.calls:
-            failed, is_fallback = _failure(call) is not None, call.target not in (None, OUTSIDE)
+            failed, is_fallback = call.failure is not None, call.target not in (None, OUTSIDE)
             self._failed_calls += failed
             self._fallback_calls += is_fallback
             self._fallback_failures += failed and is_fallback

@@ -1,24 +1,34 @@
 """The audit of one archive. Each step relies on the one before it, so the first that finds damage is the last."""
 
+from collections import defaultdict
 from collections.abc import Callable, Iterator
 from itertools import islice
 from pathlib import Path
 from typing import Any
 
+from msgspec import UNSET
+from msgspec.structs import replace
+
+from rehear.archive import revisions
 from rehear.archive.folder import MANIFEST, ROWS, Folder
 from rehear.archive.looks import Looks
-from rehear.archive.records import SCORING_REVISION
+from rehear.archive.records import FIRST_FORMAT, SCORING_REVISION
 from rehear.errors import RehearError, describe
 from rehear.evidence.audit.files import file_faults
 from rehear.evidence.audit.findings import ArchiveFinding, Damage
 from rehear.evidence.audit.rows import RowAudit, first_difference
+from rehear.jsonio import differences, dumps, loads, preview
+from rehear.phrasing import plural, some
 from rehear.policy import Policy
-from rehear.recipes.loading import NotInProject
+from rehear.recipes.black_box import gated
+from rehear.recipes.identity import application_changes
+from rehear.recipes.loading import NotInProject, load_subject
 from rehear.recipes.recipe import Recipe
 from rehear.reports.build import build_report
+from rehear.reports.report import Report
 from rehear.reports.run import Run
-from rehear.running.replay import replay
-from rehear.running.sealing import frozen_policy
+from rehear.running.engine import frozen_policy
+from rehear.running.replay import Replayer, ReplaySettings
 from rehear.version import VERSION
 
 Faults = Iterator[tuple[str, str]]
@@ -36,6 +46,7 @@ class ArchiveAudit:
         self._ledger = ledger
         self._find_recipe = find_recipe
         self._doubtful_cases: list[str] = []
+        self._copies: dict[str, str] = {}
 
     def perform(self) -> None:
         steps = ((MANIFEST, self._files), ("run.json", self._identity), (ROWS, self._rows))
@@ -85,13 +96,16 @@ class ArchiveAudit:
     def _rows(self) -> Faults:
         rows = RowAudit(self.run)
         yield from rows.faults()
-        self._doubtful_cases = rows.doubtful_cases
+        self._doubtful_cases, self._copies = rows.doubtful_cases, rows.copies
         if rows.is_imported:
             self.finding.unchecked.append("It was imported with no raw responses, so its usage is the capture's claim.")
 
     def _documents(self) -> Faults:
         run = self.run
-        report = build_report(run.info, run.folder.rows(skim=True))
+        is_old = run.info.format == FIRST_FORMAT
+        # Format 1 gave every replay the cost of its whole recording.
+        rows = (replace(row, unused=[]) if is_old else row for row in run.folder.rows(skim=True))
+        report = build_report(run.info, rows)
         documents = {
             "report.json": (run.report, report),
             "policy.json": (run.folder.document("policy.json", Policy), frozen_policy(run.info, report)),
@@ -99,17 +113,43 @@ class ArchiveAudit:
         for name, (read, rebuilt) in documents.items():
             # A later release may add figures to a report; it may not change those that are there.
             difference = first_difference(run.folder.document(name, dict), rebuilt, additions_allowed=True)
-            if run.info.package_version == VERSION:
+            if run.info.package_version == VERSION and not is_old:
                 difference = difference or first_difference(read, rebuilt)
             if difference:
                 yield name, f"It does not follow from run.json and {ROWS}: {difference}."
         run.info.policy.verify("The policy in run.json")
+        if is_old and not self.damage:
+            self._note_revisions(report)
+
+    def _note_revisions(self, report: Report) -> None:
+        run = self.run
+        if any(row.unused for row in run.folder.rows(skim=True)):
+            self._note_revised(revisions.REPLAY_COST, report, build_report(run.info, run.folder.rows(skim=True)))
+        if copies := self._copies:
+            rows = (
+                replace(row, family=copies.get(row.id, row.family), unused=[]) for row in run.folder.rows(skim=True)
+            )
+            self._note_revised(revisions.COPIES, report, build_report(run.info, rows))
+
+    def _note_revised(self, rule: str, stored: Report, today: Report) -> None:
+        if changed := differences(loads(dumps(stored)), loads(dumps(today))):
+            figures = [
+                f"{path} {preview(was)} is now {preview(now)}" for path, was, now in changed if UNSET not in (was, now)
+            ]
+            self.finding.revised.append(f"Since it was written, {rule}: {some(figures, 3)}.")
 
     def _looks(self) -> Faults:
         info = self.run.info
         if info.split != "held-out" or info.source_mode != "live":
             return
-        looks = Looks(self._ledger, info, (row.input_hash for row in self.run.rows()), before=info.recording.created_at)
+        looks = Looks(
+            self._ledger,
+            info,
+            lambda: (checkpoint.case for checkpoint in self.run.folder.checkpoints(skim=True)),
+            shared={},
+            same_application=[origin.run_id for origin in self.run.report.usage.reused_from],
+            before=info.recording.created_at,
+        )
         if looks.agrees is None:
             self.finding.unchecked.append(f"{self._ledger.name} does not list it, so its freshness is its own claim.")
         elif not looks.agrees:
@@ -118,29 +158,60 @@ class ArchiveAudit:
             yield ROWS, f"It calls case {seen.id!r} fresh, but {self._ledger.name} shows an earlier look at it."
 
     def _replay(self) -> Faults:
-        run = self.run
+        run, info = self.run, self.run.info
+        if run.report.unrepeatable:
+            return self._set_aside("not-checked", f"It says that its recording does not repeat, {_NOT_REPLAYED}")
+        is_application = info.model_settings.vendor == "black-box"
         try:
-            recipe = self._find_recipe(run)
-            obstacle = None if recipe.fingerprint == run.info.recipe_fingerprint else "The recipe has changed,"
+            subject = load_subject(self._find_recipe(run))
+            changes = subject.changes(info) if not is_application or subject.recipe is not gated else []
+            obstacle = "The recipe has changed," if changes else None
         except RehearError as error:
             obstacle = f"{error.finding if isinstance(error, NotInProject) else str(error).rstrip('.')},"
         if obstacle:
             self.finding.doubtful_cases = self._doubtful_cases
             return self._set_aside("stale", f"{obstacle} {_NOT_REPLAYED}")
         self.finding.replay = "differed"
-        replayed = replay(run, recipe=recipe)
-        if (recipe.name, recipe.min_confidence) != (run.info.recipe, run.info.default_min_confidence):
+        replayed = Replayer(run, subject, ReplaySettings(run), expects_the_same=False).run(info.policy, None)
+        if (subject.recipe.name, subject.recipe.min_confidence) != (info.recipe, info.default_min_confidence):
             yield "run.json", "Its recipe's name or default threshold is not that of the recipe with this fingerprint."
-        for stored, again in zip(run.rows(), replayed.rows(), strict=True):
-            # The words of an exception vary with the release of Python, and those of rehear with its own.
-            if again.error and stored.error and (again.code == "recipe-error" or run.info.package_version != VERSION):
-                again.error = stored.error
-            if again.error and not stored.error:
-                yield ROWS, f"The recipe now fails on case {stored.id!r}: {again.error}"
-            elif difference := first_difference(stored, again):
-                yield ROWS, f"The recipe decides case {stored.id!r} otherwise on its recorded responses: {difference}."
+        yield from self._replayed_rows(replayed)
         if not self.damage:
             self.finding.status, self.finding.replay = "current", "matched"
+            if is_application:
+                self._application()
+
+    def _replayed_rows(self, replayed: Run) -> Faults:
+        run, revised = self.run, defaultdict[str, list[str]](list)
+        is_old = run.info.format == FIRST_FORMAT
+        for stored, again, checkpoint in zip(
+            run.rows(), replayed.rows(), run.folder.checkpoints(skim=True), strict=True
+        ):
+            # The words of an exception vary with the release of Python, and those of rehear with its own.
+            is_other_release = is_old or run.info.package_version != VERSION
+            if again.error and stored.error and (again.code == "recipe-error" or is_other_release):
+                again.error = stored.error
+            if is_old:
+                again.family, again.swallowed, again.unrepeatable = stored.family, [], None
+            if not (difference := first_difference(stored, again)):
+                continue
+            if rule := revisions.revision_of(run.info, checkpoint):
+                revised[rule].append(f"{stored.id!r} ({difference})")
+            elif again.error and not stored.error:
+                yield ROWS, f"The recipe now fails on case {stored.id!r}: {again.error}"
+            else:
+                yield ROWS, f"The recipe decides case {stored.id!r} otherwise on its recorded responses: {difference}."
+        for rule, cases in revised.items():
+            self.finding.revised.append(
+                f"Since it was written, {rule}: {plural(len(cases), 'case')}, such as {cases[0]}."
+            )
+
+    def _application(self) -> None:
+        """Its rows follow from its answers. Whether those are still the application's shows only in its files."""
+        if changes := application_changes(self.run.info.identity):
+            self._set_aside("stale", f"The application has changed since ({some(changes, 3)}).")
+        elif changes is None:
+            self._set_aside("not-checked", "The application's code is not known here, so it was not checked.")
 
 
 def is_foreign(path: Path) -> bool:

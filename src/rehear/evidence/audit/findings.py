@@ -11,10 +11,12 @@ class ArchiveFinding(Record, kw_only=True):
     run_id: str | None = None
     recipe: str | None = None
     cases: int | None = None
-    status: Literal["current", "stale", "historical", "unfinished", "damaged"] = "damaged"
+    status: Literal["current", "stale", "not-checked", "historical", "unfinished", "damaged"] = "damaged"
     replay: Literal["matched", "differed", "not-requested", "not-supported"] = "not-requested"
     unchecked: list[str] = []
     """What the audit could not establish, and why."""
+    revised: list[str] = []
+    """The figures that today's rehear works out better than the one which wrote the archive, and why."""
     doubtful_cases: list[str] = []
     """With no recipe to replay: the cases whose answer is an option that the model was offered and did not choose."""
 
@@ -41,6 +43,7 @@ class Totals(Record, kw_only=True):
     historical_reports: int
     current: int
     stale: int
+    not_checked: int
     unfinished: int
     replayed: int
 

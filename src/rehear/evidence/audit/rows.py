@@ -10,16 +10,16 @@ from typing import Any
 import msgspec
 
 from rehear.archive.folder import CHECKPOINTS, ROWS
-from rehear.archive.records import Checkpoint, Row
-from rehear.cases.case import THRESHOLD_KEY, Provenance
+from rehear.archive.records import FIRST_FORMAT, Checkpoint, Row
+from rehear.cases.case import THRESHOLD_KEY, Case, Provenance
+from rehear.cases.content import Contents
 from rehear.cases.fingerprints import Fingerprinter
 from rehear.jsonio import differences, dumps, loads, preview
-from rehear.models.exchange import Exchange, Usage
+from rehear.models.exchange import OUTSIDE, Exchange, Usage
 from rehear.models.model import Model
 from rehear.models.protocols import wire_for
 from rehear.models.wire import Wire
 from rehear.reports.run import Run
-from rehear.running.tape import OUTSIDE
 from rehear.scoring.restore import restore_scorer
 from rehear.stats.grid import THRESHOLDS
 
@@ -48,6 +48,10 @@ class RowAudit:
         self.is_imported = run.info.model_settings.vendor == "capture"
         """Another tool's capture gives each answer's text, and states its usage beside it."""
         self.doubtful_cases: list[str] = []
+        self.copies = Contents.of(self._cases(), self._cases()).families(self._cases())
+
+    def _cases(self) -> Iterator[Case]:
+        return (checkpoint.case for checkpoint in self._run.folder.checkpoints(skim=True) if not checkpoint.repeat)
 
     def faults(self) -> Iterator[tuple[str, str]]:
         info, fingerprinter, provenance = self._run.info, Fingerprinter(), Counter[Provenance]()
@@ -99,7 +103,12 @@ class RowAudit:
             again.score(row.result, self._scorer.mark(row.result, case.expected))
         else:
             again.error, again.code = row.error, row.code
-        again.unused, again.outcomes = row.unused, row.outcomes
+        again.unused, again.outcomes, again.unrepeatable = row.unused, row.outcomes, row.unrepeatable
+        if self._run.info.format != FIRST_FORMAT:
+            again.family = self.copies.get(case.id, case.family)
+            used = (exchange for position, exchange in enumerate(checkpoint.exchanges) if position not in row.unused)
+            failures = (exchange.failure for exchange in used if not exchange.usage.abandoned and row.error is None)
+            again.swallowed = sorted(filter(None, failures))
         again.seen = row.seen and self._run.info.look is not None
         return again
 

@@ -5,9 +5,10 @@ from rehear.phrasing import plural, some
 
 _SECTIONS = {
     "Stale: intact, but about an earlier recipe or earlier cases": ("stale",),
+    "Intact, but not checked against today's code": ("not-checked",),
     "Historical: kept, but not evidence under today's scoring": ("historical",),
     "Unfinished": ("unfinished",),
-    "Intact, with something left unchecked": ("current", "checked"),
+    "Intact, with something left unchecked or since revised": ("current", "checked"),
 }
 _CASES = 5
 
@@ -22,8 +23,13 @@ def audit_text(audit: Audit) -> str:
         blocks.append("\n".join(["DAMAGED", *(_indented(error.path, [error.message]) for error in audit.errors)]))
     totals = audit.summary
     damaged = sum(archive.status == "damaged" for archive in audit.archives)
-    counts = {"stale": totals.stale, "historical": totals.historical_archives, "unfinished": totals.unfinished}
-    parts = [f"{totals.current:,} current and replayed"]
+    counts = {
+        "stale": totals.stale,
+        "not checked": totals.not_checked,
+        "historical": totals.historical_archives,
+        "unfinished": totals.unfinished,
+    }
+    parts = [f"{totals.current:,} current and replayed"] if totals.current or not totals.archives else []
     parts += [f"{count:,} {name}" for name, count in (counts | {"damaged": damaged}).items() if count]
     summaries = f"{totals.reports:,} {'summary' if totals.reports == 1 else 'summaries'}"
     verdict = "No damage found." if audit.passed else f"{plural(totals.errors, 'fault')} found."
@@ -31,11 +37,11 @@ def audit_text(audit: Audit) -> str:
 
 
 def _is_remarkable(finding: ArchiveFinding | SummaryFinding) -> bool:
-    return bool(finding.unchecked) or finding.status not in ("current", "checked")
+    return bool(finding.unchecked or getattr(finding, "revised", None)) or finding.status not in ("current", "checked")
 
 
 def _entry(finding: ArchiveFinding | SummaryFinding) -> str:
-    remarks = list(finding.unchecked)
+    remarks = [*finding.unchecked, *getattr(finding, "revised", ())]
     if isinstance(finding, ArchiveFinding) and (cases := finding.doubtful_cases):
         remarks.append(
             f"In {plural(len(cases), 'case')} the answer is an option that the model did not choose, through a rule of "

@@ -17,10 +17,10 @@ from rehear.evidence.repository import Repository
 from rehear.evidence.standing import standing_of
 from rehear.evidence.store import ARCHIVES, BASELINES, RESULTS, Store
 from rehear.evidence.summary import Summary, read_summary, summarise
+from rehear.recipes import watching
 from rehear.recipes.loading import load_located, located_file
 from rehear.recipes.recipe import Recipe
 from rehear.reports.run import Run
-from rehear.running import network
 
 
 def audit(path: str | os.PathLike[str] | None = None) -> Audit:
@@ -33,7 +33,7 @@ def audit(path: str | os.PathLike[str] | None = None) -> Audit:
     if not top.is_dir():
         advice = " Name a folder to audit, or run `rehear baseline` first." if path is None else ""
         raise RehearError(f"There is no folder {top}.{advice}")
-    with network.blocked():
+    with watching.offline():
         return _Tree(top.resolve(), repository).audit()
 
 
@@ -68,6 +68,7 @@ class _Tree:
             historical_reports=sum(finding.status == "historical" for finding in reports),
             current=statuses["current"],
             stale=statuses["stale"],
+            not_checked=statuses["not-checked"],
             unfinished=statuses["unfinished"],
             replayed=sum(finding.replay == "matched" for finding in archives),
         )
@@ -107,7 +108,11 @@ class _Tree:
 
     def _relate_archives(self) -> None:
         first_by_id: dict[str, ArchiveAudit] = {}
-        sound = [archive for archive in self._archives.values() if archive.finding.status in ("current", "stale")]
+        sound = [
+            archive
+            for archive in self._archives.values()
+            if archive.finding.status in ("current", "stale", "not-checked")
+        ]
         for archive in sound:
             first = first_by_id.setdefault(archive.run.run_id, archive)
             if first is not archive and not _is_published_copy(first.run, archive.run):
@@ -132,7 +137,7 @@ class _Tree:
         except Exception as error:  # Forged criteria, for one, may be of any shape.
             self._damage.append(Damage(finding.path, describe(error)))
             return finding
-        statuses: dict[str, Any] = {"current": "checked"}
+        statuses: dict[str, Any] = {"current": "checked", "not-checked": "checked"}
         finding.status = statuses.get(archive.finding.status, archive.finding.status)
         dataset = self._repository.datasets.get(file.stem) if store.results == self._repository.store.results else None
         found = None

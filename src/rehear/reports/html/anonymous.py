@@ -32,11 +32,17 @@ def anonymous(run: Run, report: Report) -> Report:
             merged[renamed(miss)] = merged.get(renamed(miss), 0) + count
         return merged
 
-    contract = report.contract
+    contract, policy = report.contract, report.evidence.policy
     keys = [renamed(key) for key in report.confusion]
     return replace(
         report,
-        evidence=replace(report.evidence, provenance=[replace(part, source="") for part in report.evidence.provenance]),
+        evidence=replace(
+            report.evidence,
+            provenance=[replace(part, source="") for part in report.evidence.provenance],
+            policy=replace(policy, selected_on=policy.selected_on and replace(policy.selected_on, shared_inputs={})),
+        ),
+        swallowed=report.swallowed and replace(report.swallowed, case="withheld", error="withheld"),
+        unrepeatable=report.unrepeatable and replace(report.unrepeatable, case=None, finding=""),
         majority_baseline=Majority({}, report.majority_baseline.accuracy),
         confusion={
             key: replace(entry, misses=misses(entry))

@@ -11,6 +11,7 @@ from rehear.reports.wording import (
     percent,
     span,
     target_sentence,
+    unrepeatable_sentence,
 )
 
 
@@ -37,12 +38,17 @@ def run_verdict(report: Report) -> Verdict:
         codes = ", ".join(f"{count:,} {code}" for code, count in report.errors.items()) or "in later repeats"
         reasons = [f"{failed:,} of {whole} gave no answer ({codes}). Fix the cause, and evaluate again.", *reasons]
         found = Verdict("bad", f"Not yet: {failed:,} of {whole} failed", reasons)
+    if sentence := unrepeatable_sentence(report):
+        reasons = [sentence, _measured(report)]
+        found = Verdict("bad", "Not yet: the recording does not repeat the run", reasons)
     if report.held_out and report.held_out.model_changed:
         found = Verdict("bad", "Not yet: the policy was chosen on another model", reasons)
     if report.evidence.imported and found.tone == "good":
         found = found._replace(tone="open")
     if report.evidence.source_mode == "fixture" and not report.evidence.imported:
-        found = Verdict("bad" if failed else "open", "Not evidence for shipping: the responses are fixtures", reasons)
+        found = Verdict(
+            "open" if report.passed else "bad", "Not evidence for shipping: the responses are fixtures", reasons
+        )
     return found
 
 

@@ -6,10 +6,10 @@ from rehear.reports.report import Report, ThresholdRow
 from rehear.reports.text.contract import contract_summary
 from rehear.reports.text.layout import paragraph, table
 from rehear.reports.wording import (
+    budget_phrase,
     cautions,
     certificate_sentence,
     cost_phrase,
-    dollars,
     held_out_sentence,
     percent,
     span,
@@ -94,6 +94,7 @@ def resource_rows(report: Report) -> list[tuple[str, str]]:
     usage, latency = report.usage, report.latency_ms
     extras = [f"{usage.reused_requests:,} reused"] * bool(usage.reused_requests)
     extras += [plural(usage.attempts, "attempt")] * (usage.attempts != usage.requests - usage.reused_requests)
+    extras += [f"{usage.failed_requests:,} failed"] if usage.failed_requests else []
     calls = plural(usage.requests, "request") + (f" ({', '.join(extras)})" if extras else "")
     tokens = f"{usage.input_tokens:,} tokens in and {usage.output_tokens:,} out"
     if usage.unknown_responses:
@@ -104,7 +105,7 @@ def resource_rows(report: Report) -> list[tuple[str, str]]:
         ("Cost", cost_phrase(report)),
     ]
     if budget := report.budget:
-        rows.append(("Budget", f"at most {dollars(budget.committed)} of {dollars(budget.dollars)} used"))
+        rows.append(("Budget", budget_phrase(budget)))
     if repeats := report.repeats:
         flips = f"{percent(repeats.flip_rate)} of cases changed answer and {percent(repeats.ready_flip_rate)} readiness"
         overall = f"{percent(repeats.accuracy)} correct and {repeats.failed:,} failed over all"

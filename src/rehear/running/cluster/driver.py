@@ -15,14 +15,14 @@ from rehear.models.faults import Fault, Remedy
 from rehear.models.model import Model
 from rehear.models.protocols import wire_for
 from rehear.models.transport import Delivery, Transport
-from rehear.recipes.loading import Subject
+from rehear.recipes.watching import Watch
+from rehear.running.case_runner import CaseRunner
 from rehear.running.cluster.instance import Session
 from rehear.running.cluster.link import Broken, Link
-from rehear.running.cluster.parcel import pack
+from rehear.running.cluster.shipping import pack
 from rehear.running.cluster.worker import Assignment, Worker
-from rehear.running.executor import Executor
-from rehear.running.tape import Callee, Source, Tape
-from rehear.running.trial import Trial
+from rehear.running.engine import Executor
+from rehear.running.recording import Callee, Recording, Source
 
 T = TypeVar("T")
 
@@ -35,22 +35,23 @@ _WAIT_FOR_WORKER_SECONDS = 120
 class _Lent:
     """A case that is on a worker."""
 
-    tape: Tape
+    recording: Recording
     source: Source | None
     link: Link
     answering: set[Any] = field(default_factory=set)
 
 
 class RayExecutor(Executor):
-    def __init__(self, trial: Trial, subject: Subject, session: Session, workers: int | None, timeout: float) -> None:
-        super().__init__(trial)
+    def __init__(self, runner: CaseRunner, session: Session, workers: int | None) -> None:
+        super().__init__(runner)
         self._ray = session.ray
         self._workers = workers or max(1, int(self._ray.cluster_resources().get("CPU", 1)))
         self.width = self._workers * _CASES_PER_WORKER
         # A URL or a command stays here: it may hold a credential, and needs no worker's CPU.
+        subject = runner.subject
         code = (subject.black_box and subject.black_box.function) or subject.recipe
         self._assignment = Assignment(
-            pack(code), trial.wire.model.public(), trial.rules, timeout, str(Path.cwd()), session.home
+            pack(code), runner.wire.model.public(), runner.rules, str(Path.cwd()), session.home
         )
         self._lent: dict[CaseKey, _Lent] = {}
         self._links: list[Link] = []
@@ -69,20 +70,20 @@ class RayExecutor(Executor):
     def host(self, transport: Transport) -> Transport:
         return _Hosted(self, transport, max(transport.batch_width * self._workers, self.width))
 
-    async def judge(self, case: Case, input_hash: str, tape: Tape, source: Source | None) -> Row:
+    async def judge(self, case: Case, input_hash: str, recording: Recording, source: Source | None) -> Row:
         async def on(link: Link) -> Row:
-            lent = self._lent[tape.case] = _Lent(tape, source, link)
+            lent = self._lent[recording.case] = _Lent(recording, source, link)
             try:
                 judged: tuple[Row, list[Exchange]] = await link.call(
-                    "judge", case, input_hash, tape.case[1], tape.exchanges, source is not None
+                    "judge", case, input_hash, recording.case[1], recording.exchanges, source is not None
                 )
             except Broken:
-                # Whatever is being fetched for this case is paid for, and the next worker gets it with the tape.
+                # Whatever is being fetched for this case is paid for, and the next worker gets it with the recording.
                 await asyncio.gather(*lent.answering)
                 raise
             finally:
-                del self._lent[tape.case]
-            tape.exchanges = judged[1]
+                del self._lent[recording.case]
+            recording.exchanges = judged[1]
             return judged[0]
 
         return await self.on_any_worker(on)
@@ -102,14 +103,17 @@ class RayExecutor(Executor):
         async def perform() -> Any:
             return await lent.link.call("perform", who)
 
-        callee: Callee = self.trial.wire if who is None else wire_for(who) if isinstance(who, Model) else perform
+        callee: Callee = self.runner.wire if who is None else wire_for(who) if isinstance(who, Model) else perform
         await lent.source.answer(case, callee, request, exchange)
-        exchange.duration_ms = round(exchange.duration_ms, 2)
         if callee is perform and exchange.error and lent.link.is_broken:
-            exchange.usage.failed, exchange.usage.abandoned = False, True
-        lent.tape.exchanges.append(exchange)
+            exchange.abandon(exchange.error)
+        lent.recording.exchanges.append(exchange)
         lent.source.keep(case, exchange)
         return exchange
+
+    async def saw(self, watch: Watch) -> None:
+        """Take in what the code has read on a worker."""
+        self.runner.subject.code.watch.absorb(watch)
 
     async def _least_busy(self) -> Link:
         try:

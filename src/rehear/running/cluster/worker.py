@@ -1,4 +1,4 @@
-"""The Ray actor: the ordinary `Trial`, with the driver as its source of responses."""
+"""The Ray actor: the ordinary `CaseRunner`, with the driver as its source of responses."""
 
 import contextlib
 import itertools
@@ -17,21 +17,22 @@ from rehear.models.endpoints import open_transport
 from rehear.models.exchange import Exchange
 from rehear.models.model import Model
 from rehear.models.protocols import wire_for
-from rehear.models.transport import Delivery, Transport, call_anywhere
+from rehear.models.transport import Delivery, FunctionTransport, Transport, start_anywhere
 from rehear.models.wire import Wire
+from rehear.recipes.calling import adapt
+from rehear.recipes.watching import Watch, watched
+from rehear.running.case_runner import CaseRunner, Rules
 from rehear.running.cluster.link import Letter, Link
-from rehear.running.cluster.parcel import Parcel, unpack
-from rehear.running.tape import Callee, Tape
-from rehear.running.trial import Rules, Trial
+from rehear.running.cluster.shipping import ShippedCode, unpack
+from rehear.running.recording import Callee, Recording
 
 
 class Assignment(NamedTuple):
     """All that a worker is told. No key is part of it."""
 
-    code: Parcel
+    code: ShippedCode
     model: Model
     rules: Rules
-    timeout: float
     folder: str
     home: str | None
 
@@ -57,26 +58,35 @@ class Worker:
         self._assignment = assignment
         self._redactor = Redactor(os.environ)
         self._subject = unpack(assignment.code)
-        self._trial = Trial(self._subject.recipe, wire_for(assignment.model), assignment.rules)
+        self._subject.share_secrets(self._redactor)
+        self._runner = CaseRunner(self._subject, wire_for(assignment.model), assignment.rules)
 
     async def judge(
         self, case: Case, input_hash: str, repeat: int, recorded: list[Exchange], live: bool
     ) -> tuple[Row, list[Exchange]]:
-        tape = Tape((case.id, repeat), self._redactor, recorded)
-        return await self._trial.judge(case, input_hash, tape, self if live else None), tape.exchanges
+        recording = Recording((case.id, repeat), self._redactor, recorded)
+        row = await self._runner.judge(case, input_hash, recording, self if live else None)
+        await self._tell_what_was_read()
+        return row, recording.exchanges
+
+    async def _tell_what_was_read(self) -> None:
+        if (watch := self._subject.code.watch).has_news:
+            watch.has_news = False
+            told = Watch()
+            told.absorb(watch)
+            await self._link.call("saw", told)
 
     async def answer(self, case: CaseKey, callee: Callee, request: bytes, exchange: Exchange) -> None:
         number = next(self._numbers)
         if isinstance(callee, Wire):
-            who: Model | int | None = None if callee is self._trial.wire else callee.model
+            who: Model | int | None = None if callee is self._runner.wire else callee.model
         else:
             who, self._outside[number] = number, callee
         try:
             answered = await self._link.call("answer", case, who, request, exchange)
         finally:
             self._outside.pop(number, None)
-        for field in Exchange.__struct_fields__:
-            setattr(exchange, field, getattr(answered, field))
+        exchange.answer_as(answered)
 
     def keep(self, case: CaseKey, exchange: Exchange) -> None:
         """The driver journals every exchange as it answers it."""
@@ -84,13 +94,20 @@ class Worker:
     async def perform(self, number: int) -> msgspec.Raw:
         """Make an outside call of a recipe that is running here, now that the driver has allowed it."""
         try:
-            return msgspec.Raw(dumps(await call_anywhere(self._outside[number])))
+            with watched(self._subject.code.watch):
+                return msgspec.Raw(dumps(await start_anywhere(self._outside[number])[1]))
         except Exception as error:
             raise RehearError(self._redactor.text(describe(error))) from None
 
     async def compute(self, request: bytes) -> Delivery:
         """Answer as the run's own model: the embedded one, or a plain function."""
         if self._transport is None:
-            opener = self._subject.black_box.open if self._subject.black_box else open_transport
-            self._transport = opener(self._trial.wire, {}, self._redactor, self._assignment.timeout)
-        return await self._transport.send(request)
+            black_box, timeout = self._subject.black_box, self._assignment.rules.timeout
+            if black_box and black_box.function:
+                self._transport = FunctionTransport(adapt(black_box.function), black_box.name, timeout)
+            else:
+                self._transport = open_transport(self._runner.wire, {}, self._redactor, timeout)
+        with watched(self._subject.code.watch, given=request):
+            delivery = await self._transport.send(request)
+        await self._tell_what_was_read()
+        return delivery

@@ -9,34 +9,34 @@ from rehear.recipes.loading import Subject, load_subject, locate
 from rehear.recipes.recipe import Recipe
 
 
-class Parcel(NamedTuple):
+class ShippedCode(NamedTuple):
     """Code is loaded by name where it has one, and checked against the driver's. Only nameless code is pickled."""
 
     code: str | bytes
-    identity: str
+    fingerprint: str
     search_path: list[str]
 
 
-def pack(code: Recipe[Any, Any] | Callable[..., Any]) -> Parcel:
+def pack(code: Recipe[Any, Any] | Callable[..., Any]) -> ShippedCode:
     from ray import cloudpickle
 
     try:
-        return Parcel(_name_of(code) or cloudpickle.dumps(code), load_subject(code).identity, sys.path)
+        return ShippedCode(_name_of(code) or cloudpickle.dumps(code), load_subject(code).fingerprint, sys.path)
     except TypeError as error:
         raise RehearError(
             f"Cannot send the recipe to Ray ({describe(error)}). Put it in a module of its own."
         ) from None
 
 
-def unpack(parcel: Parcel) -> Subject:
+def unpack(shipped: ShippedCode) -> Subject:
     from ray import cloudpickle
 
-    sys.path += [folder for folder in parcel.search_path if folder not in sys.path]
-    if isinstance(parcel.code, bytes):
-        return load_subject(cloudpickle.loads(parcel.code))
-    subject = load_subject(parcel.code)
-    if subject.identity != parcel.identity:
-        raise RehearError(f"its copy of {parcel.code} is not the driver's")
+    sys.path += [folder for folder in shipped.search_path if folder not in sys.path]
+    if isinstance(shipped.code, bytes):
+        return load_subject(cloudpickle.loads(shipped.code))
+    subject = load_subject(shipped.code)
+    if subject.fingerprint != shipped.fingerprint:
+        raise RehearError(f"its copy of {shipped.code} is not the driver's")
     return subject
 
 

@@ -1,0 +1,31 @@
+"""What format 1 worked out otherwise, so that a better figure today is not taken for damage to the old one."""
+
+from rehear.archive.records import FIRST_FORMAT, Checkpoint, RunInfo
+from rehear.jsonio import dumps
+from rehear.models.exchange import Exchange
+
+COPIES = "copies of one input now count as one family"
+REPLAY_COST = "a replay's cost is now that of its own policy"
+_TOKENS_ONCE_READ = 256
+
+
+def revision_of(info: RunInfo, checkpoint: Checkpoint) -> str | None:
+    """The rule, changed since, by which a case's responses may now give another result."""
+    if info.format != FIRST_FORMAT:
+        return None
+    responses = b"".join(dumps(exchange.response) for exchange in checkpoint.exchanges).lower()
+    if b'"top_logprobs"' in responses:
+        return "confidence from logprobs is now exact or lower"
+    if b'"schema_enforcement_failed"' in responses:
+        return "a reply that broke its schema now fails"
+    if info.model_settings.vendor == "black-box" and any(
+        word in responses for word in (b'"status"', b"review", b"human", b"abstain")
+    ):
+        return "an application's own status now stands"
+    return None
+
+
+def was_cut_short(info: RunInfo, exchange: Exchange) -> bool:
+    """Whether the embedded model may have read only the start of a text, which it now reads whole."""
+    is_local = (exchange.target or info.requested_model).partition(":")[0] == "local"
+    return info.format == FIRST_FORMAT and is_local and (exchange.usage.input_tokens or 0) >= _TOKENS_ONCE_READ

@@ -1,0 +1,1 @@
+"""Making decisions under a policy, in an application."""

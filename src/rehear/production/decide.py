@@ -1,0 +1,200 @@
+"""The same recipe in production: one decision at a time, on the terms of a frozen policy."""
+
+import logging
+import re
+import threading
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, Self
+
+from rehear.archive.records import CaseKey
+from rehear.cases.case import recipe_input
+from rehear.cases.selection import input_problem
+from rehear.errors import ModelError, RehearError, Stopped
+from rehear.jsonio import dumps, loads
+from rehear.models.exchange import OUTSIDE, Exchange
+from rehear.phrasing import some
+from rehear.recipes.context import Threshold
+from rehear.recipes.identity import Identity, changed_files, located
+from rehear.recipes.loading import is_judgement
+from rehear.recipes.watching import stamp_of
+from rehear.running.case_runner import threshold_for
+from rehear.running.engine import run_blocking
+from rehear.running.recording import Callee, RecipeRun, Recording
+from rehear.running.settings import CallSettings, Setup
+from rehear.running.sources import Connections, Live
+from rehear.running.watchdog import Watchdog
+
+_LOG = logging.getLogger("rehear")
+_CONCURRENCY = 64
+"""An application's own traffic sets the pace, so the cautious default of an evaluation would only queue it."""
+_VERDICT = re.compile(
+    r"(not?[-_ ]?|un|in|dis)?(allow|deny|denie|approve|reject|accept|block|permit|refuse|decline|safe|valid|pass|fail"
+    r"|grant|correct|complete|match|eligible|compliant|supported|toxic|harmful|fraud|risky|proceed|stop|ok)(e?d|es)?"
+    r"|yes|no|true|false|ask",
+    re.IGNORECASE,
+)
+_NO_JUDGE = (
+    "{} is a judgement, and the default model only tells topics apart: it would be sure and wrong. "
+    "Name a model, or a frozen policy that has measured one. The model `local` may be named too."
+)
+
+
+class Decider:
+    """A recipe that is ready to decide, for an async application. Make one at start-up, and await it for each input.
+
+    It takes `model`, `policy`, `min_confidence`, `concurrency`, `retries`, `timeout` and `client`, as `evaluate` does,
+    and refuses a frozen policy whose recipe or model is not this one.
+    """
+
+    def __init__(self, recipe: Any, **options: Any) -> None:
+        options.setdefault("concurrency", _CONCURRENCY)
+        settings = CallSettings(recipe, **options)
+        self._setup = setup = Setup(settings, watched=False)
+        self._selected_on = selected_on = setup.policy.selected_on
+        if selected_on:
+            setup.require_frozen_match(selected_on, "fixture" if settings.client else "live")
+        if setup.model_is_default and is_judgement(setup.recipe):
+            raise RehearError(_NO_JUDGE.format(f"The recipe {setup.recipe.name}"))
+        files = selected_on.identity.read if selected_on and selected_on.identity else {}
+        paths = {name: located(name, setup.subject.code.folder) for name in files}
+        self._stamps = {name: (path, stamp_of(path)) for name, path in paths.items()}
+        self._connections = {threading.current_thread(): Connections(setup, setup.open(setup.wire).ready())}
+        self._lock = threading.Lock()
+        self._warned: set[str] = set()
+
+    async def __call__(self, given: Any) -> Any:
+        """The recipe's own result. `given` is a dict or a value of the recipe's input type."""
+        setup = self._setup
+        fields = loads(dumps(given))
+        if not isinstance(fields, dict):
+            raise RehearError("The input must be a JSON object.")
+        fields = self._with_shared_inputs(fields)
+        # A pydantic model need not read back its own dump: aliases may differ, and validators would run twice.
+        validated = type(given) is setup.recipe.input_type and hasattr(given, "model_dump")
+        if not validated and (problem := input_problem(fields, setup.recipe)[1]):
+            raise RehearError(setup.redactor.text(f"Cannot decide: {problem}"))
+        threshold = threshold_for(setup.recipe, fields, setup.policy.min_confidence)
+        terms = _Terms(Live(self._own_connections()), threshold, self._unmeasured, topics_only=setup.model_is_default)
+        if edited := self._edited():
+            terms.breach(f"{some(edited, 3)} has changed since the policy was frozen.")
+        run = RecipeRun(setup.wire, Recording(("", 0), setup.redactor), threshold, terms)
+        watchdog = None if setup.subject.is_built_in else Watchdog(setup.timeout_for(None))
+        await run.run(setup.recipe, given if validated else recipe_input(fields), watchdog)
+        if terms.refusal:
+            raise RehearError(terms.refusal)
+        if isinstance(run.error, Stopped):  # There is no run to stop, only this decision.
+            raise ModelError(str(run.error))
+        if run.error:
+            raise run.error
+        if terms.breached_by:
+            self._keep_from_going_through(run.result, terms.breached_by)
+        return run.returned
+
+    def _with_shared_inputs(self, fields: dict[str, Any]) -> dict[str, Any]:
+        if not (self._selected_on and (shared := self._selected_on.shared_inputs)):
+            return fields
+        if other := self._selected_on.other_input(shared | fields):
+            # A value of the input's type spells out the defaults that the cases left out.
+            typed = loads(dumps(input_problem(fields | shared, self._setup.recipe)[0])) or {}
+            if any(fields.get(name, value) not in (value, typed.get(name, value)) for name, value in shared.items()):
+                raise RehearError(f"Cannot decide: {other} Leave it out, and the policy supplies it.")
+        return fields | shared
+
+    def _edited(self) -> list[str]:
+        """The files that were measured, and have been changed under the running application."""
+        touched = [name for name, (path, stamp) in self._stamps.items() if stamp_of(path) != stamp]
+        if not (touched and self._selected_on):
+            return []
+        if not (changes := changed_files(self._selected_on.identity or Identity(), self._setup.subject.code.folder)):
+            self._stamps = {name: (path, stamp_of(path)) for name, (path, _) in self._stamps.items()}
+        return changes
+
+    def _unmeasured(self, exchange: Exchange) -> str | None:
+        if self._selected_on is None or exchange.response is None or exchange.target == OUTSIDE:
+            return None
+        measured, model = self._selected_on.returned_models, exchange.usage.model
+        if model in measured or (model is None and (not measured or exchange.target)):
+            return None
+        names = ", ".join(measured) or "an unnamed model"
+        return f"The answer came from {model or 'an unnamed model'}, but the policy measured only {names}."
+
+    def _keep_from_going_through(self, result: Any, reason: str) -> None:
+        """`ctx.confident` has said no since the breach. A recipe that went ahead without asking cannot be trusted."""
+        reason = self._setup.redactor.text(reason)
+        if self._setup.recipe.scorer.mark(result, {}).ready:
+            raise ModelError(f"{reason} The decision does not go through.", "unmeasured")
+        if reason not in self._warned:
+            self._warned.add(reason)
+            _LOG.warning("%s Such decisions go to review until a new policy is frozen.", reason)
+
+    def _own_connections(self) -> Connections:
+        """Queues belong to one event loop, so each thread has its own, which it leaves to a later one."""
+        if (thread := threading.current_thread()) not in self._connections:
+            with self._lock:
+                ended = next((other for other in self._connections if not other.is_alive()), None)
+                setup = self._setup
+                own = self._connections.pop(ended) if ended else Connections(setup, setup.open(setup.wire))
+                self._connections[thread] = own
+        return self._connections[thread]
+
+    async def close(self) -> None:
+        for connections in list(self._connections.values()):
+            await connections.close()
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *exception: object) -> None:
+        await self.close()
+
+
+@dataclass
+class _Terms:
+    """The source of one decision's responses. Once anything is not as it was measured, nothing is confident."""
+
+    live: Live
+    threshold: Threshold
+    unmeasured: Callable[[Exchange], str | None]
+    topics_only: bool
+    breached_by: str | None = None
+    refusal: str | None = None
+
+    def breach(self, reason: str) -> None:
+        self.breached_by = self.breached_by or reason
+        self.threshold.close()
+
+    async def answer(self, case: CaseKey, callee: Callee, request: bytes, exchange: Exchange) -> None:
+        if self.topics_only and exchange.target is None and not _is_topical(loads(request)):
+            self.refusal = _NO_JUDGE.format("A yes or no, a score, or a choice among verdicts")
+            exchange.abandon(self.refusal)
+            return
+        await self.live.answer(case, callee, request, exchange)
+        if reason := self.unmeasured(exchange):
+            self.breach(reason)
+
+    def keep(self, case: CaseKey, exchange: Exchange) -> None:
+        """Nothing is stored."""
+
+
+def _is_topical(request: Any) -> bool:
+    questions = request.get("questions") if isinstance(request, dict) else None
+    for question in questions.values() if isinstance(questions, dict) else ():
+        match question:
+            case {"type": "choice", "criteria": dict(options)}:
+                if 2 * sum(bool(_VERDICT.fullmatch(label)) for label in options) >= len(options):
+                    return False
+            case _:
+                return False
+    return True
+
+
+def decide(recipe: Any, given: Any, **options: Any) -> Any:
+    """Make one decision from ordinary code. It takes the options of `Decider`."""
+    decider = Decider(recipe, **options)
+
+    async def once() -> Any:
+        async with decider:
+            return await decider(given)
+
+    return run_blocking(once())

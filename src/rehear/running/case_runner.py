@@ -1,0 +1,167 @@
+"""One case: run the recipe, score it, make sure that it repeats, and find its outcome at every other threshold."""
+
+import traceback
+from bisect import bisect_right
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import msgspec
+
+from rehear.archive.records import Row
+from rehear.cases.case import THRESHOLD_KEY, Case, recipe_input
+from rehear.errors import ModelError, describe
+from rehear.jsonio import differences, dumps, loads, preview
+from rehear.models.connection import MAX_ERROR_LENGTH
+from rehear.models.exchange import OUTSIDE
+from rehear.models.wire import Wire
+from rehear.recipes import watching
+from rehear.recipes.context import Threshold
+from rehear.recipes.loading import Subject
+from rehear.recipes.recipe import Recipe
+from rehear.running.recording import HUNG, BypassedContext, RecipeRun, Recording, Source
+from rehear.running.watchdog import Watchdog
+from rehear.stats.grid import THRESHOLDS, Outcome, outcome_of
+
+FAILED_THROUGHOUT = ((THRESHOLDS[0], int(Outcome.FAILED)),)
+
+
+def threshold_for(recipe: Recipe[Any, Any], given: dict[str, Any], policy_threshold: float | None) -> Threshold:
+    if recipe.min_confidence is None:
+        return Threshold(None)
+    return Threshold(given.get(THRESHOLD_KEY, recipe.min_confidence) if policy_threshold is None else policy_threshold)
+
+
+class Rules(NamedTuple):
+    min_confidence: float | None
+    timeout: float
+    sweep: bool = False
+    """Whether to find each case's outcome at every other threshold too."""
+    verify: bool = False
+    """Whether to run each case again on its recording, to see that the recording gives the same result."""
+
+
+class CaseRunner:
+    """Judges cases under one policy."""
+
+    def __init__(self, subject: Subject, wire: Wire, rules: Rules) -> None:
+        self.subject = subject
+        self.wire = wire
+        self.rules = rules
+        self.sweeps = rules.sweep and subject.recipe.min_confidence is not None
+        self.watchdog = Watchdog(rules.timeout)
+        self._recipe = subject.recipe
+        self._verifies = rules.verify and not subject.is_built_in
+        runs_users_code = not subject.is_built_in or bool(subject.black_box and subject.black_box.function)
+        self._watchdog = self.watchdog if runs_users_code else None
+        self._watch = subject.code.watch if runs_users_code else None
+        if runs_users_code:
+            watching.start()
+
+    async def judge(self, case: Case, input_hash: str, recording: Recording, source: Source | None) -> Row:
+        """Raises `Stopped` if the source gives up, and `Unrecorded` if there is none and a response is missing."""
+        given = recipe_input(case.input)
+        threshold = threshold_for(self._recipe, case.input, self.rules.min_confidence)
+        first = RecipeRun(self.wire, recording, threshold, source, self._watch)
+        try:
+            await first.run(self._recipe, given, self._watchdog)
+            if first.interruption:
+                raise first.interruption
+            row = self._row(case, input_hash, first)
+            if row.code == HUNG:  # To run it again would only be to wait again.
+                row.outcomes = FAILED_THROUGHOUT if self.sweeps else ()
+                return row
+            if self._verifies:
+                was_redacted = recording.redact()
+                if departure := _departure(first, await self._again(given, recording, threshold.value)):
+                    cause = " A response holds the value of a secret, which is not stored." if was_redacted else ""
+                    row.unrepeatable = recording.redactor.text(f"Run again on its recording, it {departure}.{cause}")
+            if self.sweeps:
+                row.outcomes = await self._outcomes(given, case.expected, first, row.outcome)
+        except BaseException:
+            first.save()
+            raise
+        return row
+
+    def _row(self, case: Case, input_hash: str, run: RecipeRun) -> Row:
+        recording = run.recording
+        row = Row.unscored(case, recording.case[1], input_hash, recording.exchanges, round(run.duration_ms, 2))
+        if len(run.used) < len(recording.exchanges):
+            unused = set(map(id, recording.unused(run.used)))
+            row.unused = [position for position, exchange in enumerate(recording.exchanges) if id(exchange) in unused]
+        if run.error is None:
+            row.score(run.result, self._recipe.scorer.mark(run.result, case.expected))
+            if failures := [failure for exchange in run.used if (failure := exchange.failure)]:
+                row.swallowed = sorted(failures)
+            return row
+        message, row.code = _failure(run.error, self._recipe)
+        row.error = recording.redactor.text(message)[:MAX_ERROR_LENGTH]
+        if row.code not in ("recipe-error", HUNG) and not any(made.error or made.rejected for made in run.used):
+            # No one response was at fault, but together they were no answer, so `--reuse` must ask again.
+            for exchange in run.used:
+                exchange.reject()
+        return row
+
+    async def _again(self, given: bytes, recording: Recording, threshold: float | None) -> RecipeRun:
+        run = RecipeRun(self.wire, recording, Threshold(threshold), None, self._watch)
+        await run.run(self._recipe, given, self._watchdog)
+        if isinstance(run.interruption, BypassedContext):
+            raise run.interruption
+        return run
+
+    async def _outcomes(
+        self, given: bytes, expected: dict[str, Any], first: RecipeRun, first_outcome: Outcome
+    ) -> tuple[tuple[float, int], ...]:
+        """Re-run the real recipe once for each stretch of thresholds over which `ctx.confident` answers alike."""
+        changes: list[tuple[float, int]] = []
+        index = 0
+        while index < len(THRESHOLDS):
+            value = THRESHOLDS[index]
+            if first.threshold.highest_failed < value <= first.threshold.lowest_passed:
+                run, outcome = first, first_outcome
+            elif (run := await self._again(given, first.recording, value)).interruption:
+                outcome = Outcome.UNKNOWN
+            elif run.error:
+                outcome = Outcome.FAILED
+            else:
+                mark = self._recipe.scorer.mark(run.result, expected)
+                outcome = outcome_of(mark.ready, mark.correct)
+            if not changes or changes[-1][1] != outcome:
+                changes.append((value, outcome))
+            index = bisect_right(THRESHOLDS, run.threshold.lowest_passed)
+        return tuple(changes)
+
+
+def _departure(first: RecipeRun, again: RecipeRun) -> str | None:
+    """How the second run of a recipe over one recording is not the first."""
+    if again.interruption:
+        return "made a request that it had not made"
+    if len(again.used) != len(first.used):
+        spared = next((made for made in first.used if not any(made is other for other in again.used)), None)
+        return f"left out {'a ctx.call' if spared and spared.target == OUTSIDE else 'a request'}, as a cache does"
+    if first.error or again.error:
+        if type(first.error) is type(again.error):
+            return None
+        return f"failed ({describe(again.error)})" if again.error else "did not fail"
+    if first.result != again.result:
+        stored = (loads(first.recording.redactor.data(dumps(run.result))) for run in (first, again))
+        if difference := result_difference(*stored):
+            return difference
+    bounds = [(run.threshold.highest_failed, run.threshold.lowest_passed) for run in (first, again)]
+    return None if bounds[0] == bounds[1] else "put another confidence to ctx.confident"
+
+
+def result_difference(before: Any, after: Any) -> str | None:
+    for path, *values in differences(before, after):
+        was, now = ("nothing" if value is msgspec.UNSET else preview(value) for value in values)
+        return f"gave {now} for {path or 'its result'}, not {was}"
+    return None
+
+
+def _failure(error: BaseException, recipe: Recipe[Any, Any]) -> tuple[str, str]:
+    while isinstance(error, BaseExceptionGroup):
+        error = error.exceptions[0]
+    if isinstance(error, ModelError):
+        return str(error), error.code
+    file = recipe.function.__code__.co_filename
+    lines = [line for frame, line in traceback.walk_tb(error.__traceback__) if frame.f_code.co_filename == file]
+    return describe(error) + (f" ({Path(file).name}, line {lines[-1]})" if lines else ""), "recipe-error"

@@ -1,0 +1,99 @@
+"""Trying a few recorded cases again before trusting the rest, for the changes that no identity can see."""
+
+from collections.abc import Iterator
+from itertools import islice
+
+from rehear.archive.folder import Folder
+from rehear.archive.records import FORMAT, Checkpoint, Row
+from rehear.errors import RehearError, Stopped
+from rehear.jsonio import canonical, dumps, loads
+from rehear.running.case_runner import CaseRunner, Rules, result_difference
+from rehear.running.engine import run_blocking
+from rehear.running.recording import Recording, Unrecorded
+from rehear.running.settings import Setup
+from rehear.running.sources import Connections, Live
+
+_FEW = 5
+_CHOSEN_AMONG = 1000
+_SECOND_OPINIONS = 3
+_CONFIDENCE_NOISE = 0.001
+
+
+def departure_from(folder: Folder, setup: Setup) -> str | None:
+    """How today's code departs from a run. A recipe is replayed, which is free; a black box is asked again."""
+    if setup.subject.is_built_in and not setup.subject.black_box:
+        return None
+    info = folder.info()
+    runner = CaseRunner(setup.subject, setup.wire, Rules(info.policy.min_confidence, info.timeout))
+    recorded = _few(folder)
+    if setup.subject.black_box:
+        return run_blocking(_ask_again(recorded, runner, setup), runner.watchdog) if recorded else None
+    # Format 1 worked some confidences out otherwise, so only its requests can be held against today's.
+    return run_blocking(_replay(recorded, runner, setup, with_results=info.format == FORMAT), runner.watchdog)
+
+
+def _few(folder: Folder) -> list[tuple[Checkpoint, Row]]:
+    """With as many different answers as can be had, and spread over the start of the run."""
+    lines = islice(folder.sound_records(folder.row_log, Row), _CHOSEN_AMONG)
+    rows = [row for row, _ in lines if row and row.error is None and not (row.repeat or row.unrepeatable)]
+    varied = {canonical(row.actual): row for row in rows}.values()
+    chosen = dict(islice({row.id: row for row in (*varied, *rows[:: len(rows) // _FEW or 1])}.items(), _FEW))
+    checkpoints = islice(folder.sound_checkpoints(), _CHOSEN_AMONG)
+    return [(each, chosen[each.case.id]) for each in checkpoints if each.case.id in chosen and not each.repeat]
+
+
+async def _replay(
+    recorded: list[tuple[Checkpoint, Row]], runner: CaseRunner, setup: Setup, *, with_results: bool
+) -> str | None:
+    for checkpoint, row in recorded:
+        recording = Recording((row.id, 0), setup.redactor, checkpoint.exchanges)
+        try:
+            again = await runner.judge(checkpoint.case, row.input_hash, recording, None)
+        except Unrecorded:
+            return f"case {row.id!r} now makes a request that it did not make"
+        if again.error is not None:
+            return f"case {row.id!r} now fails ({again.error})"
+        if with_results and (
+            difference := result_difference(row.result, loads(setup.redactor.data(dumps(again.result))))
+        ):
+            return f"on the same responses, case {row.id!r} now {difference}"
+    return None
+
+
+async def _ask_again(recorded: list[tuple[Checkpoint, Row]], runner: CaseRunner, setup: Setup) -> str | None:
+    """An application may vary by itself. It has changed if it now gives another answer, and keeps to that."""
+    live = Live(Connections(setup, setup.open(setup.wire)))
+
+    async def ask(checkpoint: Checkpoint, row: Row) -> Row:
+        return await runner.judge(checkpoint.case, row.input_hash, Recording((row.id, 0), setup.redactor), live)
+
+    changed: list[str] = []
+    varies = False
+    try:
+        for checkpoint, row in recorded:
+            answers = [await ask(checkpoint, row)]
+            while any(_differences(row, answers[-1])) and len(answers) <= _SECOND_OPINIONS:
+                answers.append(await ask(checkpoint, row))
+            found = [dict(_differences(row, answer)) for answer in answers]
+            unsteady = {what for answer in answers for what, _ in _differences(answers[0], answer)}
+            varies |= "answer" in unsteady
+            steady = [how for what, how in found[-1].items() if what not in unsteady]
+            changed += [f"asked again, case {row.id!r} {how}" for how in steady[:1]]
+    except Stopped as error:
+        raise RehearError(f"Cannot ask the application whether its recorded answers still hold. {error}") from None
+    finally:
+        await live.connections.close()
+    return changed[0] if changed and (not varies or 2 * len(changed) >= len(recorded)) else None
+
+
+def _differences(before: Row, after: Row) -> Iterator[tuple[str, str]]:
+    """Only in what is scored, since a response may also hold the time or an id."""
+    if before.code != after.code:
+        yield "answer", f"failed ({after.error})"
+    elif difference := result_difference(before.actual, after.actual):
+        yield "answer", difference
+    elif abs((before.confidence or 0) - (after.confidence or 0)) > _CONFIDENCE_NOISE or before.ready != after.ready:
+        yield (
+            "confidence",
+            f"was {after.status} at confidence {after.confidence}, not {before.status} at {before.confidence}",
+        )

@@ -1,0 +1,371 @@
+"""One case's exchanges, and one run of a recipe over them."""
+
+import asyncio
+import heapq
+import inspect
+import itertools
+import math
+import os.path
+import time
+from collections.abc import Callable, Iterable
+from functools import partial
+from typing import Any, NoReturn, Protocol, TypeVar
+
+import msgspec
+
+from rehear.archive.records import CaseKey
+from rehear.credentials import Redactor
+from rehear.errors import ModelError, RehearError, Stopped
+from rehear.jsonio import differences, dumps, loads, preview, same
+from rehear.models.exchange import OUTSIDE, Exchange, Usage
+from rehear.models.transport import Hung
+from rehear.models.wire import Wire
+from rehear.recipes.context import Context, Threshold
+from rehear.recipes.recipe import Recipe
+from rehear.recipes.watching import SCOPE, Scope, Watch
+from rehear.running.watchdog import Watchdog
+
+T = TypeVar("T")
+
+HUNG = "hung"
+"""The code of a case whose recipe never came back."""
+
+_SPARE_SECONDS = 0.5
+_TURNS_TO_REACT = 12
+"""Turns of the event loop in which a recipe, through any usual nesting of tasks, gets to act on a response."""
+
+Callee = Wire | Callable[[], Any]
+
+
+class Source(Protocol):
+    """Answers the requests that a recording cannot."""
+
+    async def answer(self, case: CaseKey, callee: Callee, request: bytes, exchange: Exchange) -> None:
+        """Complete the exchange, with a response or an error."""
+
+    def keep(self, case: CaseKey, exchange: Exchange) -> None:
+        """Save an exchange that its case's checkpoint may come too late for."""
+
+
+class Recording:
+    """Requests and responses are held as JSON, so that nothing a recipe does to its values can change them."""
+
+    def __init__(self, case: CaseKey, redactor: Redactor, recorded: Iterable[Exchange] = ()) -> None:
+        self.case = case
+        self.redactor = redactor
+        self.exchanges: list[Exchange] = []
+        self._by_request: dict[tuple[str | None, bytes, int], Exchange] = {}
+        for exchange in recorded:
+            self.add(dumps(exchange.request), exchange.encoded())
+
+    def add(self, request: bytes, exchange: Exchange) -> None:
+        self.exchanges.append(exchange)
+        if not exchange.usage.abandoned:
+            self._by_request[exchange.target, request, exchange.occurrence] = exchange
+
+    def holds(self, target: str | None, request: bytes) -> bool:
+        return (target, request, 0) in self._by_request
+
+    def find(self, target: str | None, request: bytes, occurrence: int, used: list[Exchange]) -> Exchange | None:
+        if (exact := self._by_request.get((target, request, occurrence))) or len(used) == len(self._by_request):
+            return exact
+        # The same request may have its keys in another order, or have lost a secret on its way to the archive.
+        wanted = loads(self.redactor.data(request))
+        for exchange in self.unused(used):
+            if exchange.target == target and same(wanted, loads(self.redactor.data(dumps(exchange.request)))):
+                return exchange
+        return None
+
+    def unused(self, used: list[Exchange]) -> list[Exchange]:
+        taken = set(map(id, used))
+        return [exchange for exchange in self._by_request.values() if id(exchange) not in taken]
+
+    def redact(self) -> bool:
+        """Make the responses what the archive will hold. True if that changed any."""
+        return sum(exchange.redact(self.redactor) for exchange in self.exchanges) > 0
+
+
+class RecipeRun:
+    """One run of a recipe. A request is answered from the recording if it can be, or else by the source, if any."""
+
+    def __init__(
+        self,
+        wire: Wire,
+        recording: Recording,
+        threshold: Threshold,
+        source: Source | None = None,
+        watch: Watch | None = None,
+    ) -> None:
+        self.wire = wire
+        self.recording = recording
+        self.threshold = threshold
+        self.used: list[Exchange] = []
+        self.returned: Any = None
+        self.result: Any = None
+        """`returned` as plain JSON values."""
+        self.error: BaseException | None = None
+        self.interruption: RehearError | None = None
+        """Why this run does not count. It is kept here because the recipe may have caught the exception."""
+        self.duration_ms = 0.0
+        self.waiting = 0
+        """How many calls it is waiting for."""
+        self.calls_ended = 0
+        self._source = source
+        self._watch = watch
+        self._given = b""
+        self._sent: dict[tuple[str | None, bytes], int] = {}
+        self._unsaved: list[Exchange] = []
+        self._in_flight = 0
+        self._side_by_side = False
+        self._arrivals: _Arrivals | None = None
+        self._settled: asyncio.Event | None = None
+        self._closed = False
+        # Latency is the recipe's own time plus its calls', without waits for a free slot or for batch mates.
+        self._idle_since = time.perf_counter()
+        self._own_seconds = 0.0
+        self._calls_ms = 0.0
+
+    async def run(self, recipe: Recipe[Any, Any], given: Any, watchdog: Watchdog | None) -> None:
+        """`given` is the input's JSON, or a value that its own type has already validated.
+
+        The user's code runs under a `watchdog`, and off the network if it is watched. rehear's own needs neither.
+        """
+        self._given = given if isinstance(given, bytes) else b""
+        if watchdog is None:
+            await self._attempt(recipe, given)
+        else:
+            scope = Scope(self._watch, self._given, self._refuse_network) if self._watch else None
+            token, guard = SCOPE.set(scope), watchdog.guard(self)
+            try:
+                await self._attempt(recipe, given)
+            except (Hung, asyncio.CancelledError) as error:
+                if not (guard.absorbs_cancellation() or isinstance(error, Hung)):
+                    raise
+                self.error = error
+            finally:
+                watchdog.release(guard)
+                SCOPE.reset(token)
+                if scope:
+                    scope.is_open = False
+            if guard.absorbs_cancellation() or guard.has_fired or isinstance(self.error, Hung):
+                self.error = ModelError(f"The recipe hung: it did nothing for {watchdog.limit:g} s.", HUNG)
+        self._closed = True
+        if self._in_flight:  # Calls that the recipe left running are paid for.
+            self._settled = asyncio.Event()
+            await self._settled.wait()
+        self.duration_ms = (self._own_seconds + time.perf_counter() - self._idle_since) * 1000 + self._calls_ms
+
+    async def _attempt(self, recipe: Recipe[Any, Any], given: Any) -> None:
+        try:
+            typed = loads(given, recipe.input_type) if isinstance(given, bytes) else given
+            self.returned = await recipe.function(typed, Context(self, self.threshold))
+            self.result = loads(dumps(self.returned))
+        except (Exception, SystemExit, BaseExceptionGroup) as error:
+            self.error = error
+        except asyncio.CancelledError as error:
+            if (task := asyncio.current_task()) and task.cancelling():
+                raise
+            self.error = error  # The recipe awaited something that it had cancelled itself.
+
+    async def send(self, wire: Wire, request: Any, read: Callable[[bytes], T]) -> T:
+        exchange = await self._exchange(None if wire is self.wire else wire.model.name, wire, dumps(request))
+        try:
+            return read(bytes(exchange.response))
+        except ModelError:
+            exchange.reject()
+            raise
+
+    async def outside(
+        self, name: str, function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]
+    ) -> bytes:
+        request = dumps({"call": name, "args": args, "kwargs": kwargs})
+        if not self.recording.holds(OUTSIDE, request):
+            request = self.recording.redactor.without_credentials(request, _parameters(function), self._given)
+        return bytes((await self._exchange(OUTSIDE, partial(function, *args, **kwargs), request)).response)
+
+    def usage(self) -> list[Usage]:
+        return [exchange.usage for exchange in self.used if exchange.response is not None]
+
+    def save(self) -> None:
+        """Journal the finished exchanges. A case's only call to the run's model can wait for its checkpoint."""
+        while self._source and self._unsaved:
+            exchange = self._unsaved.pop(0).as_journaled()
+            if exchange.usage.attempts or not exchange.usage.abandoned:
+                self._source.keep(self.recording.case, exchange)
+
+    async def _exchange(self, target: str | None, callee: Callee, request: bytes) -> Exchange:
+        if self._closed:
+            raise ModelError("The recipe has already returned.", "cancelled")
+        occurrence = self._sent[target, request] = self._sent.get((target, request), -1) + 1
+        launched_at = self._calls_ms
+        self._side_by_side = bool(self.waiting)
+        self.waiting += 1
+        try:
+            if exchange := self.recording.find(target, request, occurrence, self.used):
+                self.used.append(exchange)
+                if len(self.recording.exchanges) > 1 or exchange.code == "cancelled":
+                    await self._wait_as_recorded(exchange, request)
+            elif self._source is None:
+                self._miss(target, request)
+            else:
+                exchange = Exchange.of(request, target, occurrence)
+                await self._fetch(self._source, callee, request, exchange)
+        finally:
+            self.waiting -= 1
+            self.calls_ended += 1
+        self._calls_ms = max(self._calls_ms, launched_at + exchange.duration_ms)
+        if exchange.usage.abandoned:
+            self.interruption = self.interruption or Stopped(exchange.error or "")
+            raise self.interruption
+        if exchange.error is not None:
+            raise ModelError(exchange.error, exchange.code or "provider-error")
+        return exchange
+
+    async def _wait_as_recorded(self, exchange: Exchange, request: bytes) -> None:
+        if exchange.code == "cancelled":
+            # The recipe gave up on this call, as `wait_for` does, and must get the time to give up again.
+            await asyncio.sleep(sum(made.duration_ms for made in self.recording.exchanges) / 1000 + _SPARE_SECONDS)
+            if self._source is None:
+                self._miss(exchange.target, request)
+        elif exchange.finished:
+            await self._turn(exchange.finished)
+        else:  # The live call suspended, which let the recipe's other tasks start.
+            await asyncio.sleep(0)
+
+    async def _fetch(self, source: Source, callee: Callee, request: bytes, exchange: Exchange) -> None:
+        self.save()
+        self.recording.add(request, exchange)
+        self.used.append(exchange)
+        started = time.perf_counter()
+        if not self._in_flight:
+            self._own_seconds += started - self._idle_since
+        self._in_flight += 1
+        is_users_code = not isinstance(callee, Wire) or callee.model.name.startswith("black-box:")
+        token = SCOPE.set(Scope(self._watch, self._given if is_users_code else None) if self._watch else None)
+        try:
+            await source.answer(self.recording.case, callee, request, exchange)
+            if exchange.finished or self._side_by_side:
+                await self._take_place(exchange)
+        except asyncio.CancelledError:
+            exchange.cancel((time.perf_counter() - started) * 1000)  # The recipe's clock ran in the queue too.
+            raise
+        finally:
+            SCOPE.reset(token)
+            self._unsaved.append(exchange)
+            self._in_flight -= 1
+            self._idle_since = time.perf_counter()
+            if self._settled and not self._in_flight:
+                self._settled.set()
+        if len(self.recording.exchanges) > 1 or exchange.target is not None:
+            self.save()
+
+    async def _take_place(self, exchange: Exchange) -> None:
+        """Among calls that run side by side. A reused response comes at once, and must not win for that."""
+        if exchange.usage.origin:
+            await self._turn(exchange.finished)
+            if any(other.is_pending for other in self.used):
+                await asyncio.sleep(exchange.duration_ms / 1000)
+        exchange.place(1 + max(other.finished for other in self.recording.exchanges))
+        if not exchange.usage.origin:
+            await self._turn(exchange.finished)
+
+    def _turn(self, place: int) -> "asyncio.Future[None]":
+        self._arrivals = self._arrivals or _Arrivals()
+        return self._arrivals.turn(place)
+
+    def _miss(self, target: str | None, request: bytes) -> NoReturn:
+        recording = self.recording
+        missed = Unrecorded(recording.case[0], target, recording.redactor.data(request), recording.unused(self.used))
+        self.interruption = self.interruption or missed
+        raise self.interruption
+
+    def _refuse_network(self, address: str) -> Exception:
+        self.interruption = BypassedContext(
+            f"In case {self.recording.case[0]!r} the recipe reached the network ({address}) by itself. That call "
+            "would be made again in every replay, outside any limit, budget or recording. Make it through the "
+            'context, as in `await ctx.call("name", function, argument)`, or evaluate the application as a plain '
+            "function. What is fetched only once, such as a model, can be loaded at import."
+        )
+        return self.interruption
+
+
+class _Arrivals:
+    """Hands a recipe the responses of calls that ran side by side, one at a time and in their order.
+
+    The recipe gets to act on each before the next comes, live as in a replay, so both see the same race.
+    """
+
+    def __init__(self) -> None:
+        self._loop = asyncio.get_running_loop()
+        self._waiting: list[tuple[int, int, asyncio.Future[None]]] = []
+        self._numbers = itertools.count()
+        self._turns_left = math.inf
+
+    def turn(self, place: int) -> "asyncio.Future[None]":
+        heapq.heappush(self._waiting, (place, next(self._numbers), turn := self._loop.create_future()))
+        if self._turns_left == math.inf:
+            self._turns_left = _TURNS_TO_REACT
+            self._loop.call_soon(self._pass_a_turn)
+        return turn
+
+    def _pass_a_turn(self) -> None:
+        self._turns_left -= 1
+        if not self._turns_left:
+            if not (turn := heapq.heappop(self._waiting)[2]).cancelled():
+                turn.set_result(None)
+            self._turns_left = _TURNS_TO_REACT if self._waiting else math.inf
+        if self._waiting:
+            self._loop.call_soon(self._pass_a_turn)
+
+
+def _parameters(function: Callable[..., Any]) -> tuple[str, ...]:
+    code = getattr(function, "__code__", None)
+    return code.co_varnames[inspect.ismethod(function) : code.co_argcount] if code else ()
+
+
+class BypassedContext(RehearError):
+    """A recipe reached the network other than through its context."""
+
+
+class Unrecorded(RehearError):
+    """A request that a recording does not hold. Its message is worked out only when read: a sweep shows none."""
+
+    def __init__(self, case_id: str, target: str | None, request: bytes, unused: list[Exchange]) -> None:
+        super().__init__(case_id, target, request, unused)
+
+    def __str__(self) -> str:
+        advice = "That needs a live run. With `rehear evaluate --reuse RUN`, only what is new is paid for."
+        return f"{self.finding}\n{advice}"
+
+    @property
+    def finding(self) -> str:
+        case_id, target, request, unused = self.args
+        made = loads(request)
+        opening = f"Case {case_id!r} made a request that was never recorded"
+        if not unused:
+            return f"{opening}, with no recording left to match it:\n  {preview(made, 300)}"
+        compared = [
+            (differences(exchange.target, target, "target") + differences(_plain(exchange.request), made), exchange)
+            for exchange in unused
+        ]
+        found, nearest = min(compared, key=lambda pair: len(pair[0]))
+        path, recorded, requested = found[0]
+        return (
+            f"{opening}. The nearest recording first differs at {path or 'the top'}:\n"
+            f"  recorded:  {_near_the_change(recorded, requested)}\n"
+            f"  requested: {_near_the_change(requested, recorded)}\n"
+            f"  nearest recording: {preview(nearest.request, 300)}"
+        )
+
+
+def _plain(value: Any) -> Any:
+    return loads(dumps(value))
+
+
+def _near_the_change(value: Any, other: Any) -> str:
+    if value is msgspec.UNSET:
+        return "(absent)"
+    if isinstance(value, str) and isinstance(other, str):
+        start = max(0, len(os.path.commonprefix([value, other])) - 40)  # noqa: RUF071 - characters, not folders
+        value = "..." * bool(start) + value[start:]
+    return preview(value, 160)

@@ -1,0 +1,154 @@
+"""Where new responses come from: earlier archives first, then the model, within the run's limits."""
+
+import hashlib
+import math
+import tempfile
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from rehear.archive.folder import Folder
+from rehear.archive.records import CaseKey
+from rehear.archive.revisions import was_cut_short
+from rehear.errors import RehearError
+from rehear.jsonio import dumps, loads
+from rehear.models.connection import Connection, Payer, StopSignal
+from rehear.models.exchange import OUTSIDE, Exchange, Origin
+from rehear.models.gate import Gate
+from rehear.models.model import Model
+from rehear.models.transport import FunctionTransport, Places, Transport
+from rehear.models.wire import Wire
+from rehear.running.recording import Callee
+from rehear.running.settings import Setup
+
+_PLAIN_JSON = Wire(Model())
+
+
+class Connections:
+    """The live connections of a run, or of one thread in production."""
+
+    def __init__(self, setup: Setup, own: Transport) -> None:
+        """`own` reaches the run's own model. It is opened first, so that a missing key is found before any work."""
+        self._setup = setup
+        self._others: dict[tuple[str | None, ...], Connection] = {}
+        self._outside_gate = Gate(setup.settings.concurrency)
+        self._outside_places = Places(setup.settings.concurrency)
+        self.own = self._connect(own)
+
+    def to(self, callee: Callee) -> Connection:
+        if callee is self._setup.wire:
+            return self.own
+        if not isinstance(callee, Wire):
+            timeout = self._setup.timeout_for(None)
+            transport = FunctionTransport(callee, OUTSIDE, timeout, self._outside_places, takes_request=False)
+            return self._connect(transport, self._outside_gate)
+        key = (callee.model.name, callee.model.base_url, callee.model.api_key_env)
+        if key not in self._others:
+            self._others[key] = self._connect(self._setup.open(callee).ready())
+        return self._others[key]
+
+    def _connect(self, transport: Transport, gate: Gate | None = None) -> Connection:
+        settings = self._setup.settings
+        return Connection(
+            transport, self._setup.redactor, concurrency=settings.concurrency, retries=settings.retries, gate=gate
+        )
+
+    async def close(self) -> None:
+        for connection in (self.own, *self._others.values()):
+            await connection.transport.close()
+
+
+class Reusable(NamedTuple):
+    folder: Folder
+    with_calls: bool
+    """Whether the code behind its `ctx.call`s is still the same."""
+    with_failures: bool
+
+
+class Reuse:
+    """An index of usable responses by endpoint, request, repeat and occurrence. The responses wait on disk."""
+
+    def __init__(self, runs: Iterable[Reusable]) -> None:
+        self._spool = tempfile.TemporaryFile()  # noqa: SIM115 - closed by `close`
+        self._offsets: dict[Any, int] = {}
+        for run in runs:
+            self._index(run)
+
+    def _index(self, run: Reusable) -> None:
+        info = run.folder.info()
+        origin = Origin(info.recording.run_id, info.recording.created_at)
+        for (case_id, repeat), exchange in run.folder.exchanges():
+            is_call = exchange.target == OUTSIDE
+            unanswered = exchange.usage.abandoned or exchange.code == "cancelled" or was_cut_short(info, exchange)
+            if unanswered or (exchange.failure and not run.with_failures) or (is_call and not run.with_calls):
+                continue
+            endpoint = OUTSIDE if is_call else exchange.endpoint or info.endpoint
+            key: Any = _key(endpoint, dumps(exchange.request), repeat, exchange.occurrence)
+            if key in self._offsets:  # Cases that share a request each keep their own response.
+                key = (key, case_id)
+            self._offsets.setdefault(key, self._spool.tell())
+            self._spool.write(dumps(exchange.as_reused(origin)) + b"\n")
+
+    def find(self, case: CaseKey, endpoint: str, request: bytes, occurrence: int) -> Exchange | None:
+        key = _key(endpoint, request, case[1], occurrence)
+        if (offset := self._offsets.get((key, case[0]), self._offsets.get(key))) is None:
+            return None
+        self._spool.seek(offset)
+        return loads(self._spool.readline(), Exchange)
+
+    def close(self) -> None:
+        self._spool.close()
+
+
+def _key(endpoint: str, request: bytes, repeat: int, occurrence: int) -> bytes:
+    return hashlib.sha256(dumps([endpoint, repeat, occurrence]) + request).digest()[:16]
+
+
+@dataclass
+class Live:
+    connections: Connections
+    stop: StopSignal = field(default_factory=StopSignal)
+    max_requests: float = math.inf
+    payer: Payer | None = None
+    reuse: Reuse | None = None
+    imported: Callable[[CaseKey], Exchange] | None = None
+    journal: Callable[[CaseKey, Exchange], None] | None = None
+    requests: int = 0
+
+    async def answer(self, case: CaseKey, callee: Callee, request: bytes, exchange: Exchange) -> None:
+        try:
+            connection = self.connections.to(callee)
+        except RehearError as error:  # A second model, met for the first time, lacks its key.
+            self.stop.set(str(error))
+            exchange.abandon(str(error))
+            return
+        endpoint = connection.transport.endpoint
+        if exchange.target not in (None, OUTSIDE):
+            exchange.address_to(endpoint)
+        earlier = self.reuse.find(case, endpoint, request, exchange.occurrence) if self.reuse else None
+        if self.imported and exchange.target is None:
+            earlier = self.imported(case)
+        if earlier:
+            exchange.answer_as(earlier)
+        else:
+            await self.call(connection, callee, request, exchange)
+
+    async def call(self, connection: Connection, callee: Callee, request: bytes, exchange: Exchange) -> None:
+        if self.requests >= self.max_requests:
+            # The run is not stopped, so that calls which are within the limit but still queueing go ahead.
+            exchange.abandon(f"The limit of {self.max_requests:,} requests (--max-requests) is reached.")
+            return
+        self.requests += 1
+        if isinstance(callee, Wire):
+            await connection.call(callee, request, exchange, self.stop, self.payer)
+            return
+        if self.payer:
+            self.payer.note_unpriced()
+        await connection.call(_PLAIN_JSON, request, exchange, self.stop, None)
+
+    def keep(self, case: CaseKey, exchange: Exchange) -> None:
+        try:
+            if self.journal:
+                self.journal(case, exchange)
+        except OSError as error:  # Raised, it would surface inside the recipe and fail a sound case for good.
+            self.stop.set(f"Cannot save a response: {error.strerror}.")
