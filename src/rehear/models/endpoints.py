@@ -38,7 +38,7 @@ def open_url(url: str, wire: Wire, variables: Mapping[str, str], redactor: Redac
     redactor.add_url(url)
     if key := _key(wire.model, variables):
         redactor.add_key(key)
-    return HttpTransport(url, wire.headers(key), timeout)
+    return HttpTransport(url, wire.headers(key), timeout, variables=variables)
 
 
 def model_url(wire: Wire, variables: Mapping[str, str]) -> str:
