@@ -1,23 +1,46 @@
 """The embedded model, for real: on the demo's tickets and on Banking77."""
 
 import asyncio
+import os
 import shutil
+import socket
 import subprocess
 import sys
+import tomllib
 from pathlib import Path
 
 import numpy as np
 import pytest
+from huggingface_hub import hf_hub_download
+from packaging.requirements import Requirement
 from simulations.thresholds import measure_resampled
 from support.cases import case
 from support.files import REPOSITORY
 from support.needs import required
 from support.runs import only_row
+from support.server import Reply, Server
 
 import rehear
 from rehear.catalog.demo import demo_cases
 
 ROUTES = {"billing": "Charges, invoices and refunds", "shipping": "Parcels and deliveries"}
+REVISION = "751bff37182d3f1213fa05d7196b954e230abad9"
+PARCEL, LAWSUIT = "The courier left my parcel next door. ", "Our lawyers will take you to court. "
+
+
+def downloaded(name):
+    return hf_hub_download("Xenova/all-MiniLM-L6-v2", name, revision=REVISION)
+
+
+def refusal_in_a_new_process(preamble=""):
+    script = f"""{preamble}
+import rehear
+try:
+    rehear.evaluate("route", {[case(1)]!r}, model="local")
+except rehear.RehearError as error:
+    print(error)
+"""
+    return subprocess.run([sys.executable, "-c", script], capture_output=True, encoding="utf-8", check=True).stdout
 
 
 def test_the_demo_tells_the_whole_story_and_runs_again(rehear_cli):
@@ -75,13 +98,11 @@ def test_an_answer_does_not_depend_on_its_batch_mates():
 
 
 def test_a_folder_can_stand_in_for_the_download():
-    from huggingface_hub import try_to_load_from_cache
-
     given = {"request": "I was charged twice", "routes": ROUTES}
     from_hub = rehear.decide("route", given)
     Path("copy").mkdir()
     for name in ("onnx/model.onnx", "tokenizer.json"):
-        Path("copy", Path(name).name).symlink_to(try_to_load_from_cache("Xenova/all-MiniLM-L6-v2", name))
+        Path("copy", Path(name).name).symlink_to(downloaded(name))
     from_folder = rehear.decide("route", given, model="local:copy")
     assert (from_folder.route, from_folder.confidence) == ("billing", from_hub.confidence)
     assert from_folder.model.startswith("copy@")
@@ -140,10 +161,8 @@ def test_a_malformed_request_fails_live_and_in_a_replay(body):
 
 
 def test_a_folder_that_holds_no_model_is_refused_before_a_run_is_made():
-    from huggingface_hub import try_to_load_from_cache
-
     Path("broken").mkdir()
-    Path("broken/tokenizer.json").symlink_to(try_to_load_from_cache("Xenova/all-MiniLM-L6-v2", "tokenizer.json"))
+    Path("broken/tokenizer.json").symlink_to(downloaded("tokenizer.json"))
     Path("broken/model.onnx").write_bytes(b"not a model")
     with pytest.raises(rehear.RehearError, match="Cannot load the local model"):
         rehear.evaluate("route", [case(1)], model="local:broken", out="run")
@@ -152,7 +171,7 @@ def test_a_folder_that_holds_no_model_is_refused_before_a_run_is_made():
     assert not Path("run").exists()
 
     Path("broken/model.onnx").unlink()
-    Path("broken/model.onnx").symlink_to(try_to_load_from_cache("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx"))
+    Path("broken/model.onnx").symlink_to(downloaded("onnx/model.onnx"))
     assert rehear.evaluate("route", [case(1)], model="local:broken").report.completed == 1
 
 
@@ -213,3 +232,86 @@ def test_texts_of_every_length_get_their_own_answers():
         for route, text in words.items()
     ]
     assert rehear.evaluate("route", cases).report.correct == len(cases)
+
+
+def routed(request, routes):
+    return only_row(rehear.evaluate("route", [case(1) | {"input": {"request": request, "routes": routes}}]))
+
+
+@pytest.mark.parametrize("text", [PARCEL * 35 + LAWSUIT * 90, LAWSUIT * 90 + PARCEL * 35], ids=["last", "first"])
+def test_a_long_text_is_judged_by_all_of_it(text):
+    assert routed(text, ROUTES | {"legal": "Lawsuits and lawyers"}).actual == {"suggestedRoute": "legal"}
+
+
+def test_a_long_description_is_read_to_its_end():
+    routes = {"billing": PARCEL * 35 + "Refund my invoice. " * 90, "legal": PARCEL * 35 + LAWSUIT * 90}
+    assert routed("I am going to sue", routes).actual == {"suggestedRoute": "legal"}
+
+
+@pytest.mark.parametrize(("words", "windows"), [(254, 1), (255, 2), (508, 2), (509, 3)])
+def test_every_token_is_read_once(words, windows):
+    @rehear.recipe(min_confidence=None)
+    async def counting(given: dict, ctx: rehear.Context) -> dict:
+        question = {"type": "noul", "instructions": "Is it late?"}
+        return (await ctx.send({"state": "parcel " * words, "questions": {"q": question}}))["usage"]
+
+    assert only_row(rehear.evaluate(counting, [case(1)])).result["input_tokens"] == words + 2 * windows
+
+
+@pytest.mark.parametrize("long", ["the text to judge", "an option's description"])
+def test_a_text_past_the_limit_fails_its_case(long):
+    text = "x " * 50_001
+    row = routed(text, ROUTES) if "judge" in long else routed("x", ROUTES | {"legal": text})
+    assert f"at most 100,000 characters, and {long} has 100,002" in row.error
+
+
+def test_without_onnx_runtime_the_model_is_said_to_be_missing():
+    refusal = refusal_in_a_new_process("import sys; sys.modules['onnxruntime'] = None")
+    assert "The embedded model is missing" in refusal
+    assert "--model" in refusal
+
+
+@pytest.mark.parametrize(
+    ("system", "machine", "release", "python", "wanted"),
+    [
+        ("linux", "x86_64", "6.1.0-13-amd64", "3.11", True),
+        ("linux", "aarch64", "5.22.0-1-generic", "3.14", True),
+        ("linux", "x86_64", "6.1.0", "3.15", False),
+        ("linux", "ppc64le", "6.1.0", "3.12", False),
+        ("win32", "AMD64", "11", "3.13", True),
+        ("win32", "x86", "10", "3.13", False),
+        ("darwin", "arm64", "23.6.0", "3.12", True),
+        ("darwin", "arm64", "22.6.0", "3.12", False),
+        ("darwin", "x86_64", "24.1.0", "3.12", False),
+    ],
+)
+def test_onnx_runtime_is_required_only_where_it_has_a_wheel(system, machine, release, python, wanted):
+    listed = tomllib.loads((REPOSITORY / "pyproject.toml").read_text(encoding="utf-8"))["project"]["dependencies"]
+    there = {"sys_platform": system, "platform_machine": machine, "platform_release": release, "python_version": python}
+    markers = [each.marker for each in map(Requirement, listed) if each.name == "onnxruntime"]
+    assert any(marker.evaluate(there) for marker in markers) == wanted
+
+
+@pytest.fixture
+def no_download_yet(monkeypatch):
+    for name in [name for name in os.environ if name.startswith("HF_")]:
+        monkeypatch.delenv(name)
+    monkeypatch.setenv("HF_HOME", str(Path("hub").absolute()))
+
+
+def test_an_unreachable_hub_is_named(no_download_yet, monkeypatch):
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        monkeypatch.setenv("HF_ENDPOINT", hub := f"http://127.0.0.1:{closed.getsockname()[1]}")
+        assert f"Cannot connect to {hub}: " in refusal_in_a_new_process()
+
+
+def test_the_pinned_revision_is_asked_for_through_the_proxy_in_dotenv(no_download_yet, monkeypatch):
+    with Server() as hub, Server(lambda request: Reply(status=404)) as proxy:
+        monkeypatch.setenv("HF_ENDPOINT", hub.url)
+        Path(".env").write_text(f"HTTP_PROXY={proxy.url}", encoding="utf-8")
+        assert "Cannot download the local model" in refusal_in_a_new_process()
+    assert f"{hub.url}/Xenova/all-MiniLM-L6-v2/resolve/{REVISION}/tokenizer.json" in [
+        each.path for each in proxy.requests
+    ]
+    assert hub.requests == []

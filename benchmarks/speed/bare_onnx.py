@@ -13,15 +13,17 @@ import onnxruntime
 from huggingface_hub import try_to_load_from_cache
 from tokenizers import Tokenizer
 
-REPOSITORY = "Xenova/all-MiniLM-L6-v2"
+REPOSITORY, REVISION = "Xenova/all-MiniLM-L6-v2", "751bff37182d3f1213fa05d7196b954e230abad9"
 
 cases = [json.loads(line) for line in Path(sys.argv[1]).read_bytes().splitlines()]
 texts = [*cases[0]["input"]["routes"].values(), *(c["input"]["request"] for c in cases if c["split"] == "development")]
-tokenizer = Tokenizer.from_file(try_to_load_from_cache(REPOSITORY, "tokenizer.json")).compile()
+tokenizer = Tokenizer.from_file(try_to_load_from_cache(REPOSITORY, "tokenizer.json", revision=REVISION)).compile()
 tokens = sorted((encoding.ids for encoding in tokenizer.encode_batch(texts, padding=None)), key=len)
 options = onnxruntime.SessionOptions()
 options.intra_op_num_threads = 1
-session = onnxruntime.InferenceSession(try_to_load_from_cache(REPOSITORY, "onnx/model.onnx"), options)
+session = onnxruntime.InferenceSession(
+    try_to_load_from_cache(REPOSITORY, "onnx/model.onnx", revision=REVISION), options
+)
 
 
 def embed(batch):

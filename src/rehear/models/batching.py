@@ -7,6 +7,8 @@ from contextlib import suppress
 from functools import partial
 from typing import NamedTuple
 
+import numpy as np
+
 from rehear.errors import describe
 from rehear.models.embedder import Embedder, Vectors
 from rehear.models.faults import Fault, Remedy
@@ -32,6 +34,21 @@ async def outcome(embedding: asyncio.Future[Embedding]) -> Embedding:
     return embedding.result() if embedding.done() else await asyncio.shield(embedding)
 
 
+def _fail(embedding: asyncio.Future[Embedding], fault: BaseException) -> None:
+    embedding.set_exception(fault)
+    embedding.exception()  # A call ends at its first fault, and asyncio would log the others.
+
+
+def _pool(whole: asyncio.Future[Embedding], windows: asyncio.Future[list[Embedding]]) -> None:
+    """The mean of windows of even length, in which each part of a text counts alike, as it does within a window."""
+    if fault := windows.exception():
+        _fail(whole, fault)
+        return
+    vectors, tokens, seconds = zip(*windows.result(), strict=True)
+    total = np.sum(vectors, axis=0)
+    whole.set_result(Embedding(total / np.linalg.norm(total), sum(tokens), sum(seconds)))
+
+
 class Batcher:
     """It belongs to one event loop. It works by callbacks, which an application that cancels its tasks cannot stop."""
 
@@ -43,7 +60,15 @@ class Batcher:
 
     def submit(self, text: str) -> asyncio.Future[Embedding]:
         """Await it through `outcome`."""
-        waiting = _Waiting(self._embedder.tokens(text), self.loop.create_future())
+        parts = [self._enqueue(window) for window in self._embedder.windows(text)]
+        if len(parts) == 1:
+            return parts[0]
+        whole = self.loop.create_future()
+        asyncio.gather(*parts).add_done_callback(partial(_pool, whole))
+        return whole
+
+    def _enqueue(self, tokens: list[int]) -> asyncio.Future[Embedding]:
+        waiting = _Waiting(tokens, self.loop.create_future())
         if not self._by_length:
             self.loop.call_soon(self._start_batches)
         self._by_length.setdefault(len(waiting.tokens), deque()).append(waiting)
@@ -67,8 +92,7 @@ class Batcher:
         self._start_batches()
         for position, waiting in enumerate(batch):
             if isinstance(embeddings, Fault):
-                waiting.embedding.set_exception(embeddings)
-                waiting.embedding.exception()  # A call ends at its first fault, and asyncio would log the others.
+                _fail(waiting.embedding, embeddings)
             else:
                 waiting.embedding.set_result(embeddings[position])
 

@@ -1,26 +1,44 @@
 """A sentence-embedding model on ONNX Runtime."""
 
 import hashlib
+import math
 import os
+import sys
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from tokenizers import Tokenizer, Truncation
+from tokenizers import Tokenizer
 
+from rehear.credentials import environment
 from rehear.errors import RehearError, describe
 
 REPOSITORY = "Xenova/all-MiniLM-L6-v2"
+REVISION = "751bff37182d3f1213fa05d7196b954e230abad9"
 MAX_TOKENS = 256
-"""The longest input that the model is meant for. The rest of a text is ignored."""
+"""The longest input that the model is meant for. A longer text is read in windows."""
 
 # Not the quantized file, whose output moves with its batch mates.
 _WEIGHTS = "onnx/model.onnx"
 _TOKENIZER = "tokenizer.json"
+_PATIENCE_SECONDS = 5
+_DOWNLOAD = """
+import sys
+from huggingface_hub import hf_hub_download
+
+repository, revision, cache, *files = sys.argv[1:]
+try:
+    for file in files:
+        hf_hub_download(repository, file, revision=revision, cache_dir=cache)
+except (Exception, KeyboardInterrupt) as error:
+    print(type(error).__name__)
+    sys.exit(1)
+"""
 
 Vectors = NDArray[np.float32]
 
@@ -29,11 +47,7 @@ class Embedder:
     """Its weights load in the background, which needs no GIL."""
 
     def __init__(self, folder: Path | None) -> None:
-        # ONNX Runtime reports to Microsoft unless this is set before it loads.
-        os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
-        import onnxruntime
-
-        onnxruntime.disable_telemetry_events()
+        onnxruntime = _runtime()
         self.name, weights, tokenizer = _from_folder(folder) if folder else _from_hub()
         self._folder = weights.parent
         options = onnxruntime.SessionOptions()
@@ -53,9 +67,19 @@ class Embedder:
         with self._explaining_faults():
             return self._loading.result()
 
-    def tokens(self, text: str) -> list[int]:
+    def windows(self, text: str) -> list[list[int]]:
+        """All of a text's tokens, in as few windows as will hold them, of even length so that none is a scrap."""
         readable = text.encode("utf-8", "replace").decode()  # Without lone surrogates.
-        return self._tokenizer.encode(readable, padding=None, truncation=Truncation(MAX_TOKENS)).ids
+        whole = self._tokenizer.encode(readable, padding=None, truncation=None).ids
+        if len(whole) <= MAX_TOKENS:
+            return [whole]
+        # Each window needs the markers, such as [CLS] and [SEP], that this tokenizer puts around a text.
+        bare = self._tokenizer.encode(readable, add_special_tokens=False, padding=None, truncation=None).ids
+        markers = len(whole) - len(bare)
+        start = next(at for at in range(markers + 1) if whole[at : at + len(bare)] == bare)
+        count = math.ceil(len(bare) / (MAX_TOKENS - markers))
+        cuts = (len(bare) * number // count for number in range(count + 1))
+        return [whole[:start] + bare[left:right] + whole[start + len(bare) :] for left, right in pairwise(cuts)]
 
     def embed(self, batch: Sequence[list[int]]) -> Vectors:
         """A unit vector for each text's tokens."""
@@ -75,6 +99,21 @@ class Embedder:
             raise RehearError(f"Cannot load the local model from {self._folder}: {describe(error)}") from None
 
 
+def _runtime() -> Any:
+    # ONNX Runtime reports to Microsoft unless this is set before it loads.
+    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
+    try:
+        import onnxruntime
+    except ImportError as error:
+        raise RehearError(
+            f"The embedded model is missing: it needs ONNX Runtime ({error}), which rehear installs only where it "
+            "has a wheel: Python 3.11 to 3.14 on Windows, Linux with glibc, or macOS 14 and later on Apple silicon. "
+            "Name another model with --model, or install a build of onnxruntime yourself."
+        ) from None
+    onnxruntime.disable_telemetry_events()
+    return onnxruntime
+
+
 def _core_count() -> int:
     if (limit := os.environ.get("OMP_NUM_THREADS", "")).isdecimal():  # Ray sets it to a worker's share.
         return max(1, int(limit))
@@ -91,19 +130,40 @@ def _from_folder(folder: Path) -> tuple[str, Path, Path]:
 
 
 def _from_hub() -> tuple[str, Path, Path]:
-    os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
-    import huggingface_hub
+    from huggingface_hub import try_to_load_from_cache
 
-    def fetch(file: str) -> Path:
-        # A cached copy is used as it is: no request on each run, and no silent change of model.
-        cached = huggingface_hub.try_to_load_from_cache(REPOSITORY, file)
-        return Path(cached if isinstance(cached, str) else huggingface_hub.hf_hub_download(REPOSITORY, file))
+    def cached() -> list[Path]:
+        found = (try_to_load_from_cache(REPOSITORY, file, revision=REVISION) for file in (_WEIGHTS, _TOKENIZER))
+        return [Path(path) for path in found if isinstance(path, str)]
 
-    try:
-        weights, tokenizer = fetch(_WEIGHTS), fetch(_TOKENIZER)
-    except Exception as error:  # The hub's errors share no base class with its HTTP client's.
-        raise RehearError(
-            f"Cannot download the local model {REPOSITORY} from huggingface.co ({type(error).__name__}). "
-            "Check the connection, or name a copy with --model local:FOLDER."
-        ) from None
-    return f"{REPOSITORY}@{tokenizer.parent.name[:7]}", weights, tokenizer
+    if len(cached()) < 2:
+        try:
+            _download()
+        except RehearError as error:
+            raise RehearError(
+                f"Cannot download the local model {REPOSITORY}. {error} "
+                "Check the connection, or name a copy with --model local:FOLDER."
+            ) from None
+    weights, tokenizer = cached()
+    return f"{REPOSITORY}@{REVISION[:7]}", weights, tokenizer
+
+
+def _download() -> None:
+    """In a process of its own, since the hub's client takes its proxy and certificates only from the environment."""
+    import subprocess
+    from urllib.request import getproxies
+
+    from huggingface_hub import constants
+
+    from rehear.models.http import check_reachable
+
+    if constants.HF_HUB_OFFLINE:
+        raise RehearError("HF_HUB_OFFLINE is set.")
+    variables = {"HF_HUB_DISABLE_TELEMETRY": "1"} | environment()
+    # The client would try for half a minute. On macOS and Windows it also knows the system's proxy.
+    system_proxies = {f"{scheme}_proxy": url for scheme, url in getproxies().items()}
+    check_reachable(variables.get("HF_ENDPOINT", constants.ENDPOINT), system_proxies | variables, _PATIENCE_SECONDS)
+    arguments = (REPOSITORY, REVISION, constants.HF_HUB_CACHE, _TOKENIZER, _WEIGHTS)
+    done = subprocess.run([sys.executable, "-P", "-c", _DOWNLOAD, *arguments], env=variables, stdout=subprocess.PIPE)
+    if done.returncode:
+        raise RehearError(f"The hub's client failed ({done.stdout.decode(errors='replace').strip()}).")

@@ -18,6 +18,8 @@ from rehear.models.system_one import ChoiceAnswer, NoulAnswer, ScoreAnswer, Wire
 from rehear.models.transport import Delivery, Transport
 
 _TEMPERATURE = 0.05
+_MOST_CHARACTERS = 100_000
+"""In one text, which keeps a core busy for seconds and every other call waiting."""
 _REMEMBERED_OPTION_SETS = 100
 _REMEMBERED_OPTIONS = 10_000
 
@@ -71,6 +73,9 @@ class LocalTransport(Transport):
             questions = {name: _asked(question, state) for name, question in fields.questions.items()}
         except (AttributeError, KeyError, TypeError, ValueError) as error:  # `ctx.send` may send anything.
             raise Fault(f"That is not a System One request: {describe(error)}", billable=False) from None
+        for asked in questions.values():
+            _check_length("the text to judge", len(asked.judged))
+            _check_length("an option's description", max(map(len, asked.options), default=0))
         batcher = self._own_batcher()
         offered = {name: self._submit_options(asked.options, batcher) for name, asked in questions.items()}
         submitted = {text: batcher.submit(text) for text in dict.fromkeys(asked.judged for asked in questions.values())}
@@ -118,6 +123,15 @@ def _asked(fields: dict[str, Any], state: str) -> _Asked:
     options = tuple(_text_in(text) if text else prefix + label for label, text in question.described().items())
     has_subject = isinstance(instructions, dict) and "subject" in instructions
     return _Asked(question, _text_in(instructions["subject"]) if has_subject else state, options)
+
+
+def _check_length(what: str, characters: int) -> None:
+    if characters > _MOST_CHARACTERS:
+        raise Fault(
+            f"The local model reads at most {_MOST_CHARACTERS:,} characters, and {what} has {characters:,}. "
+            "Shorten or split it, or name another model with --model.",
+            billable=False,
+        )
 
 
 def _text_in(content: Any) -> str:
