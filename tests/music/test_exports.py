@@ -79,6 +79,10 @@ EXPORTS = {
     },
     "lastfm-pages": [{"recenttracks": {"track": scrobble(*play), "@attr": {"user": P}}} for play in PLAYS],
     "lastfm-bare-pages": [[scrobble(*play)] for play in PLAYS],
+    "lastfmstats": {
+        "username": P,
+        "scrobbles": [{"artist": a, "date": int(f"17000{d}0000000")} | private("track album") for a, d in PLAYS],
+    },
     "listenbrainz-lines": "\n".join(json.dumps(listen(a, 1.7e9 + d * 99)) for a, d in PLAYS),
     "listenbrainz-array": [listen(a, 1_700_000_000 + d * 99) for a, d in PLAYS],
     "listenbrainz-api": statistics(listens=[listen("Now", None)] + [listen(a, 1.7e9 + d * 99) for a, d in PLAYS]),
@@ -86,6 +90,9 @@ EXPORTS = {
     "subsonic-xml": '<subsonic-response xmlns="urn:x"><albumList2>'
     + "".join(f'<album id="{P}{d}" name="{P}" artist="{a}" playCount="1"/>' for a, d in PLAYS)
     + "</albumList2></subsonic-response>",
+    "subsonic-folders": subsonic(
+        albumList={"album": [{"id": str(d), "title": P, "isDir": True, "artist": a, "playCount": 1} for a, d in PLAYS]}
+    ),
     "subsonic-json": subsonic(
         albumList2={
             "album": [{"id": d, "name": P, "artist": a, "playCount": 1, "musicBrainzId": ONE} for a, d in PLAYS]
@@ -187,6 +194,25 @@ def test_the_trend_of_plays_needs_two_whole_periods(days, trend):
     history = read_exports(*saved([listen("A", 1.7e9 + day * 86_400) for day in days]))
     patterns = analyze(history.snapshots).listening_patterns
     assert (patterns.total_listens, patterns.recent_trend) == (len(days), trend)
+
+
+def test_lastfmstats_and_the_api_tell_of_the_same_plays():
+    assert counts(*saved(EXPORTS["lastfmstats"], EXPORTS["lastfm-pages"])) == COUNTS
+
+
+@pytest.mark.parametrize(
+    ("export", "cause"),
+    [
+        (subsonic(albumList={"album": [{"id": "1", "artist": "Bo", "playCount": 0}]}), "type=frequent"),
+        (subsonic(albumList2={"album": [{"id": "1", "artist": "Bo"}]}), "type=frequent"),
+        ({"username": P, "scrobbles": []}, "lists no plays"),
+        ([extended("Bo", ms_played=5)], "under 30 seconds"),
+    ],
+)
+def test_an_export_without_plays_is_refused_with_its_own_cause(export, cause):
+    with pytest.raises(RehearError, match=cause) as refusal:
+        read_exports(*saved(export))
+    assert ("Spotify" in str(refusal.value)) == isinstance(export, list)
 
 
 def test_subsonic_stars_weigh_alike_beside_the_albums():

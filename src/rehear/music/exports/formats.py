@@ -38,6 +38,7 @@ _READERS: list[tuple[set[str], Callable[[bytes, Gathered], None]]] = [
     ({"error", "message"}, lastfm.read_response),
     ({"artist", "name", "url"}, lastfm.read_tracks),
     ({"artist", "name", "date"}, lastfm.read_tracks),
+    ({"username", "scrobbles"}, lastfm.read_scrobbles),
     ({"listened_at", "track_metadata"}, listenbrainz.read_listen),
     ({"payload"}, listenbrainz.read_response),
     ({"subsonic-response"}, subsonic.read_response),

@@ -23,3 +23,5 @@ class Gathered:
     subsonic_albums: Totals = field(default_factory=Totals)
     subsonic_starred: Totals = field(default_factory=Totals)
     snapshots: list[Snapshot] = field(default_factory=list)
+    uncounted: set[str] = field(default_factory=set)
+    """Why records that were read gave no play, to be said if none did."""

@@ -43,10 +43,8 @@ def read_exports(*paths: str | os.PathLike[str]) -> History:
         snapshots += [_with_genres(views[label], views.values()) for label in available[:1]]
         notes += [f"Left out {label}, which overlaps {available[0]}." for label in available[1:]]
     if not (largest := max((len(snapshot.artists) for snapshot in snapshots), default=0)):
-        raise RehearError(
-            f"No artist has a play that counts in {', '.join(map(str, paths))}. "
-            "Podcasts, private sessions and Spotify plays under 30 seconds do not."
-        )
+        why = " ".join(sorted(found.uncounted)) or "It lists no plays, or only placeholders such as Various Artists."
+        raise RehearError(f"No artist has a play that counts in {', '.join(map(str, paths))}. {why}")
     snapshots.sort(key=lambda snapshot: (-sum(bucket.listen_count for bucket in snapshot.activity), snapshot.source))
     notes += [
         f"{each.source} has only {plural(len(each.artists), 'artist')}, yet weighs as much as any other source."

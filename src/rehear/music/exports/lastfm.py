@@ -1,4 +1,4 @@
-"""Last.fm's API responses, and the CSV files that export tools make from them."""
+"""Last.fm's API responses, and the files that export tools make from them."""
 
 import re
 from functools import lru_cache
@@ -55,6 +55,23 @@ class _Response(Struct):
     track: list[_Track] | _Track | None = None
     """Some tools save each page without its envelope."""
     error: int | None = None
+
+
+class _Scrobble(Struct):
+    artist: str
+    track: str | None = None
+    date: float | str | None = None
+
+
+class _Scrobbles(Struct):
+    scrobbles: list[_Scrobble]
+
+
+def read_scrobbles(document: bytes, into: Gathered) -> None:
+    """The JSON that lastfmstats.com saves."""
+    for scrobble in loads(document, _Scrobbles).scrobbles:
+        if scrobble.date is not None:
+            into.lastfm_plays.add((scrobble.artist, None), scrobble.track, _seconds(str(scrobble.date)))
 
 
 def read_response(document: bytes, into: Gathered) -> None:

@@ -10,6 +10,7 @@ from rehear.music.listening import SourceArtist
 from rehear.music.times import unix_time
 
 _SHORTEST_PLAY_MS = 30_000
+_UNCOUNTED = "Podcasts, private sessions and Spotify plays under 30 seconds do not count."
 
 
 class _ExtendedPlay(Struct):
@@ -79,12 +80,16 @@ def read_extended_play(document: bytes, into: Gathered) -> None:
     artist = play.master_metadata_album_artist_name  # None for podcasts and audiobooks.
     if artist and (play.ms_played or 0) >= _SHORTEST_PLAY_MS and not play.incognito_mode:
         into.spotify_extended.add((artist, None), play.master_metadata_track_name, unix_time(play.ts))
+    else:
+        into.uncounted.add(_UNCOUNTED)
 
 
 def read_recent_play(document: bytes, into: Gathered) -> None:
     play = loads(document, _RecentPlay)
     if play.artist_name and (play.ms_played or 0) >= _SHORTEST_PLAY_MS:
         into.spotify_recent.add((play.artist_name, None), play.track_name, unix_time(play.end_time))
+    else:
+        into.uncounted.add(_UNCOUNTED)
 
 
 def read_library(document: bytes, into: Gathered) -> None:

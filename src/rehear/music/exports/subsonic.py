@@ -9,6 +9,10 @@ from rehear.music.identity import Mention
 
 _Text = str | int
 """Some servers write a name such as 311 as a number, and XML writes every number as text."""
+_UNPLAYED = (
+    "Subsonic's albums count by their playCount, which here is 0 or absent: "
+    "fetch getAlbumList2 with type=frequent, or getStarred2."
+)
 
 
 class _Named(Record):
@@ -69,8 +73,10 @@ def read_response(document: bytes, into: Gathered) -> None:
     for page in listed(response.album_list2 or response.album_list):
         for album in listed(page.album):
             item = str(album.name if album.id is None else album.id)
+            if not (plays := int(album.play_count or 0)):
+                into.uncounted.add(_UNPLAYED)
             for mention in album.credited():
-                into.subsonic_albums.add(mention, int(album.play_count or 0), item, album.tags())
+                into.subsonic_albums.add(mention, plays, item, album.tags())
 
 
 def _mention(artist: _Named) -> Mention:
