@@ -6,7 +6,7 @@ from typing import get_args
 from rehear import stats
 from rehear.cases.differences import explain_differences
 from rehear.errors import RehearError
-from rehear.jsonio import differences, preview
+from rehear.jsonio import preview
 from rehear.reports.comparison import Comparison, Delta, Metric, PairedTest, Side, Tests
 from rehear.reports.contract import has_contract
 from rehear.reports.numbers import rate, rounded, rounded_interval
@@ -140,11 +140,13 @@ def _delta(before: Report, after: Report) -> Delta:
 def _conditions_that_differ(before: Run, after: Run) -> list[str]:
     def conditions(run: Run) -> dict[str, str]:
         model = run.info.model_settings.identity()
+        identity = run.info.identity if before.info.identity and after.info.identity else None
         return {
             name: preview(value, 200)
             for name, value in {
                 "rehear version": run.info.package_version,
                 "recipe fingerprint": run.info.recipe_fingerprint[:12],
+                **{f"file {name}": held[:12] for name, held in (identity.files if identity else {}).items()},
                 "requested model": model.pop("name"),
                 **{f"model {setting}": value for setting, value in model.items()},
                 "returned models": run.report.models,
@@ -154,9 +156,9 @@ def _conditions_that_differ(before: Run, after: Run) -> list[str]:
             }.items()
         }
 
-    return [
-        f"{name}: {first} -> {second}" for name, first, second in differences(conditions(before), conditions(after))
-    ]
+    first, second = conditions(before), conditions(after)
+    names = (name for name in first | second if first.get(name) != second.get(name))
+    return [f"{name}: {first.get(name, 'none')} -> {second.get(name, 'none')}" for name in names]
 
 
 def _side(run: Run) -> Side:
