@@ -1,14 +1,25 @@
 """The errors that are meant for users, and the exit status of each."""
 
 from pathlib import Path
+from typing import ClassVar
 
-from rehear.phrasing import plural
+from rehear.phrasing import in_python, plural
 
 
 class RehearError(Exception):
     """Something that the user can fix. The message names the cause and the next step."""
 
     exit_status = 2
+    names_flags: ClassVar[bool] = False
+    """Messages are written with the command line's flags. Anywhere else they are shown with Python's arguments."""
+
+    @property
+    def message(self) -> str:
+        """As it was written."""
+        return str(self.args[0]) if self.args else ""
+
+    def __str__(self) -> str:
+        return self.message if self.names_flags else in_python(self.message)
 
 
 class InvalidCases(RehearError):
@@ -60,4 +71,4 @@ def describe(error: BaseException) -> str:
     """One line for an exception, with its type unless the message was written for users."""
     while isinstance(error, BaseExceptionGroup):
         error = error.exceptions[0]
-    return str(error) if isinstance(error, RehearError) else f"{type(error).__name__}: {error}"
+    return error.message if isinstance(error, RehearError) else f"{type(error).__name__}: {error}"

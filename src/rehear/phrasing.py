@@ -1,5 +1,6 @@
 """The turns of phrase that messages share."""
 
+import re
 from collections.abc import Iterable, Sequence
 
 
@@ -19,3 +20,41 @@ def did_you_mean(word: str, known: Iterable[str]) -> str:
     by_folded = {candidate.casefold(): candidate for candidate in known}
     closest = get_close_matches(word.casefold(), by_folded, n=1)
     return f" (did you mean {by_folded[closest[0]]!r}?)" if closest else ""
+
+
+_SWITCHES = "resume|offline|allow-changed-recipe|featured|write-evidence|replace"
+_MODEL_FIELDS = "base-url|api-key-env|confidence|samples|option"
+_VALUE = r"[A-Z][A-Z_]+\b|N\b|X\b|\d[\d.]*\d\b|\d\b|\S*[/:]\S*[^\s.,;)`]|votes|stated|logprobs|ray|held-out|development"
+_OPTION = re.compile(r"(?<![\w'\"/=-])--option (\w+)=([^\s,`]*[^\s.,`])")
+_FLAG = re.compile(rf"(?<![\w'\"/=-])--([a-z][a-z-]*[a-z])(?: (?<!resume )(?<!offline )({_VALUE}))?")
+_COMMAND = re.compile(r"`rehear ([a-z]+)((?: [^`]*)? --[^`]*)`")
+
+
+def in_python(message: str) -> str:
+    """Advice that was written for the command line, with each flag as the argument that does the same."""
+
+    def call(found: re.Match[str]) -> str:
+        arguments = ", ".join(part.strip() for part in re.split(r"(?= --)", found[2]) if part.strip())
+        return f"`rehear.{found[1]}({arguments})`"
+
+    def option(found: re.Match[str]) -> str:
+        value = {"null": "None", "true": "True", "false": "False"}.get(found[2], found[2])
+        return f"Model(options={{{found[1]!r}: {_literal(value)}}})"
+
+    def argument(found: re.Match[str]) -> str:
+        flag, value = found[1], found[2]
+        name = {"option": "options", "constant": "constants", "column": "columns"}.get(flag, flag).replace("-", "_")
+        if re.fullmatch(_SWITCHES, flag):
+            return f"{name}=True" + (f" {value}" if value else "")
+        if re.fullmatch(_MODEL_FIELDS, flag):
+            return f"Model({name}={_literal(value) if value else '...'})"
+        return f"{name}={_literal(value)}" if value else f"`{name}`"
+
+    if "--" not in message:
+        return message
+    message = _FLAG.sub(argument, _OPTION.sub(option, _COMMAND.sub(call, message)))
+    return message.replace("the command with", "the call with").replace("`rehear evaluate` command", "call")
+
+
+def _literal(value: str) -> str:
+    return value if re.fullmatch(r"[A-Z_]+|\d[\d.]*|None|True|False", value) else repr(value)

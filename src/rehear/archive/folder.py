@@ -85,6 +85,9 @@ class Folder:
             if entry and (entry.id, entry.repeat) not in finished:
                 yield (entry.id, entry.repeat), entry.exchange
 
+    def has_answers(self) -> bool:
+        return any(exchange.response is not None for _, exchange in self.exchanges())
+
     def sound_checkpoints(self) -> Iterator[Checkpoint]:
         if self.checkpoint_log.sealed.exists():
             return self.checkpoints(skim=True)

@@ -39,8 +39,6 @@ COLLECTIONS = _FEATURED | {"others": ("clarify", "text-block-role", "paragraph-b
 """The names of the recipes in each collection."""
 FEATURED = tuple(name for names in _FEATURED.values() for name in names)
 """The recipes that come with a labelled dataset."""
-TOPICAL = ("route", "route-many")
-"""The recipes that only sort by topic, which is what the embedded model can do."""
 
 _COLLECTION_OF = {name: collection for collection, names in COLLECTIONS.items() for name in names}
 

@@ -73,6 +73,7 @@ def _check_offered(given: RouteInput, expected: dict[str, Any]) -> str | None:
 
 @rehear.recipe(
     check=_check_offered,
+    topical=True,
     definition={"revision": 1, "question": _QUESTION, "review": NO_ROUTE},
     example={
         "request": "I was billed twice this month.",

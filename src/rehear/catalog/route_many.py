@@ -1,6 +1,6 @@
 """Routing many requests with few calls."""
 
-from typing import Any
+from typing import Any, ClassVar
 
 import rehear
 from rehear import shapes
@@ -9,6 +9,7 @@ from rehear.shapes import ByThreshold, Json
 
 
 class RouteMany(shapes.Batched, kw_only=True):
+    topical: ClassVar[bool] = True
     no_route: str
 
     def input_fields(self) -> Json:

@@ -11,7 +11,6 @@ from typing import TYPE_CHECKING, NoReturn
 from rehear.cli.commands import COMMANDS, overview
 from rehear.cli.output import complain, configure_streams
 from rehear.errors import RehearError
-from rehear.garbage import collected_rarely
 from rehear.phrasing import did_you_mean
 from rehear.version import VERSION
 
@@ -26,9 +25,10 @@ def main() -> NoReturn:
     signal.signal(signal.SIGTERM, _interrupt)
     # Once loaded with numpy or scipy, OpenBLAS keeps every core spinning for 2**28 cycles in case work should come.
     os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "20")
+    gc.set_threshold(50_000)  # A run makes many short-lived objects and few cycles.
+    RehearError.names_flags = True
     try:
-        with collected_rarely():
-            status = _dispatch(sys.argv[1:] or ["--help"])
+        status = _dispatch(sys.argv[1:] or ["--help"])
         sys.stdout.flush()
     except RehearError as error:
         complain(str(error))

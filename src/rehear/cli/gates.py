@@ -170,7 +170,7 @@ def _show(
         say_json({"passed": passed, "runs": runs, "stopped": stop and str(stop)})
     elif runs:
         say(measured_text(runs), *[closing] * (stop is None))
-    if isinstance(stop, Stopped) and stop.archive:
+    if isinstance(stop, Stopped) and stop.archive and stop.archive.exists():
         raise Stopped(f"{stop}\n{go_on(stop.archive)}")
     if stop:
         raise stop

@@ -3,23 +3,21 @@
 import shutil
 import tempfile
 import uuid
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 from typing import Any
 
 from rehear.archive.writer import BUDGET_LEDGER
 from rehear.evidence.check import read_baseline
 from rehear.evidence.datasets import Dataset
-from rehear.evidence.evaluating import evaluate_dataset, shared_budget
 from rehear.evidence.measured import Measured, require_evidence
 from rehear.evidence.repository import Repository, prepare_all
 from rehear.project import runs_folder
 from rehear.reports.run import Run
 from rehear.running.replay import replay
-from rehear.running.series import preflight
+from rehear.running.series import Series
 from rehear.running.settings import OnProgress
 
 
@@ -42,29 +40,29 @@ def save_baselines(
         # What is paid for must outlive a crash, so it waits in the project until it is in the store.
         work = runs_folder() if settings.write else Path(scratch)
 
-        def prepare(dataset: Dataset) -> Callable[[], Run]:
+        series = Series(work, budget=settings.budget, budget_ledger=Path(scratch, BUDGET_LEDGER), reuse=settings.reuse)
+        replayed: list[tuple[str, Run]] = []
+
+        def prepare(dataset: Dataset) -> None:
             threshold = dataset.min_confidence if settings.min_confidence is None else settings.min_confidence
             arguments: dict[str, Any] = {"min_confidence": threshold, "progress": settings.progress}
             if settings.offline:  # It is free, so it is done now: a miss in one dataset then changes no other.
                 arguments |= {"recipe": dataset.evaluated, "allow_changed_recipe": True, "cases": dataset.cases}
-                run = replay(read_baseline(dataset, store), **arguments)
-                return lambda: run
-            arguments |= dataset.arguments() | {"out": work / str(uuid.uuid4()), "reuse": settings.reuse}
-            arguments |= shared_budget(settings.budget, Path(scratch, BUDGET_LEDGER))
-            mode = preflight(arguments).source_mode
+                replayed.append((dataset.name, replay(read_baseline(dataset, store), **arguments)))
+                return
+            info = series.add(dataset.name, out=work / str(uuid.uuid4()), **arguments, **dataset.arguments())
             if settings.write:
-                store.require_writable(dataset.name, "development", mode)
-            return partial(evaluate_dataset, dataset.name, arguments, kept=settings.write)
+                store.require_writable(dataset.name, "development", info.source_mode)
 
-        for dataset, measure in zip(datasets, prepare_all(datasets, prepare), strict=True):
-            run = measure()
+        prepare_all(datasets, prepare)
+        for name, run in replayed or series:
             if not settings.write:
-                yield Measured.of(dataset.name, run, kept=False, published=False)
+                yield Measured.of(name, run, kept=False, published=False)
                 continue
-            require_evidence(dataset.name, run)
-            kept = store.publish(dataset.name, run)
+            require_evidence(name, run)
+            kept = store.publish(name, run)
             shutil.rmtree(run.path)
             with suppress(OSError):  # Unless they hold other runs.
                 work.rmdir()
                 work.parent.rmdir()
-            yield Measured.of(dataset.name, kept, published=True)
+            yield Measured.of(name, kept, published=True)

@@ -3,14 +3,13 @@
 import tempfile
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from rehear.archive.records import SCORING_REVISION
 from rehear.archive.writer import BUDGET_LEDGER, refuse_existing
 from rehear.errors import RehearError
 from rehear.evidence.config import Tolerance
 from rehear.evidence.datasets import Dataset
-from rehear.evidence.evaluating import evaluate_dataset, shared_budget
 from rehear.evidence.regression import Checked, judge_change
 from rehear.evidence.repository import prepare_all
 from rehear.evidence.store import Store
@@ -21,14 +20,8 @@ from rehear.recipes.loading import RecipeSource
 from rehear.reports.run import Run
 from rehear.running.recording import Unrecorded
 from rehear.running.replay import ChangedCalls, replay
-from rehear.running.series import preflight
+from rehear.running.series import Series
 from rehear.running.settings import OnProgress
-
-
-class _Job(NamedTuple):
-    dataset: Dataset
-    baseline: Run
-    arguments: dict[str, Any]
 
 
 def check(
@@ -44,28 +37,28 @@ def check(
     if out is not None:
         refuse_existing(out)
     with tempfile.TemporaryDirectory(prefix="rehear-") as scratch:
+        series = Series(out or scratch, budget=budget, budget_ledger=Path(scratch, BUDGET_LEDGER), progress=progress)
 
-        def prepare(dataset: Dataset) -> _Job:
+        def prepare(dataset: Dataset) -> Run:
             baseline = read_baseline(dataset, store)
             if baseline.info.dataset_fingerprint != dataset.fingerprint("development"):
                 raise RehearError(
                     f"The development cases in {dataset.cases.name} have changed since the baseline. Run "
                     f"`rehear baseline {dataset.name}`; with --offline it is free if only labels were corrected."
                 )
-            arguments: dict[str, Any] = {"out": (out or Path(scratch)) / dataset.name, "progress": progress}
             if not offline:
-                arguments |= _as_baseline(dataset, baseline) | shared_budget(budget, Path(scratch, BUDGET_LEDGER))
-                preflight(arguments)
-            return _Job(dataset, baseline, arguments)
+                series.add(dataset.name, **_as_baseline(dataset, baseline))
+            return baseline
 
-        for job in prepare_all(datasets, prepare):
-            dataset, tolerance = job.dataset, job.dataset.options.tolerance
+        baselines, live = prepare_all(datasets, prepare), iter(series)
+        for dataset, baseline in zip(datasets, baselines, strict=True):
+            name, tolerance = dataset.name, dataset.options.tolerance
             if offline:
-                checked = check_recorded(dataset.name, job.baseline, dataset.evaluated, tolerance, **job.arguments)
+                options = {"out": series.out / name, "progress": progress}
+                checked = check_recorded(name, baseline, dataset.evaluated, tolerance, **options)
             else:
-                candidate = evaluate_dataset(dataset.name, job.arguments, kept=out is not None)
-                checked = judge_change(dataset.name, job.baseline, candidate, tolerance)
-            checked.notes += _unchecked_settings(dataset, job.baseline)
+                checked = judge_change(name, baseline, next(live)[1], tolerance)
+            checked.notes += _unchecked_settings(dataset, baseline)
             yield checked
 
 

@@ -98,7 +98,7 @@ def prepare_all(datasets: Sequence[Dataset], prepare: Callable[[Dataset], T]) ->
             dataset.validate()
             prepared.append(prepare(dataset))
         except RehearError as error:
-            faults.setdefault(str(error), []).append(dataset.name)
+            faults.setdefault(error.message, []).append(dataset.name)
     if faults:
         lines = (f"{', '.join(names)}: {fault}" for fault, names in faults.items())
         raise RehearError("\n  ".join(["Nothing was run.", *lines]))

@@ -67,6 +67,6 @@ def _key(model: Model, variables: Mapping[str, str]) -> str | None:
     if names:
         raise RehearError(
             f"{model.name} needs {' or '.join(names)}, in the environment or in .env. "
-            "A server that needs no key is named with --base-url, or in code with Model(base_url=...)."
+            "A server that needs no key is named with --base-url."
         )
     return None

@@ -1,6 +1,6 @@
 """The evidence of one call."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 from msgspec.structs import replace
@@ -43,6 +43,27 @@ class Usage(Record, omit_defaults=True, gc=False):
     @property
     def known(self) -> bool:
         return self.input_tokens is not None and self.output_tokens is not None
+
+
+class Request(NamedTuple):
+    """What a recipe asks of a model, as a source of responses sees it."""
+
+    case_id: str
+    repeat: int
+    model: str
+    body: Any
+
+
+class Response(NamedTuple):
+    """A model's answer, or its error, that was had elsewhere."""
+
+    body: Any = None
+    error: str | None = None
+    duration_ms: float = 0.0
+    origin: Origin | None = None
+    """Who obtained it, and when."""
+    usage: Usage | None = None
+    """For a body that does not state its own."""
 
 
 class Exchange(Record, omit_defaults=True, kw_only=True):

@@ -16,7 +16,8 @@ from rehear.models.exchange import OUTSIDE, Exchange
 from rehear.phrasing import some
 from rehear.recipes.context import Threshold
 from rehear.recipes.identity import Identity, changed_files, located
-from rehear.recipes.loading import is_judgement
+from rehear.recipes.loading import in_catalog
+from rehear.recipes.modules import importable
 from rehear.recipes.watching import stamp_of
 from rehear.running.case_runner import threshold_for
 from rehear.running.engine import run_blocking
@@ -24,6 +25,7 @@ from rehear.running.recording import Callee, RecipeRun, Recording
 from rehear.running.settings import CallSettings, Setup
 from rehear.running.sources import Connections, Live
 from rehear.running.watchdog import Watchdog
+from rehear.scoring.answer_key import AnswerKey
 
 _LOG = logging.getLogger("rehear")
 _CONCURRENCY = 64
@@ -54,7 +56,7 @@ class Decider:
         self._selected_on = selected_on = setup.policy.selected_on
         if selected_on:
             setup.require_frozen_match(selected_on, "fixture" if settings.client else "live")
-        if setup.model_is_default and is_judgement(setup.recipe):
+        if setup.model_is_default and in_catalog(setup.recipe) and not setup.recipe.topical:
             raise RehearError(_NO_JUDGE.format(f"The recipe {setup.recipe.name}"))
         files = selected_on.identity.read if selected_on and selected_on.identity else {}
         paths = {name: located(name, setup.subject.code.folder) for name in files}
@@ -75,16 +77,18 @@ class Decider:
         if not validated and (problem := input_problem(fields, setup.recipe)[1]):
             raise RehearError(setup.redactor.text(f"Cannot decide: {problem}"))
         threshold = threshold_for(setup.recipe, fields, setup.policy.min_confidence)
-        terms = _Terms(Live(self._own_connections()), threshold, self._unmeasured, topics_only=setup.model_is_default)
+        topics_only = setup.model_is_default and not setup.recipe.topical
+        terms = _Terms(Live(self._own_connections()), threshold, self._unmeasured, topics_only)
         if edited := self._edited():
             terms.breach(f"{some(edited, 3)} has changed since the policy was frozen.")
         run = RecipeRun(setup.wire, Recording(("", 0), setup.redactor), threshold, terms)
         watchdog = None if setup.subject.is_built_in else Watchdog(setup.timeout_for(None))
-        await run.run(setup.recipe, given if validated else recipe_input(fields), watchdog)
+        with importable(setup.subject.code.import_path):
+            await run.run(setup.recipe, given if validated else recipe_input(fields), watchdog)
         if terms.refusal:
             raise RehearError(terms.refusal)
         if isinstance(run.error, Stopped):  # There is no run to stop, only this decision.
-            raise ModelError(str(run.error))
+            raise ModelError(run.error.message)
         if run.error:
             raise run.error
         if terms.breached_by:
@@ -122,7 +126,8 @@ class Decider:
     def _keep_from_going_through(self, result: Any, reason: str) -> None:
         """`ctx.confident` has said no since the breach. A recipe that went ahead without asking cannot be trusted."""
         reason = self._setup.redactor.text(reason)
-        if self._setup.recipe.scorer.mark(result, {}).ready:
+        scorer = self._setup.recipe.scorer
+        if (scorer if isinstance(scorer, AnswerKey) else AnswerKey({})).mark(result, {}).ready:
             raise ModelError(f"{reason} The decision does not go through.", "unmeasured")
         if reason not in self._warned:
             self._warned.add(reason)

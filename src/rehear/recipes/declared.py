@@ -8,8 +8,6 @@ from rehear.errors import RehearError, describe
 from rehear.recipes import reach
 from rehear.recipes.fingerprint import own_files
 
-SHAPES = "rehear.shapes"
-
 
 def declares_recipe(file: Path, name: str) -> bool:
     """Whether `name`, at the top of a Python file, is a function under `@recipe` or is assigned what makes a recipe."""
@@ -54,8 +52,9 @@ def _is_factory(call: ast.Call, file: Path, imported: dict[str, str]) -> bool:
 def _is_shaped(call: ast.Call, imported: dict[str, str]) -> bool:
     called = call.func
     if isinstance(called, ast.Attribute) and called.attr == "recipe":  # Of a subclass, which may have any name.
-        return any(origin == "rehear" or origin.startswith(SHAPES) for origin in imported.values())
-    return _full_name(called, imported).rpartition(".")[0] == SHAPES
+        return any(origin.partition(".")[0] == "rehear" for origin in imported.values())
+    package, _, name = _full_name(called, imported).rpartition(".")
+    return package.startswith("rehear.") and name.islower()
 
 
 def _full_name(name: ast.expr, imported: dict[str, str]) -> str:

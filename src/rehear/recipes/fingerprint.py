@@ -40,6 +40,10 @@ def source_file(function: Callable[..., Any]) -> Path | None:
     return Path(code.co_filename).resolve() if code and Path(code.co_filename).is_file() else None
 
 
+def is_rehears(function: Callable[..., Any]) -> bool:
+    return str(getattr(function, "__module__", "")).startswith("rehear.")
+
+
 def file_digest(file: Path) -> str:
     try:
         return hashlib.sha256(file.read_bytes().replace(b"\r\n", b"\n")).hexdigest()

@@ -118,6 +118,8 @@ class Code:
     def __init__(self, watch: Watch, *, is_black_box: bool) -> None:
         self.watch = watch
         self.folder = project_root()
+        self.import_path: list[Path] = []
+        """Where it imports its own modules from, which may be on nobody else's path."""
         self._roots = [self.folder]
         self._is_black_box = is_black_box
         self._inherited: dict[Path, Stamp] = {}
@@ -259,6 +261,9 @@ class PythonCode(Code):
         if first := next((file for file in self._entries if not is_installed(file)), next(iter(self._entries), None)):
             self.folder = first.parent
             self._roots += [] if is_installed(first) else [import_root(first)]
+        is_loaded_here = home or (self._entries and not getattr(self._function, "__globals__", {}).get("__spec__"))
+        if is_loaded_here:
+            self.import_path = [*(import_root(file) for file in self._entries if not is_installed(file)), Path.cwd()]
 
     @cached_property
     def sources(self) -> set[Path]:

@@ -7,6 +7,7 @@ import re
 import sys
 import traceback
 import types
+from collections import ChainMap
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import nullcontext
 from pathlib import Path
@@ -17,24 +18,22 @@ from msgspec import UnsetType
 
 from rehear.credentials import Redactor
 from rehear.errors import RehearError, describe
+from rehear.extensions import CATALOGS, MAKERS
 from rehear.models.model import Model
 from rehear.phrasing import did_you_mean
 from rehear.project import project_root
 from rehear.recipes import black_box, watching
 from rehear.recipes.black_box import BlackBox
-from rehear.recipes.declared import SHAPES, declares_recipe
-from rehear.recipes.fingerprint import source_file
+from rehear.recipes.declared import declares_recipe
+from rehear.recipes.fingerprint import is_rehears, source_file
 from rehear.recipes.identity import Code, CommandCode, Identity, PythonCode
-from rehear.recipes.modules import import_root, is_installed, module_files
+from rehear.recipes.modules import import_root, importable, is_installed, module_files
 from rehear.recipes.recipe import Recipe
 from rehear.recipes.watching import Watch
 
 RecipeSource = str | os.PathLike[str] | Recipe[Any, Any] | Callable[..., Any]
 """A catalog name, `file.toml`, `package.module:name`, `file.py:name`, a URL, `cmd:COMMAND`, a recipe or a function."""
 
-_CATALOG = "rehear.catalog"
-_MADE_FROM_SETTINGS = {"music-recommendations": "rehear.music.quality.recipe"}
-"""For each such recipe, the module whose `restore` makes it."""
 _MODULE = re.compile(r"\w+(\.\w+)*")
 _LOADED_FROM: WeakKeyDictionary[Recipe[Any, Any], tuple[Path, str]] = WeakKeyDictionary()
 
@@ -60,7 +59,7 @@ class Subject(NamedTuple):
     @property
     def is_built_in(self) -> bool:
         """Whether the recipe is rehear's own, and so is known to depend on nothing but its context."""
-        return self.recipe is black_box.gated or catalog().get(self.recipe.name) is self.recipe
+        return self.recipe is black_box.gated or (is_rehears(self.recipe.function) and in_catalog(self.recipe))
 
     def share_secrets(self, redactor: Redactor) -> None:
         """Let a redactor know the keys that the code has loaded, and those that it loads from now on."""
@@ -70,23 +69,23 @@ class Subject(NamedTuple):
         self.code.watch.on_read = redactor.add_file
         redactor.follow(self.code.namespaces())
 
-    def changes(self, measured: "Measured") -> list[str]:
-        """Why what was measured is not this, in words. Nothing if it is."""
-        if measured.recipe_fingerprint != self.recipe.fingerprint or (
-            self.black_box and self.black_box.name != measured.model_settings.name
+    def changes(self, recorded: "Recorded") -> list[str]:
+        """Why what was recorded is not this, in words. Nothing if it is."""
+        if recorded.recipe_fingerprint != self.recipe.fingerprint or (
+            self.black_box and self.black_box.name != recorded.model_settings.name
         ):
             return ["its code"]
-        return self.code.changes(measured.identity or None)
+        return self.code.changes(recorded.identity or None)
 
-    def call_changes(self, measured: "Measured") -> list[str]:
+    def call_changes(self, recorded: "Recorded") -> list[str]:
         """Why the recorded answers of its own code, which are a black box's or `ctx.call`'s, may no longer be its."""
-        earlier = measured.identity or None
+        earlier = recorded.identity or None
         if not self.black_box and earlier and earlier.calls and earlier.calls == self.code.calls:
             return self.code.changes(earlier)
-        return self.changes(measured)
+        return self.changes(recorded)
 
 
-class Measured(Protocol):
+class Recorded(Protocol):
     """A run, or the record that a policy keeps of one."""
 
     @property
@@ -111,7 +110,7 @@ def load_subject(source: RecipeSource, *, watched: bool = True) -> Subject:
         with watching.watched(watch) if watched else nullcontext():
             source = load_object(source)
         watch.went_outside = False  # What was fetched to load it has no part in any answer.
-        files = [Path(where).resolve()] if where.endswith(".py") else module_files(where) if where else []
+        files = [Path(where).resolve()] if where.endswith(".py") else module_files(where, [Path.cwd()]) if where else []
         home = (files[-1], attribute) if files else None
     if isinstance(source, Recipe):
         return Subject(source, PythonCode(source.function, _home(source), watch, is_black_box=False))
@@ -122,10 +121,10 @@ def load_subject(source: RecipeSource, *, watched: bool = True) -> Subject:
 
 
 def locate(recipe: Recipe[Any, Any]) -> str | None:
-    """How an archive names a recipe: by its name if it is rehear's own, else by its place in the project."""
-    if recipe is black_box.gated or catalog().get(recipe.name) is recipe:
+    """How an archive names a recipe: by its name if a package supplies it, else by its place in the project."""
+    if recipe is black_box.gated or in_catalog(recipe):
         return recipe.name
-    if recipe.name in _MADE_FROM_SETTINGS and recipe.settings is not None:
+    if recipe.settings is not None and recipe.name in MAKERS:
         return recipe.name
     if (home := _home(recipe)) is None:
         return None
@@ -138,7 +137,7 @@ def locate(recipe: Recipe[Any, Any]) -> str | None:
 def located_file(location: str | None) -> Path:
     """The file that an archive names as its recipe's."""
     text = location or ""
-    return (project_root() / (text if _is_toml(text) else text.rpartition(":")[0])).resolve()
+    return (project_root() / (text if _maker_of(text) else text.rpartition(":")[0])).resolve()
 
 
 def load_located(location: str | None, archive: Path, settings: Any = None) -> Recipe[Any, Any]:
@@ -147,31 +146,30 @@ def load_located(location: str | None, archive: Path, settings: Any = None) -> R
         return black_box.gated
     if location is not None and location in catalog():
         return catalog()[location]
-    if location in _MADE_FROM_SETTINGS:
-        made: Recipe[Any, Any] = importlib.import_module(_MADE_FROM_SETTINGS[location]).restore(settings)
+    if location in MAKERS and isinstance(settings, dict):
+        made: Recipe[Any, Any] = MAKERS[location](settings)
         return made
     text = location or ""
     root, file, attribute = project_root(), located_file(location), text.rpartition(":")[2]
-    is_source = _is_toml(text) or file.suffix == ".py"
+    is_source = (maker := _maker_of(text)) or file.suffix == ".py"
     if not (is_source and file.is_relative_to(root) and file.is_file()) or is_installed(file):
         raise NotInProject(f"This run's recipe{f' ({location})' if location else ''} is not in this project")
     brought = file.is_relative_to(archive.resolve()) or any(map(_is_archive, file.parents))
-    if _is_toml(text) and not brought:
-        return _load_toml(file)
+    if maker and not brought:
+        return _load_declaration(file, maker)
     if brought or not declares_recipe(file, attribute) or (found := load_subject(f"{file}:{attribute}")).black_box:
         raise NotInProject(f"{location} is not a recipe of this project")
     return found.recipe
 
 
 def catalog() -> Mapping[str, Recipe[Any, Any]]:
-    # The catalog is built on the core, so the core knows it only by name, as it would a plug-in.
-    recipes: Mapping[str, Recipe[Any, Any]] = importlib.import_module(_CATALOG).RECIPES
-    return recipes
+    """Every installed catalog's recipes. No package can take a name that rehear's own has."""
+    names = sorted(CATALOGS, key=lambda name: (name != "rehear", name))
+    return ChainMap(*(CATALOGS[name] for name in names))
 
 
-def is_judgement(recipe: Recipe[Any, Any]) -> bool:
-    """Whether it is one of the catalog's that does more than sort by topic."""
-    return catalog().get(recipe.name) is recipe and recipe.name not in importlib.import_module(_CATALOG).TOPICAL
+def in_catalog(recipe: Recipe[Any, Any]) -> bool:
+    return recipe.name in (recipes := catalog()) and recipes[recipe.name] is recipe
 
 
 def _is_archive(folder: Path) -> bool:
@@ -181,16 +179,12 @@ def _is_archive(folder: Path) -> bool:
 def _home(recipe: Recipe[Any, Any]) -> tuple[Path, str] | None:
     """The file that declares a recipe, and the recipe's name there, which is empty for TOML."""
     function = inspect.unwrap(recipe.function)
-    file = None if _is_shaped(recipe) else source_file(function)  # A shape's function is not its author's.
+    file = None if is_rehears(function) else source_file(function)  # A shape's function is not its author's.
     if file and function.__globals__.get(function.__name__) is recipe:
         return file, function.__name__
     if recipe not in _LOADED_FROM and (found := next(_assignments(recipe), None)):
         _LOADED_FROM[recipe] = found  # Loading the file again would replace the module that holds it.
     return _LOADED_FROM.get(recipe) or ((file, function.__name__) if file else None)
-
-
-def _is_shaped(recipe: Recipe[Any, Any]) -> bool:
-    return str(recipe.function.__module__).startswith(SHAPES)
 
 
 def _assignments(recipe: Recipe[Any, Any]) -> Iterator[tuple[Path, str]]:
@@ -204,19 +198,21 @@ def _assignments(recipe: Recipe[Any, Any]) -> Iterator[tuple[Path, str]]:
                 yield file.resolve(), name
 
 
-def _is_toml(text: str) -> bool:
-    return text.lower().endswith(".toml")
+def _maker_of(file: str) -> str | None:
+    """The suffix of a file that declares a recipe as data, as TOML does."""
+    suffix = Path(file).suffix.lower().removeprefix(".")
+    return suffix if suffix.isalnum() and suffix != "py" and suffix in MAKERS else None
 
 
-def _load_toml(file: Path) -> Recipe[Any, Any]:
-    recipe: Recipe[Any, Any] = importlib.import_module(SHAPES).read_toml(file)
+def _load_declaration(file: Path, maker: str) -> Recipe[Any, Any]:
+    recipe: Recipe[Any, Any] = MAKERS[maker](file)
     _LOADED_FROM[recipe] = file.resolve(), ""
     return recipe
 
 
 def load_object(text: str) -> Any:
-    if _is_toml(text):
-        return _load_toml(Path(text))
+    if maker := _maker_of(text):
+        return _load_declaration(Path(text), maker)
     where, _, attribute = text.rpartition(":")  # From the right, since a Windows path has a colon of its own.
     if not where:
         if text in catalog():
@@ -237,9 +233,10 @@ def load_object(text: str) -> Any:
 
 def load_module(where: str) -> types.ModuleType:
     """The module at `file.py` or `package.module`."""
-    _add_to_path(Path.cwd())
+    is_file = where.endswith(".py")
     try:
-        return _import_file(Path(where)) if where.endswith(".py") else _import_module(where)
+        with importable([import_root(Path(where).resolve()), Path.cwd()] if is_file else [Path.cwd()]):
+            return _import_file(Path(where)) if is_file else _import_module(where)
     except RehearError:
         raise
     except (Exception, SystemExit) as error:
@@ -260,7 +257,6 @@ def _import_file(given: Path) -> types.ModuleType:
         raise RehearError(f"Cannot find the file {given}.")
     file = given.resolve()
     root = import_root(file)
-    _add_to_path(root)
     *packages, stem = file.relative_to(root).with_suffix("").parts
     # Dataclasses and type hints look their module up by name; the suffix keeps it from hiding another.
     module = types.ModuleType(".".join([*packages, f"{stem}__rehear"]))
@@ -273,10 +269,5 @@ def _import_file(given: Path) -> types.ModuleType:
 
 def _namespace(folder: Path) -> tuple[str, ...]:
     """The package that a folder with no `__init__.py` is, seen from the nearest place on the import path."""
-    importable = {Path(entry).resolve() for entry in sys.path}
-    return next((folder.relative_to(above).parts for above in folder.parents if above in importable), ())
-
-
-def _add_to_path(folder: Path) -> None:
-    if os.fspath(folder) not in sys.path:
-        sys.path.insert(0, os.fspath(folder))
+    on_path = {Path(entry).resolve() for entry in sys.path}
+    return next((folder.relative_to(above).parts for above in folder.parents if above in on_path), ())

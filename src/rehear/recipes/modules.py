@@ -2,14 +2,43 @@
 
 import ast
 import importlib.util
+import os
 import sys
+import threading
+from collections import Counter
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from importlib.machinery import PathFinder
 from pathlib import Path
 
 
 def is_installed(file: Path) -> bool:
     return bool({"site-packages", "dist-packages"}.intersection(file.parts))
+
+
+_BORROWERS: Counter[str] = Counter()
+_BORROWING = threading.Lock()
+
+
+@contextmanager
+def importable(folders: Sequence[Path]) -> Iterator[None]:
+    """Let the user's code import from its own folders while it runs, and leave `sys.path` as it was."""
+    with _BORROWING:
+        names = [name for name in map(os.fspath, reversed(folders)) if name in _BORROWERS or name not in sys.path]
+        for name in names:
+            if not _BORROWERS[name]:
+                sys.path.insert(0, name)
+            _BORROWERS[name] += 1
+    try:
+        yield
+    finally:
+        with _BORROWING:
+            for name in names:
+                _BORROWERS[name] -= 1
+                if not _BORROWERS[name]:
+                    del _BORROWERS[name]
+                    with suppress(ValueError):
+                        sys.path.remove(name)
 
 
 def import_root(file: Path) -> Path:

@@ -35,8 +35,10 @@ class RecipeOptions(TypedDict, total=False):
     """An input for `rehear describe` to show."""
     scorer: Scorer
     """What judges a result, in place of an answer key."""
+    topical: bool
+    """It only sorts by topic, so the embedded model may answer it in production without being named."""
     settings: Any
-    """For rehear's own recipes that are made from data: that data, which an archive keeps so as to make them again."""
+    """For a recipe that a package makes from data: that data, which an archive keeps so as to make it again."""
 
 
 class Recipe(Generic[Input, Result]):
@@ -49,6 +51,7 @@ class Recipe(Generic[Input, Result]):
         self.check = options.get("check")
         self.example = options.get("example")
         self.purpose = (function.__doc__ or "").strip().partition("\n")[0]
+        self.topical = options.get("topical", False)
         self.settings = options.get("settings")
         self._options = options
         self.__doc__ = function.__doc__

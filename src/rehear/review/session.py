@@ -15,7 +15,7 @@ from rehear.recipes.loading import load_located
 from rehear.recipes.recipe import Recipe
 from rehear.reports.casebook import Casebook, Entry, mistakes_first
 from rehear.reports.run import RunSource, read_run
-from rehear.scoring.restore import restore_scorer
+from rehear.scoring.stored import restore_scorer
 
 Order = Literal["mistakes", "random"]
 
@@ -111,7 +111,8 @@ class Review:
         """What `replay --cases` would say, as far as can be known where the recipe is not at hand."""
         if self._recipe:
             return recipe_problems(case, self._recipe)
-        return restore_scorer(self.run.info.scorer).problems(case.expected)
+        scorer = restore_scorer(self.run.info.scorer, any_kind_is_custom=True)
+        return scorer.problems(case.expected) if scorer else []
 
     @cached_property
     def _recipe(self) -> Recipe[Any, Any] | None:

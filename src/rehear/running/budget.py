@@ -118,7 +118,7 @@ class Budget:
                     with contextlib.suppress(TimeoutError):  # Another process's calls settle unannounced.
                         await asyncio.wait_for(self._settled.wait(), _POLL_SECONDS)
         except RehearError as error:
-            self._stop.set(str(error))
+            self._stop.set(error.message)
         except sqlite3.Error as error:
             self._stop.set(f"Cannot write the budget ledger: {error}.")
         return None

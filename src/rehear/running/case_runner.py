@@ -161,7 +161,7 @@ def _failure(error: BaseException, recipe: Recipe[Any, Any]) -> tuple[str, str]:
     while isinstance(error, BaseExceptionGroup):
         error = error.exceptions[0]
     if isinstance(error, ModelError):
-        return str(error), error.code
+        return error.message, error.code
     file = recipe.function.__code__.co_filename
     lines = [line for frame, line in traceback.walk_tb(error.__traceback__) if frame.f_code.co_filename == file]
     return describe(error) + (f" ({Path(file).name}, line {lines[-1]})" if lines else ""), "recipe-error"

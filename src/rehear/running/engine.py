@@ -22,13 +22,13 @@ from rehear.models.connection import StopSignal
 from rehear.models.transport import Transport
 from rehear.policy import Policy, SelectedOn
 from rehear.recipes import watching
+from rehear.recipes.modules import importable
 from rehear.reports.build import build_report
 from rehear.reports.report import Report
 from rehear.reports.thresholds import Search
 from rehear.running.case_runner import CaseRunner
 from rehear.running.recording import Recording, Source
 from rehear.running.settings import Placement
-from rehear.running.watchdog import Watchdog
 
 T = TypeVar("T")
 
@@ -98,16 +98,17 @@ async def work_through(jobs: Iterator[T], work: Callable[[T], Awaitable[None]], 
         await asyncio.gather(*tasks, return_exceptions=True)
 
 
-def run_blocking(main: Coroutine[Any, Any, T], watchdog: Watchdog | None = None) -> T:
+def run_blocking(main: Coroutine[Any, Any, T], runner: CaseRunner | None = None) -> T:
     """Run a coroutine to its end from ordinary code, even when called inside a running loop, as in a notebook."""
-    try:
-        asyncio.get_running_loop()
-    except RuntimeError:
-        pass
-    else:
-        return _run_in_thread(main)
-    with watchdog.breaking_in() if watchdog else contextlib.nullcontext():
-        return _run(main)
+    with importable(runner.subject.code.import_path if runner else ()):
+        try:
+            asyncio.get_running_loop()
+        except RuntimeError:
+            pass
+        else:
+            return _run_in_thread(main)
+        with runner.watchdog.breaking_in() if runner else contextlib.nullcontext():
+            return _run(main)
 
 
 def _run(main: Coroutine[Any, Any, T]) -> T:

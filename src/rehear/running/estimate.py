@@ -77,6 +77,6 @@ def estimate(settings: Settings) -> Estimate:
             await work_through(plan.jobs(), count, 1, StopSignal())
             await source.connections.close()
 
-        run_blocking(count_all(), plan.runner.watchdog)
+        run_blocking(count_all(), plan.runner)
         source.total.cases = len(plan.selection)
     return source.total

@@ -17,7 +17,6 @@ from rehear.archive.writer import Progress, Writer, refuse_existing
 from rehear.cases.case import Case
 from rehear.cases.selection import Selected
 from rehear.errors import Stopped
-from rehear.garbage import collected_rarely
 from rehear.models.connection import StopSignal
 from rehear.models.exchange import Exchange
 from rehear.models.prices import new_costs
@@ -44,7 +43,6 @@ _LOG = logging.getLogger("rehear")
 
 
 @taking(Settings)
-@collected_rarely()
 def evaluate(settings: Settings) -> Run:
     """Evaluate one split of the cases, and archive every request and response.
 
@@ -95,7 +93,7 @@ def _budget(settings: Settings, earlier: Manifest | None) -> Spending | None:
 
 def _picked_up(plan: Plan, writer: Writer, asked: RunInfo) -> tuple[RunInfo, Progress]:
     earlier = writer.info()
-    if changes_between(earlier, asked, plan.subject) and all(made.response is None for _, made in writer.exchanges()):
+    if changes_between(earlier, asked, plan.subject) and not writer.has_answers():
         writer.start_over()  # Nothing was answered, so the setting that stopped the run may simply be put right.
         return asked, Progress(set(), {})
     info = plan.continued(writer, asked)
@@ -161,7 +159,7 @@ class _Evaluation:
             if not any(made.usage.attempts for _, made in writer.exchanges()):
                 writer.discard()
                 raise self._bypass
-            reason = f"{self._bypass} Then start a new run with --reuse {writer.path}."
+            reason = f"{self._bypass.message} Then start a new run with --reuse {writer.path}."
         writer.stop(reason)
         raise Stopped(f"Stopped after {self._done:,} of {self._total:,} cases. {reason}", writer.path)
 
@@ -175,10 +173,10 @@ class _Evaluation:
                 budget = Budget(ledger, spending.dollars, info.prices, plan.timeout_for, self._stop)
                 resources.callback(budget.close)
             reuse = resources.enter_context(closing(Reuse(self._reusable))) if self._reusable else None
-            live = Live(connections, self._stop, settings.max_requests, budget, reuse, settings.imported, self._journal)
+            live = Live(connections, self._stop, settings.max_requests, budget, reuse, settings.source, self._journal)
             self._writer.begin(info, spending)
             try:
-                run_blocking(self._work(live), plan.runner.watchdog)
+                run_blocking(self._work(live), plan.runner)
             finally:
                 info.unrepeatable = info.unrepeatable or connections.own.transport.doubt or self._edits()
                 info.identity = plan.subject.code.identity()
@@ -210,11 +208,11 @@ class _Evaluation:
         try:
             row = await self._executor.judge(case, input_hash, recording, live)
         except Stopped as error:
-            self._stopped_by = self._stopped_by or str(error)
+            self._stopped_by = self._stopped_by or error.message
             return
         except BypassedContext as error:
-            self._bypass, self._stopped_by = self._bypass or error, str(error)
-            self._stop.set(str(error))
+            self._bypass, self._stopped_by = self._bypass or error, error.message
+            self._stop.set(error.message)
             return
         if self._families:
             row.family = self._families.get(case.id, case.family)

@@ -23,6 +23,7 @@ from rehear.running.case_runner import CaseRunner, Rules
 from rehear.running.recheck import departure_from
 from rehear.running.settings import Settings, Setup, model_difference
 from rehear.running.sources import Reusable
+from rehear.scoring.stored import spec_of
 from rehear.version import VERSION
 
 _LOG = logging.getLogger("rehear")
@@ -42,7 +43,7 @@ class Plan(Setup):
     def __init__(self, settings: Settings) -> None:
         super().__init__(settings, watched=True)
         self.subject.code.leave_out([settings.cases, settings.prices, settings.policy, settings.looks])
-        self.mode: SourceMode = settings.mode or ("fixture" if settings.client or settings.imported else "live")
+        self.mode: SourceMode = settings.mode or ("fixture" if settings.client or settings.source else "live")
         self.prices = [] if settings.prices is None else read_prices(settings.prices)
         if settings.budget is not None and not (settings.resume and settings.prices is None):
             price_for_budget(self.wire.model, self.wire.model.wire_name, self.prices)
@@ -104,7 +105,7 @@ class Plan(Setup):
             prices=self.prices,
             recording=RecordedUnder(run_id, started, self.recipe.fingerprint, self.policy.min_confidence),
             acceptance=self.settings.acceptance,
-            scorer=self.recipe.scorer.spec(),
+            scorer=spec_of(self.recipe.scorer),
             recipe_settings=self.recipe.settings,
             identity=self.subject.code.identity(),
             shared_inputs=self.selection.contents.shared_inputs,

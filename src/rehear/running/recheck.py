@@ -27,9 +27,9 @@ def departure_from(folder: Folder, setup: Setup) -> str | None:
     runner = CaseRunner(setup.subject, setup.wire, Rules(info.policy.min_confidence, info.timeout))
     recorded = _few(folder)
     if setup.subject.black_box:
-        return run_blocking(_ask_again(recorded, runner, setup), runner.watchdog) if recorded else None
+        return run_blocking(_ask_again(recorded, runner, setup), runner) if recorded else None
     # Format 1 worked some confidences out otherwise, so only its requests can be held against today's.
-    return run_blocking(_replay(recorded, runner, setup, with_results=info.format == FORMAT), runner.watchdog)
+    return run_blocking(_replay(recorded, runner, setup, with_results=info.format == FORMAT), runner)
 
 
 def _few(folder: Folder) -> list[tuple[Checkpoint, Row]]:

@@ -333,7 +333,8 @@ class Unrecorded(RehearError):
     def __init__(self, case_id: str, target: str | None, request: bytes, unused: list[Exchange]) -> None:
         super().__init__(case_id, target, request, unused)
 
-    def __str__(self) -> str:
+    @property
+    def message(self) -> str:
         advice = "That needs a live run. With `rehear evaluate --reuse RUN`, only what is new is paid for."
         return f"{self.finding}\n{advice}"
 

@@ -17,7 +17,6 @@ from rehear.cases.selection import Selection
 from rehear.cases.source import CaseSource
 from rehear.credentials import Redactor, environment
 from rehear.errors import NotCertified, RehearError
-from rehear.garbage import collected_rarely
 from rehear.jsonio import dumps, loads
 from rehear.models.connection import StopSignal
 from rehear.models.exchange import OUTSIDE
@@ -34,6 +33,7 @@ from rehear.running.case_runner import FAILED_THROUGHOUT, CaseRunner, Rules
 from rehear.running.engine import Executor, executor_for, run_blocking, seal, temporary_folder, work_through
 from rehear.running.recording import HUNG, Recording
 from rehear.running.settings import OnProgress, PathLike, Placement, taking
+from rehear.scoring.stored import spec_of
 from rehear.stats.grid import THRESHOLDS
 from rehear.version import VERSION
 
@@ -74,7 +74,6 @@ class ReplaySettings(Placement):
 
 
 @taking(ReplaySettings)
-@collected_rarely()
 def replay(settings: ReplaySettings) -> Run:
     """Run the real recipe again on a run's recorded responses, under the same policy or another."""
     source = read_run(settings.run)
@@ -136,7 +135,7 @@ class Replayer:
             recipe_location=locate(recipe) or was.recipe_location,
             recipe_fingerprint=recipe.fingerprint,
             default_min_confidence=recipe.min_confidence,
-            scorer=recipe.scorer.spec(),
+            scorer=spec_of(recipe.scorer),
             target_accuracy=settings.target_accuracy or was.target_accuracy,
         )
         self._of_application = was.model_settings.vendor == "black-box" and subject.is_built_in
@@ -236,7 +235,7 @@ class Replayer:
         with executor_for(self._settings, runner) as executor, Writer(path, self._redactor) as writer:
             try:
                 writer.begin(info)
-                run_blocking(self._replay_all(info, executor, writer), runner.watchdog)
+                run_blocking(self._replay_all(info, executor, writer), runner)
                 if not self._labels:
                     writer.checkpoint_log.copy_from(self._source.folder.checkpoint_log)
                 info.identity = code.identity() if takes_identity else info.identity

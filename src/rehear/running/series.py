@@ -1,25 +1,96 @@
-"""Several runs that are made in turn: checked before the first starts, and kept to one budget."""
+"""Several runs that are made in turn: all checked before the first starts, kept to one budget, and resumed as one."""
 
+import os
+import re
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
+from rehear.archive.files import replacing
 from rehear.archive.folder import MANIFEST, Folder
 from rehear.archive.records import RunInfo
 from rehear.archive.writer import BUDGET_LEDGER
-from rehear.reports.run import as_runs
+from rehear.errors import DamagedArchive, RehearError, Stopped
+from rehear.jsonio import Record, pretty, read_file
+from rehear.reports.run import Run, as_runs, read_run
 from rehear.running.engine import run_blocking
-from rehear.running.plan import Plan
+from rehear.running.evaluate import evaluate
+from rehear.running.plan import Plan, changes_between
 from rehear.running.settings import PathLike, Settings
 
+INDEX = "workflow.json"
+NAME = re.compile(r"\w[\w-]{0,63}")
+"""Of a run in an index, and so of its folder."""
+_FORMAT = "rehear-workflow/1"
 
-def preflight(arguments: dict[str, Any]) -> RunInfo:
-    """What `evaluate` would record, or the error that it would raise: about cases, policy, limits, prices or keys."""
-    with Plan(Settings(**arguments)) as plan:
-        for run in as_runs(plan.settings.reuse):
-            Folder(run).manifest()
-        model = plan.open(plan.wire).ready()
-        run_blocking(model.close())
-        return plan.describe(model.endpoint)
+
+class Series:
+    """`add` each run, then iterate to make them. `options` are those of `evaluate` that all the runs have.
+
+    A `budget` covers them together. With `share`, so does `max_requests`, and no request is sent twice. With `resume`,
+    the prices and the budget of the runs in `out` also bind those that had not yet started.
+    """
+
+    def __init__(self, out: PathLike, *, share: bool = False, **options: Any) -> None:
+        self.out = Path(out)
+        self._share = share
+        self._runs: dict[str, dict[str, Any]] = {}
+        kept: dict[str, Any] = {}
+        for folder in map(Folder, archives_in(out) if options.get("resume") else ()):
+            if prices := folder.info().prices:
+                kept["prices"] = prices
+            if budget := folder.manifest().budget:
+                kept |= {"budget": budget.dollars, "budget_ledger": budget.ledger}
+        self._options = options | {name: value for name, value in kept.items() if options.get(name) is None}
+        if self._options.get("budget") is None:
+            self._options.pop("budget_ledger", None)
+        elif self._options.get("budget_ledger") is None:
+            self._options["budget_ledger"] = self.out / BUDGET_LEDGER
+
+    def add(self, name: str, **arguments: Any) -> RunInfo:
+        """Raises whatever `evaluate` would before its first call. The run goes in `out/NAME` unless it has an `out`."""
+        with Plan(Settings(**self.add_unchecked(name, **arguments))) as plan:
+            for run in as_runs(plan.settings.reuse):
+                Folder(run).manifest()
+            model = plan.open(plan.wire).ready()
+            run_blocking(model.close())
+            info = plan.describe(model.endpoint)
+            _require_resumable(Folder(self._runs[name]["out"]), info, plan)
+            return info
+
+    def add_unchecked(self, name: str, **arguments: Any) -> dict[str, Any]:
+        """For a run that needs the policy which an earlier one will freeze."""
+        self._runs[name] = self._options | {"out": self.out / name} | arguments
+        return self._runs[name]
+
+    def __iter__(self) -> Iterator[tuple[str, Run]]:
+        made: list[Run] = []
+        sent = 0
+        for name, arguments in self._runs.items():
+            was_complete = Path(arguments["out"], "run.json").exists()
+            if self._share:
+                allowed = max(0, arguments.get("max_requests", Settings.max_requests) - sent)
+                arguments |= {"share": list(made), "max_requests": allowed}
+            try:
+                made.append(run := evaluate(**arguments))
+            except Stopped as error:
+                raise Stopped(f"{name}: {error.message}", error.archive) from None
+            if not was_complete:
+                sent += run.report.usage.requests - run.report.usage.reused_requests
+            yield name, run
+
+
+def _require_resumable(folder: Folder, asked: RunInfo, plan: Plan) -> None:
+    if not (plan.settings.resume and (folder.path / MANIFEST).exists()):
+        return
+    if folder.manifest().status == "complete":
+        folder.verify()
+    elif not folder.has_answers():  # A setting that stopped it may be put right.
+        return
+    if changes := changes_between(folder.info(), asked, plan.subject):
+        raise RehearError(
+            f"Cannot resume {folder.path}, which holds another run: {'; '.join(changes)}. Choose a new --out."
+        )
 
 
 def archives_in(parent: PathLike) -> list[Path]:
@@ -27,18 +98,29 @@ def archives_in(parent: PathLike) -> list[Path]:
     return [manifest.parent for manifest in sorted(Path(parent).glob(f"*/{MANIFEST}"))]
 
 
-def sharing_budget(options: dict[str, Any], parent: Path) -> dict[str, Any]:
-    """The options of `evaluate`, with one ledger for all the runs under `parent`.
+class _Index(Record):
+    format: str
+    strategies: dict[str, str]
+    """Each run's id, in the order in which they ran. Figures are always rebuilt from the runs."""
 
-    On resuming, the earlier prices and budget also bind the runs that had not yet started.
-    """
-    kept: dict[str, Any] = {}
-    for folder in map(Folder, archives_in(parent)):
-        if prices := folder.info().prices:
-            kept["prices"] = prices
-        if budget := folder.manifest().budget:
-            kept |= {"budget": budget.dollars, "budget_ledger": budget.ledger}
-    shared = options | {name: value for name, value in kept.items() if options.get(name) is None}
-    if shared.get("budget") is not None and shared.get("budget_ledger") is None:
-        shared["budget_ledger"] = parent / BUDGET_LEDGER
-    return shared
+
+def write_index(runs: Mapping[str, Run], out: Path) -> None:
+    """Bind finished runs together, so that none can be swapped for another."""
+    with replacing(out / INDEX) as file:
+        file.write(pretty(_Index(_FORMAT, {name: run.run_id for name, run in runs.items()})))
+
+
+def read_index(out: str | os.PathLike[str]) -> dict[str, Run]:
+    path = Path(out)
+    if not (path / INDEX).is_file():
+        cause = f"it has no {INDEX}" if path.is_dir() else "there is no such folder"
+        raise RehearError(f"{path} is not a finished comparison of strategies: {cause}.")
+    index: _Index = read_file(path / INDEX, _Index, "index of strategies")
+    if index.format != _FORMAT:
+        raise RehearError(f"{path} has the format {index.format!r}. Upgrade rehear to read it.")
+    if not index.strategies or not all(map(NAME.fullmatch, index.strategies)):
+        raise DamagedArchive(f"{path / INDEX} is damaged: it must name the folders of its strategies.")
+    runs = {name: read_run(path / name) for name in index.strategies}
+    if replaced := [name for name, run in runs.items() if run.run_id != index.strategies[name]]:
+        raise DamagedArchive(f"The comparison in {path} is damaged: {', '.join(replaced)} holds another run.")
+    return runs

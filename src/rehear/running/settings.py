@@ -10,14 +10,13 @@ from typing import Any, Literal, ParamSpec, TypeVar, get_args
 
 import msgspec
 
-from rehear.archive.records import CaseKey
 from rehear.cases.case import Split
 from rehear.cases.source import CaseSource
 from rehear.credentials import Redactor, environment
 from rehear.errors import RehearError
 from rehear.jsonio import differences, preview
 from rehear.models.endpoints import open_transport
-from rehear.models.exchange import Exchange
+from rehear.models.exchange import Request, Response
 from rehear.models.model import CLIENT_DEFAULT, KEY_VARIABLES, Model
 from rehear.models.prices import PriceSource
 from rehear.models.protocols import wire_for
@@ -101,7 +100,7 @@ class Settings(CallSettings, Placement):
     """A new folder for the archive. Without it, a live run goes under `.rehear/runs` and a fixture is temporary."""
     split: Split = "development"
     mode: SourceMode | None = None
-    """`fixture` when there is a `client`, and otherwise `live`."""
+    """`fixture` when there is a `client` or a `source`, and otherwise `live`."""
     prices: PriceSource | None = None
     target_accuracy: float = DEFAULT_TARGET_ACCURACY
     max_cases: int = 1000
@@ -118,8 +117,8 @@ class Settings(CallSettings, Placement):
     """Like `reuse`, except that a request which failed there fails here too, so that the runs can be compared."""
     looks: PathLike | None = None
     """The ledger of held-out looks; `rehear-looks.jsonl` in the project's root by default."""
-    imported: Callable[[CaseKey], Exchange] | None = None
-    """Each case's one exchange with the model, as another tool captured it. The model is then `capture:NAME`."""
+    source: Callable[[Request], Response | None] | None = None
+    """Responses that were had elsewhere, as from a batch job or a cache. Where it gives None, the model is asked."""
     acceptance: dict[str, Any] | None = None
     """Criteria to archive before the first call, as `rehear suite` does with those of `dataset.json`."""
     progress: OnProgress | None = None

@@ -7,13 +7,16 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+from msgspec.structs import replace
+
 from rehear.archive.folder import Folder
-from rehear.archive.records import CaseKey
+from rehear.archive.records import CaseKey, now
 from rehear.archive.revisions import was_cut_short
 from rehear.errors import RehearError
 from rehear.jsonio import dumps, loads
 from rehear.models.connection import Connection, Payer, StopSignal
-from rehear.models.exchange import OUTSIDE, Exchange, Origin
+from rehear.models.exchange import OUTSIDE, Exchange, Origin, Request, Response, Usage
+from rehear.models.faults import Fault
 from rehear.models.gate import Gate
 from rehear.models.model import Model
 from rehear.models.transport import FunctionTransport, Places, Transport
@@ -104,6 +107,21 @@ def _key(endpoint: str, request: bytes, repeat: int, occurrence: int) -> bytes:
     return hashlib.sha256(dumps([endpoint, repeat, occurrence]) + request).digest()[:16]
 
 
+def _from_source(source: Callable[[Request], Response | None], request: Request, wire: Wire) -> Exchange | None:
+    if (found := source(request)) is None:
+        return None
+    usage, error, code = found.usage or Usage(), found.error, "provider-error"
+    if error is None and found.usage is None:
+        try:
+            usage = wire.inspect(dumps(request.body), loads(dumps(found.body)))
+        except Fault as fault:
+            error, code = str(fault), fault.code
+    usage = replace(usage, failed=error is not None, origin=found.origin or Origin("source", now()))
+    return Exchange(
+        request=None, response=found.body, error=error, code=error and code, duration_ms=found.duration_ms, usage=usage
+    )
+
+
 @dataclass
 class Live:
     connections: Connections
@@ -111,7 +129,7 @@ class Live:
     max_requests: float = math.inf
     payer: Payer | None = None
     reuse: Reuse | None = None
-    imported: Callable[[CaseKey], Exchange] | None = None
+    source: Callable[[Request], Response | None] | None = None
     journal: Callable[[CaseKey, Exchange], None] | None = None
     requests: int = 0
 
@@ -119,15 +137,15 @@ class Live:
         try:
             connection = self.connections.to(callee)
         except RehearError as error:  # A second model, met for the first time, lacks its key.
-            self.stop.set(str(error))
-            exchange.abandon(str(error))
+            self.stop.set(error.message)
+            exchange.abandon(error.message)
             return
         endpoint = connection.transport.endpoint
         if exchange.target not in (None, OUTSIDE):
             exchange.address_to(endpoint)
         earlier = self.reuse.find(case, endpoint, request, exchange.occurrence) if self.reuse else None
-        if self.imported and exchange.target is None:
-            earlier = self.imported(case)
+        if self.source and isinstance(callee, Wire) and not earlier:
+            earlier = _from_source(self.source, Request(*case, callee.model.name, loads(request)), callee)
         if earlier:
             exchange.answer_as(earlier)
         else:

@@ -7,7 +7,7 @@ from typing import Any, Literal, NamedTuple
 
 from rehear.jsonio import dumps, preview, same
 from rehear.phrasing import did_you_mean
-from rehear.scoring.scorer import Mark
+from rehear.scoring.scorer import Mark, Scorer
 from rehear.scoring.shape import RESERVED, Schema, Shape
 
 Role = Literal["label", "metadata", "gated"]
@@ -25,7 +25,7 @@ class _Path(NamedTuple):
     role: Role = "label"
 
 
-class AnswerKey:
+class AnswerKey(Scorer):
     def __init__(self, schema: Schema) -> None:
         self._schema = schema
         self.shape = Shape([schema], {})

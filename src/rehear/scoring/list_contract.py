@@ -12,7 +12,7 @@ from rehear.phrasing import did_you_mean, plural
 from rehear.scoring.expectations import Expectations
 from rehear.scoring.list_text import Unreadable, read_rows
 from rehear.scoring.row_schema import RowSchema
-from rehear.scoring.scorer import Issue, Mark
+from rehear.scoring.scorer import Issue, Mark, Scorer
 
 KIND = "list-contract"
 
@@ -25,7 +25,7 @@ _LOOKUP_METRICS = dict(
 _FAILED_LOOKUPS = {"not-found": "Not in the catalogue", "lookup-error": "Could not be looked up"}
 
 
-class ListContract:
+class ListContract(Scorer):
     """The scorer of a recipe that returns a model's list, as text or as parsed JSON.
 
     `row` is a type or a JSON Schema, and `identity` the JSON name of its field that says which thing a row is.

@@ -1,8 +1,10 @@
-"""What the engine asks of any scorer."""
+"""What judges a result: the one method that the engine asks for, and what it returns."""
 
-from typing import Any, Protocol
+from typing import Any
 
 import msgspec
+
+CUSTOM = "custom"
 
 
 class Issue(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -31,11 +33,17 @@ class Mark(msgspec.Struct, gc=False):
         return not (self.wrong or self.issues)
 
 
-class Scorer(Protocol):
-    def problems(self, expected: dict[str, Any]) -> list[str]:
-        """Why no result could be judged against `expected`."""
+class Scorer:
+    """Subclass it, write `mark`, and give an instance to `@recipe(scorer=...)`."""
 
-    def mark(self, result: Any, expected: dict[str, Any]) -> Mark: ...
+    def mark(self, result: Any, expected: dict[str, Any]) -> Mark:
+        """Judge a result, as plain JSON values, against a case's `expected`."""
+        raise NotImplementedError
+
+    def problems(self, expected: dict[str, Any]) -> list[str]:
+        """Why no result could be judged against `expected`. It is asked of every case before the first call."""
+        return []
 
     def spec(self) -> dict[str, Any]:
-        """JSON from which the scorer can be built again without the recipe's code."""
+        """What an archive keeps of it. rehear's own scorers are built again from that; any other needs its recipe."""
+        return {"kind": CUSTOM, "name": type(self).__qualname__}

@@ -25,6 +25,7 @@ class Shape(msgspec.Struct, kw_only=True):
 
     revision: ClassVar[int] = 1
     """Raised whenever a class of rehear's own asks or concludes differently."""
+    topical: ClassVar[bool] = False
 
     name: str
     input: dict[str, str]
@@ -158,6 +159,7 @@ def _build(shape: Shape) -> rehear.Recipe[Any, Any]:
         name=shape.name,
         min_confidence=shape.min_confidence,
         example=shape.example,
+        topical=shape.topical,
         definition=_definition(shape),
         check=lambda given, expected: shape.misfit(plain(given), expected),
     )(decide)

@@ -10,12 +10,11 @@ from rehear.cases.source import CaseSource
 from rehear.errors import RehearError, Stopped
 from rehear.project import runs_folder
 from rehear.recipes.loading import RecipeSource, load_subject
-from rehear.reports.run import Run, RunSource, as_runs
+from rehear.reports.run import RunSource, as_runs
 from rehear.running.engine import temporary_folder
-from rehear.running.evaluate import evaluate
-from rehear.running.series import archives_in, preflight, sharing_budget
-from rehear.running.settings import PathLike, Settings
-from rehear.workflows.folder import INDEX, Workflow, WorkflowSource, read_workflow, write_index
+from rehear.running.series import INDEX, Series, archives_in, write_index
+from rehear.running.settings import PathLike
+from rehear.workflows.folder import Workflow, WorkflowSource, read_workflow
 from rehear.workflows.strategies import Strategies, named, require_among
 
 
@@ -38,42 +37,25 @@ def compare_strategies(
         raise RehearError("Give at least two strategies. For one recipe, use `rehear evaluate`.")
     frozen = _frozen_policies(policy, recipes, options.get("split"))
     path, holder = _destination(out, recipes, options)
-    options = sharing_budget(options, path)
     options |= {"cases": list(cases) if isinstance(cases, Iterator) else cases, "reuse": _runs_in(reuse)}
-    arguments = {
-        name: _arguments(recipe, options | {"out": path / name, "policy": frozen.get(name)})
-        for name, recipe in recipes.items()
-    }
-    for own in arguments.values():  # A fault in the last strategy must not cost the calls of the first.
-        preflight(own)
-    runs = _evaluate_in_turn(arguments, path)
+    series = Series(path, share=True, **options)
+    for name, recipe in recipes.items():
+        series.add(name, policy=frozen.get(name), **_arguments(recipe, options))
+    try:
+        runs = dict(series)
+    except Stopped as error:
+        raise Stopped(f"The strategy {error.message}", path) from None
     if not (path / INDEX).exists():
         write_index(runs, path)
     return Workflow(runs, path, holder)
 
 
-def _evaluate_in_turn(arguments: dict[str, dict[str, Any]], path: Path) -> dict[str, Run]:
-    runs: dict[str, Run] = {}
-    sent = 0
-    for name, own in arguments.items():
-        was_complete = (path / name / "run.json").exists()
-        allowed = max(0, own.get("max_requests", Settings.max_requests) - sent)
-        own.update(share=list(runs.values()), max_requests=allowed)
-        try:
-            runs[name] = run = evaluate(**own)
-        except Stopped as error:
-            raise Stopped(f"The strategy {name}: {error}", path) from None
-        if not was_complete:
-            sent += run.report.usage.requests - run.report.usage.reused_requests
-    return runs
-
-
 def _arguments(source: RecipeSource, options: dict[str, Any]) -> dict[str, Any]:
-    """The common options, less those that mean nothing to this strategy."""
+    """The recipe, with those of the common options unset that mean nothing to it."""
     recipe, _, black_box = load_subject(source)
     if black_box:
-        return options | {"recipe": source, "model": None, "client": None, "mode": _mode(options)}
-    return options | {"recipe": recipe} | ({"min_confidence": None} if recipe.min_confidence is None else {})
+        return {"recipe": source, "model": None, "client": None, "mode": _mode(options)}
+    return {"recipe": recipe} | ({"min_confidence": None} if recipe.min_confidence is None else {})
 
 
 def _mode(options: dict[str, Any]) -> str:

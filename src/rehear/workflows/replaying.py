@@ -8,8 +8,9 @@ from rehear.errors import RehearError
 from rehear.reports.run import Run
 from rehear.running.engine import temporary_folder
 from rehear.running.replay import replay
+from rehear.running.series import write_index
 from rehear.running.settings import OnProgress, PathLike
-from rehear.workflows.folder import Workflow, WorkflowSource, read_workflow, write_index
+from rehear.workflows.folder import Workflow, WorkflowSource, read_workflow
 from rehear.workflows.strategies import Strategies, named, require_among
 
 

@@ -5,7 +5,8 @@ from collections.abc import Iterable, Mapping
 from rehear.errors import RehearError
 from rehear.phrasing import did_you_mean
 from rehear.recipes.loading import RecipeSource, load_subject
-from rehear.workflows.folder import NAME, Workflow
+from rehear.running.series import NAME
+from rehear.workflows.folder import Workflow
 
 Strategies = Mapping[str, RecipeSource] | Iterable[RecipeSource]
 """Recipes by name. In a list, each goes by its own name unless it is written as `NAME=RECIPE`."""

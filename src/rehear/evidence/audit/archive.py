@@ -35,7 +35,7 @@ Faults = Iterator[tuple[str, str]]
 """The name of a file in the archive, and what is wrong with it."""
 
 _MAX_FAULTS = 20
-_NOT_REPLAYED = "so nothing shows that each result follows from its responses. Its rows were re-scored as stored."
+_NOT_REPLAYED = "so nothing shows that each result follows from its responses."
 
 
 class ArchiveAudit:
@@ -46,6 +46,7 @@ class ArchiveAudit:
         self._ledger = ledger
         self._find_recipe = find_recipe
         self._doubtful_cases: list[str] = []
+        self._scoring = ""
         self._copies: dict[str, str] = {}
 
     def perform(self) -> None:
@@ -96,6 +97,7 @@ class ArchiveAudit:
     def _rows(self) -> Faults:
         rows = RowAudit(self.run)
         yield from rows.faults()
+        self._scoring = "Its rows were re-scored as stored." if rows.is_rescored else "Its scorer is the recipe's own."
         self._doubtful_cases, self._copies = rows.doubtful_cases, rows.copies
         if rows.is_imported:
             self.finding.unchecked.append("It was imported with no raw responses, so its usage is the capture's claim.")
@@ -170,7 +172,7 @@ class ArchiveAudit:
             obstacle = f"{error.finding if isinstance(error, NotInProject) else str(error).rstrip('.')},"
         if obstacle:
             self.finding.doubtful_cases = self._doubtful_cases
-            return self._set_aside("stale", f"{obstacle} {_NOT_REPLAYED}")
+            return self._set_aside("stale", f"{obstacle} {_NOT_REPLAYED} {self._scoring}")
         self.finding.replay = "differed"
         replayed = Replayer(run, subject, ReplaySettings(run), expects_the_same=False).run(info.policy, None)
         if (subject.recipe.name, subject.recipe.min_confidence) != (info.recipe, info.default_min_confidence):

@@ -20,7 +20,8 @@ from rehear.models.model import Model
 from rehear.models.protocols import wire_for
 from rehear.models.wire import Wire
 from rehear.reports.run import Run
-from rehear.scoring.restore import restore_scorer
+from rehear.scoring.scorer import Mark
+from rehear.scoring.stored import restore_scorer
 from rehear.stats.grid import THRESHOLDS
 
 
@@ -43,7 +44,8 @@ class RowAudit:
 
     def __init__(self, run: Run) -> None:
         self._run = run
-        self._scorer = restore_scorer(run.info.scorer)
+        self._scorer = restore_scorer(run.info.scorer, any_kind_is_custom=run.info.format == FIRST_FORMAT)
+        self.is_rescored = self._scorer is not None
         self._wire = cache(self._wire_for)
         self.is_imported = run.info.model_settings.vendor == "capture"
         """Another tool's capture gives each answer's text, and states its usage beside it."""
@@ -100,7 +102,8 @@ class RowAudit:
         case = checkpoint.case
         again = Row.unscored(case, checkpoint.repeat, input_hash, checkpoint.exchanges, checkpoint.duration_ms)
         if row.error is None:
-            again.score(row.result, self._scorer.mark(row.result, case.expected))
+            stored = Mark(row.ready, row.actual or {}, row.wrong, row.confidence, row.issues, row.metrics)
+            again.score(row.result, self._scorer.mark(row.result, case.expected) if self._scorer else stored)
         else:
             again.error, again.code = row.error, row.code
         again.unused, again.outcomes, again.unrepeatable = row.unused, row.outcomes, row.unrepeatable

@@ -7,7 +7,7 @@ from rehear.errors import ModelError
 from rehear.jsonio import dumps, read_file
 from rehear.models.model import Model
 from rehear.models.openai import OpenAIChat, as_completion
-from rehear.scoring.restore import restore_scorer
+from rehear.scoring.list_contract import ListContract
 from rehear.scoring.scorer import Issue
 
 
@@ -22,7 +22,7 @@ def grade(output: Any, context: dict[str, Any], checks_file: Path) -> dict[str, 
         answer = OpenAIChat(Model()).reply(dumps(response)).answer_text()
     except ModelError as error:
         return _verdict([Issue(error.code, str(error))], {})
-    mark = restore_scorer(checks["scorer"]).mark(answer, checks["expected"][case_id])
+    mark = ListContract.restore(checks["scorer"]).mark(answer, checks["expected"][case_id])
     return _verdict(mark.issues, mark.metrics)
 
 

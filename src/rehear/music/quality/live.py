@@ -12,7 +12,7 @@ from rehear.music.quality.outputs import archive_folders
 from rehear.music.quality.recipe import recipe_for
 from rehear.music.quality.report import QualityReport, Source
 from rehear.music.quality.suite import Suite
-from rehear.running.series import preflight, sharing_budget
+from rehear.running.series import Series
 
 
 def run_models(
@@ -28,13 +28,13 @@ def run_models(
     cases = list(map(suite.case, suite.fixtures))
     if not options.get("resume"):
         refuse_existing(out, resumable=True)
-    options = sharing_budget(options, out)
-    folders = archive_folders(out, [model.name for model in chosen])
-    for model, folder in zip(chosen, folders, strict=True):
-        _check_ready(suite, model, options | {"out": folder})
+    series = Series(out, cases=cases, **options)
+    for model, folder in zip(chosen, archive_folders(out, [model.name for model in chosen]), strict=True):
+        if model.resolved().provider.protocol not in ("openai", "anthropic") or model.vendor == "capture":
+            raise rehear.RehearError(f"{model.name} is not a chat model. Use openai:NAME or anthropic:NAME.")
+        series.add(folder.name, recipe=recipe_for(suite, musicbrainz), model=model)
     reports = []
-    for model, folder in zip(chosen, folders, strict=True):
-        run = rehear.evaluate(recipe_for(suite, musicbrainz), cases, model=model, out=folder, **options)
+    for model, (name, run) in zip(chosen, series, strict=True):
         source = Source(
             provider=model.vendor,
             model=model.wire_name,
@@ -42,14 +42,7 @@ def run_models(
             capture_fixture_hash=suite.fixture_hash,
             capture_prompt_hash=suite.prompt_hash,
             provenance="matched",
-            archive=str(folder),
+            archive=str(out / name),
         )
         reports.append(quality_report(suite, source, run, list(suite.fixtures)))
     return reports
-
-
-def _check_ready(suite: Suite, model: rehear.Model, options: dict[str, Any]) -> None:
-    """Find the last model's missing key or price before anything is spent on the first."""
-    if model.resolved().provider.protocol not in ("openai", "anthropic") or model.vendor == "capture":
-        raise rehear.RehearError(f"{model.name} is not a chat model. Use openai:NAME or anthropic:NAME.")
-    preflight(options | {"recipe": recipe_for(suite), "cases": map(suite.case, suite.fixtures), "model": model})

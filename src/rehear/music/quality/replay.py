@@ -10,7 +10,7 @@ from msgspec import UNSET
 import rehear
 from rehear.archive.writer import refuse_existing
 from rehear.jsonio import digest, dumps, loads, read_file
-from rehear.models.exchange import Exchange, Origin, Usage
+from rehear.models.exchange import Origin, Response, Usage
 from rehear.models.openai import as_completion
 from rehear.music.quality.build import quality_report
 from rehear.music.quality.capture import Capture, CapturedRun, Imported
@@ -64,7 +64,7 @@ def _replay(suite: Suite, imported: Imported, out: Path | None, musicbrainz: Mus
             recipe_for(suite, musicbrainz),
             map(suite.case, captured),
             model=f"capture:{_name(capture)}",
-            imported=lambda case: _exchange(captured[case[0]], capture.model, origin),
+            source=lambda request: _response(captured[request.case_id], capture.model, origin),
             out=out,
             max_cases=len(captured),
             max_requests=len(captured) * _MOST_LOOKUPS_PER_CASE,
@@ -82,14 +82,8 @@ def _replay(suite: Suite, imported: Imported, out: Path | None, musicbrainz: Mus
     return quality_report(suite, source, run, list(captured))
 
 
-def _exchange(run: CapturedRun, model: str, origin: Origin) -> Exchange:
+def _response(run: CapturedRun, model: str, origin: Origin) -> Response:
     counts = (run.usage.input_tokens, run.usage.output_tokens) if run.usage else (UNSET, UNSET)
     input_tokens, output_tokens = (None if count is UNSET else count for count in counts)
-    return Exchange(
-        request=None,
-        response=as_completion(run.output, run.finish_reason or None),
-        error=run.error or None,
-        code="provider-error" if run.error else None,
-        duration_ms=run.elapsed_ms or 0.0,
-        usage=Usage(model, input_tokens, output_tokens, failed=bool(run.error), origin=origin),
-    )
+    body, usage = as_completion(run.output, run.finish_reason or None), Usage(model, input_tokens, output_tokens)
+    return Response(body, run.error or None, run.elapsed_ms or 0.0, origin, usage)

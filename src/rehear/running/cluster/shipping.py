@@ -21,7 +21,9 @@ def pack(code: Recipe[Any, Any] | Callable[..., Any]) -> ShippedCode:
     from ray import cloudpickle
 
     try:
-        return ShippedCode(_name_of(code) or cloudpickle.dumps(code), load_subject(code).fingerprint, sys.path)
+        subject = load_subject(code)
+        search_path = [*map(str, subject.code.import_path), *sys.path]
+        return ShippedCode(_name_of(code) or cloudpickle.dumps(code), subject.fingerprint, search_path)
     except TypeError as error:
         raise RehearError(
             f"Cannot send the recipe to Ray ({describe(error)}). Put it in a module of its own."
