@@ -20,23 +20,22 @@ def spoken(*tokens):
     return completion("".join(part["token"] for part in tokens), logprobs=list(tokens))
 
 
-def test_logprobs_give_each_option_its_mass_and_spread_the_rest(server):
+def test_the_answer_gets_what_its_tokens_prove_and_its_rivals_get_the_rest(server):
+    opening = token('{"answer":"', 0.2, {'{ "': 0.8})
     result = decide(
-        server,
-        spoken(
-            token('{"answer":"', 0.2), token("bill", 0.6, {"ship": 0.2, "The": 0.1}), token("ing", 0.5), token('"}')
-        ),
+        server, spoken(opening, token("bill", 0.6, {"ship": 0.2, "The": 0.1}), token("ing", 0.5), token('"}'))
     )
-    assert result.probabilities == pytest.approx({"billing": 0.65, "shipping": 0.25, "legal": 0.05, "__review__": 0.05})
-    assert result.confidence == pytest.approx((0.65 - 0.25) / 0.75, abs=1e-6)
+    assert result.probabilities == pytest.approx(
+        {"billing": 0.6, "shipping": 0.25, "legal": 0.075, "__review__": 0.075}
+    )
+    assert result.confidence == pytest.approx((0.6 - 0.25) / 0.75, abs=1e-6)
 
 
 def test_labels_that_begin_alike_are_told_apart(server):
     routes = {"card": "x", "card_lost": "x", "card_fee": "x"}
-    reply = spoken(token('{"answer":'), token(' "card', 0.9), token('"}', 0.5, {"_lost": 0.4, "_": 0.1}))
-    spread = (1 - 0.45 - 0.36) / 4
+    reply = spoken(token('{"answer":'), token(' "card'), token('"}', 0.5, {"_lost": 0.4, "_": 0.1}))
     assert decide(server, reply, routes).probabilities == pytest.approx(
-        {"card": 0.45 + spread, "card_lost": 0.36 + spread, "card_fee": spread, "__review__": spread}
+        {"card": 0.5, "card_lost": 0.45, "card_fee": 0.05, "__review__": 0}
     )
 
 
@@ -46,12 +45,12 @@ def test_a_label_split_inside_a_character_is_followed_by_its_bytes(server):
         token("?", 0.5) | {"bytes": [0xA9], "top_logprobs": []},
     ]
     reply = completion('{"answer":"\xe9"}', logprobs=[token('{"answer":"'), *halves, token('"}')])
-    assert decide(server, reply, {"\xe9": "x", "\xe8": "y"}).probabilities["\xe9"] == pytest.approx(0.4 + 0.6 / 3)
+    assert decide(server, reply, {"\xe9": "x", "\xe8": "y"}).probabilities["\xe9"] == pytest.approx(0.4)
 
 
 def test_a_bare_label_from_a_server_that_ignores_the_schema(server):
     result = decide(server, spoken(token("Shipping", 0.96), token(".")))
-    assert (result.route, result.probabilities["shipping"]) == ("shipping", pytest.approx(0.97))
+    assert (result.route, result.probabilities["shipping"]) == ("shipping", pytest.approx(0.96))
 
 
 @pytest.mark.parametrize("source", ["logprobs", "votes", "stated"])

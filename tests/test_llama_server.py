@@ -1,8 +1,10 @@
 """A real chat model behind a real server, over both chat protocols. The model is tiny, so accuracy is not asserted."""
 
+import math
+
 import pytest
 from support.cases import PRICE, write_cases
-from support.runs import outcomes
+from support.runs import only_row, outcomes
 
 import rehear
 
@@ -29,9 +31,18 @@ def test_logprobs_from_the_command_line_to_replay_and_compare(rehear_cli, llama_
     assert (report["completed"], report["evidence"]["confidenceSource"]) == (3, "logprobs")
     assert report["usage"]["input_tokens"] > 300
     for row in rehear.read_run("run").rows():
-        assert 0 < row.confidence < 1
+        assert 0 <= row.confidence < 1
         assert sum(row.result["probabilities"].values()) == pytest.approx(1)
     assert rehear_cli.json("compare", "run", "all")["delta"]["accuracy"] == 0
+
+
+def test_real_tokens_give_a_confidence_that_they_bear_out(llama_server):
+    given = CASES[0] | {"input": {"request": "billing", "routes": {"billing": "billing"}}}
+    run = rehear.evaluate("route", [given], model=model(llama_server, "openai"))
+    tokens = next(run.checkpoints()).exchanges[0].response["choices"][0]["logprobs"]["content"]
+    first = next(token for token in tokens if token["token"].startswith("b"))
+    for_other_answers = sum(math.exp(one["logprob"]) for one in first["top_logprobs"] if one["token"][:1] != "b")
+    assert 0.5 < only_row(run).result["probabilities"]["billing"] <= 1 - for_other_answers
 
 
 @pytest.mark.parametrize("protocol", ["openai", "anthropic"])
@@ -46,7 +57,12 @@ def test_a_decision_recipe_runs_replays_and_compares(llama_server, protocol, sou
     again = rehear.replay(run)
 
     assert (run.report.usage.failed_requests, run.report.usage.unknown_responses) == (0, 0)
-    assert run.report.completed >= (source == "votes" or protocol == "openai")
+    if (protocol, source) == ("anthropic", "stated"):
+        # With no schema to hold it, this model names an option and leaves out its confidence. None is made up for it.
+        assert run.report.completed == 0
+        assert any("states no confidence" in row.error for row in run.rows())
+    else:
+        assert run.report.completed >= 1
     assert set(run.report.errors) <= {"malformed", "truncated"}
     assert outcomes(again) == outcomes(run)
     assert rehear.compare(run, again).changed == []

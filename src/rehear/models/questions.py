@@ -82,11 +82,16 @@ class Score(_Question, tag="score"):
     def described(self) -> Mapping[str, Content | None]:
         return {str(level): description for level, description in enumerate(self.levels)}
 
-    def answer(self, probabilities: Sequence[float]) -> Rating:
-        """Confidence, as in System One, falls with the mean distance from the most probable level."""
+    def answer(self, probabilities: Sequence[float], proven: Sequence[float] | None = None) -> Rating:
+        """Confidence, as in System One, falls with the mean distance from the most probable level.
+
+        If only part of each probability is `proven`, the confidence takes the rest to lie at the farthest level.
+        """
         levels = range(len(probabilities))
         best = max(levels, key=probabilities.__getitem__)
-        spread = sum(probabilities[level] * abs(level - best) for level in levels)
+        spread = sum((proven or probabilities)[level] * abs(level - best) for level in levels)
+        if proven:
+            spread += (1 - sum(proven)) * max(best, levels[-1] - best)
         spread_by_chance = sum(abs(level - levels[-1] / 2) for level in levels) / len(levels)
         mean = min(sum(probabilities[level] * level for level in levels), levels[-1])
         return Rating(best, round(mean, 6), _unit(1 - spread / spread_by_chance), list(probabilities))
@@ -102,7 +107,8 @@ class YesNo(_Question, tag="noul"):
         return {"yes": criteria.get("true"), "no": criteria.get("false")}
 
     def answer(self, probabilities: Sequence[float]) -> Verdict:
-        return Verdict(_unit(probabilities[0]))
+        yes, no = probabilities
+        return Verdict(min(_unit(yes), 0.499999) if yes < no else _unit(yes))  # Rounding must not turn no into yes.
 
 
 Question = Choose | Score | YesNo

@@ -8,8 +8,10 @@ import msgspec
 from rehear.errors import ModelError
 from rehear.jsonio import loads
 from rehear.models.exchange import Usage
+from rehear.models.faults import Fault, Remedy
 from rehear.models.model import Model
 from rehear.models.questions import Answer, Content, Question
+from rehear.models.refusals import mend
 
 T = TypeVar("T")
 Message = Mapping[str, Any]
@@ -32,6 +34,8 @@ class Wire:
 
     def __init__(self, model: Model) -> None:
         self.model = model
+        self.accepted: set[str] = set()
+        """The fields of the requests that were well answered. A fault with only those is its own case's."""
 
     def headers(self, key: str | None) -> dict[str, str]:
         return {"Authorization": f"Bearer {key}"} if key else {}
@@ -42,9 +46,37 @@ class Wire:
     async def chat(self, recorder: Recorder, messages: Sequence[Message], schema: Mapping[str, Any] | None) -> str:
         raise ModelError(f"{self.model.name} is not a chat model. Use openai:NAME or anthropic:NAME.", "unsupported")
 
+    def parsed(self, response: bytes) -> Any:
+        """A response's body as JSON values. Raises `msgspec.DecodeError`."""
+        return loads(response)
+
     def inspect(self, request: bytes, response: Any) -> Usage:
         """Read the usage of a response that came with a success status, or raise the `Fault` that it hides."""
         return Usage()
+
+    def vet(self, request: bytes, response: bytes, usage: Usage) -> None:
+        """Raise a `Fault` that stops the run, if a live response shows that the settings do not suit the server."""
+
+    def diagnosed(self, request: bytes, fault: Fault) -> Fault:
+        """The fault of a live attempt, which stops the run and names the flag to change if a setting caused it."""
+        if fault.code == "no-logprobs" and "logprobs" in self.accepted:
+            fault.remedy = Remedy.RETRY  # A gateway has chosen another provider this time.
+        # A black box, which has no path, is sent a case's own fields and no settings.
+        if not self.path or (refusal := fault.refusal) is None or not isinstance(fields := loads(request), dict):
+            return fault
+        if (found := mend(fields, self.model.options, self.accepted, refusal)) is None:
+            return fault
+        return Fault(
+            f"{refusal.heading} ({found.advice}): {refusal.said}",
+            Remedy.STOP if found.is_certain else fault.remedy,
+            billable=fault.billable,
+            body=fault.body,
+            refusal=refusal,
+        )
+
+    def upgraded(self, request: dict[str, Any]) -> dict[str, Any]:
+        """Today's form of a request that this wire built for a `rehear/1` archive. Any other is returned as it is."""
+        return request
 
     def worst_case(self, request: bytes) -> Usage | None:
         """The most that one attempt can consume, or None when nothing bounds it."""
