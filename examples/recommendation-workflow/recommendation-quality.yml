@@ -25,7 +25,7 @@ jobs:
       - name: Record what is asked
         run: rehear recs prepare
       - name: Ask the models
-        run: rehear recs run --model openai:gpt-4.1-mini --model anthropic:claude-haiku-4-5
+        run: rehear recs run --model openai:gpt-6-luna --model anthropic:claude-haiku-4-5
         env:
           OPENAI_API_KEY: ${{ secrets.OPENAI_API_KEY }}
           ANTHROPIC_API_KEY: ${{ secrets.ANTHROPIC_API_KEY }}

@@ -5,9 +5,11 @@ import subprocess
 import sys
 from pathlib import Path
 
+from support.files import write_json
 from support.server import Reply, Server, completion, message
 
 import rehear
+from rehear.music.quality.live import run_models
 from rehear.music.quality.prepare import CONFIG, prepare
 from rehear.music.quality.suite import Suite
 
@@ -27,11 +29,16 @@ def main(promptfoo):
         return completion(text, finish="length" if cut else "stop", reasoning_content="Hmm.")
 
     with Server(respond) as server:
-        prepare(
-            suite, Path("prepared"), [rehear.Model(name, f"{server.url}/v1") for name in ("openai:a", "anthropic:b")]
-        )
+        options = json.loads(Path("models.json").read_bytes())
+        models = [rehear.Model(name, f"{server.url}/v1", options=options[name]) for name in options]
+        prepare(suite, Path("prepared"), models)
         flags = ["--output", "export.json", "--no-table", "--no-progress-bar", "--no-share"]
-        return subprocess.run([promptfoo, "eval", "--config", f"prepared/{CONFIG}", *flags]).returncode
+        status = subprocess.run([promptfoo, "eval", "--config", f"prepared/{CONFIG}", *flags]).returncode
+        write_json("sent-by-promptfoo.json", {request.body["model"]: request.body for request in server.requests})
+        server.requests.clear()
+        run_models(suite, models, Path("own"))
+        write_json("sent-by-rehear.json", {request.body["model"]: request.body for request in server.requests})
+        return status
 
 
 if __name__ == "__main__":

@@ -24,14 +24,16 @@ CASES = {
 }
 
 
-def test_promptfoo_and_replay_give_the_same_verdicts(promptfoo, rehear_cli, project):
+def run_both(promptfoo, project, cases, models):
+    """Has Promptfoo, and then rehear, ask each model about each case. `models` maps names to options."""
     template = read_json(BUNDLED)[0]
     fixtures = []
-    for name in CASES:  # The stand-in knows a case by its exact prompt, so template syntax must arrive untouched.
+    for name in cases:  # The stand-in knows a case by its exact prompt, so template syntax must arrive untouched.
         genre = {"name": name + " {{ 6*7 }} {{caseId}} {% raw %} {#x#} {{{ #}", "weight": 1}
         fixtures.append(template | {"id": name, "profile": template["profile"] | {"topGenres": [genre]}})
     write_json(project / "fixtures.json", fixtures)
-    write_json(project / "script.json", {name: case[:2] for name, case in CASES.items()})
+    write_json(project / "script.json", {name: case[:2] for name, case in cases.items()})
+    write_json(project / "models.json", models)
     here = Path(__file__).parent
     variables = os.environ | {
         "PYTHONPATH": str(here.parent),
@@ -42,7 +44,39 @@ def test_promptfoo_and_replay_give_the_same_verdicts(promptfoo, rehear_cli, proj
         "PROMPTFOO_DISABLE_UPDATE": "1",
     }
     command = [*ISOLATED, sys.executable, here / "promptfoo_session.py", promptfoo]
-    done = subprocess.run(command, env=variables, capture_output=True, encoding="utf-8", timeout=500)
+    return subprocess.run(command, env=variables, capture_output=True, encoding="utf-8", timeout=500)
+
+
+def test_promptfoo_sends_the_request_that_recs_run_sends(promptfoo, project):
+    models = {
+        "openai:plain": {},
+        "openai:tuned": {"top_k": 20, "temperature": 0.4, "max_tokens": 900},
+        "openai:gpt-6-luna": {},
+        "openai:gpt-5.4-mini": {"max_tokens": 8000, "reasoning_effort": "low"},
+        "openrouter:meta/llama": {"provider": {"order": ["a"]}},
+        "openrouter:openai/gpt-5.5": {},
+        "anthropic:claude-haiku-4-5": {},
+        "anthropic:claude-sonnet-5-5": {"output_config": {"effort": "low"}},
+        "anthropic:claude-sonnet-4-6": {"thinking": {"type": "adaptive"}},
+        "anthropic:claude-opus-4-6": {"top_p": 0.9},
+    }
+    done = run_both(promptfoo, project, {"bare": CASES["bare"]}, models)
+    assert done.returncode == 0, done.stdout + done.stderr
+
+    theirs, ours = (read_json(project / f"sent-by-{tool}.json") for tool in ("promptfoo", "rehear"))
+    assert len(ours) == len(models)
+    # Promptfoo spells out Anthropic's defaults, and uses OpenRouter's other name for one limit.
+    for name, body in ours.items():
+        if name.startswith("claude"):
+            body["stream"] = False
+            body["messages"][0]["content"] = [{"type": "text", "text": body["messages"][0]["content"]}]
+    ours["claude-haiku-4-5"]["temperature"] = 1
+    ours["openai/gpt-5.5"]["max_completion_tokens"] = ours["openai/gpt-5.5"].pop("max_tokens")
+    assert theirs == ours
+
+
+def test_promptfoo_and_replay_give_the_same_verdicts(promptfoo, rehear_cli, project):
+    done = run_both(promptfoo, project, CASES, {"openai:a": {}, "anthropic:b": {}})
     assert done.returncode == TESTS_FAILED, done.stdout + done.stderr
 
     theirs = {

@@ -8,14 +8,15 @@ from typing import Any, NamedTuple
 
 from rehear import Model, RehearError
 from rehear.jsonio import digest, pretty
-from rehear.models.chat import CHAT_TOKEN_LIMIT, TOKEN_LIMIT_FIELDS
+from rehear.models.chat import ChatWire
+from rehear.models.protocols import wire_for
 from rehear.music.quality.fixtures import Fixture
 from rehear.music.quality.promptfoo_export import HASH_LABEL
 from rehear.music.quality.recipe import REVISION
 from rehear.music.quality.suite import Suite
 
 CONFIG = "promptfooconfig.yaml"
-DEFAULT_MODELS = (Model("openai:gpt-4.1-mini"), Model("anthropic:claude-haiku-4-5"))
+DEFAULT_MODELS = (Model("openai:gpt-6-luna"), Model("anthropic:claude-haiku-4-5"))
 
 _NOTE = "Written by rehear recs prepare. A hash identifies what was prepared, not what a model received."
 _PROMPTFOO_PREFIXES = {"openai": "openai:chat:", "anthropic": "anthropic:messages:", "openrouter": "openrouter:"}
@@ -100,11 +101,11 @@ def _config(models: Sequence[Model]) -> bytes:
 
 
 def _provider(model: Model) -> dict[str, Any]:
-    if model.vendor not in _PROMPTFOO_PREFIXES:
+    wire = wire_for(model)
+    if model.vendor not in _PROMPTFOO_PREFIXES or not isinstance(wire, ChatWire):
         raise RehearError(f"For Promptfoo, --model takes {':NAME, '.join(_PROMPTFOO_PREFIXES)}:NAME, not {model.name}.")
-    # By default Promptfoo allows too few tokens for twenty artists, and puts reasoning in front of the answer.
-    limit = {} if model.options.keys() & TOKEN_LIMIT_FIELDS else {"max_tokens": CHAT_TOKEN_LIMIT}
-    config: dict[str, Any] = {**limit, "showThinking": False, **model.options}
+    # By default Promptfoo puts reasoning in front of the answer.
+    config: dict[str, Any] = {"showThinking": False, **_request_settings(wire)}
     if model.base_url:
         if model.public().base_url != model.base_url:
             raise RehearError("The config is plain text, so --base-url cannot hold a password or a query.")
@@ -115,6 +116,18 @@ def _provider(model: Model) -> dict[str, Any]:
     if model.api_key_env:
         config["apiKeyEnvar"] = model.api_key_env
     return {"id": _PROMPTFOO_PREFIXES[model.vendor] + model.wire_name, "config": config}
+
+
+def _request_settings(wire: ChatWire) -> dict[str, Any]:
+    """What makes Promptfoo send the request of `recs run`. It adds defaults, and drops keys that it does not know."""
+    fields = {name: value for name, value in wire.request([]).items() if name not in ("model", "messages")}
+    if wire.model.vendor != "anthropic":
+        # For what it takes to be a reasoning model, Promptfoo drops max_tokens and sends this instead.
+        spare = {"max_completion_tokens": fields["max_tokens"]} if "max_tokens" in fields else {}
+        return {"omitDefaults": True, **spare, "passthrough": fields}
+    # Unless it knows that the model thinks or has a top_p, Promptfoo sends a temperature. Anthropic's default is 1.
+    known: dict[str, Any] = {name: fields[name] for name in ("thinking", "top_p") if name in fields}
+    return {**known, **({} if wire.reasons or "top_p" in fields else {"temperature": 1}), "extra_body": fields}
 
 
 def _signed(config: bytes) -> bytes:
