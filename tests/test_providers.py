@@ -1,5 +1,6 @@
 """The default request works, or the run stops at once and names the flag that mends it."""
 
+import contextlib
 import json
 import re
 import shlex
@@ -300,7 +301,8 @@ def test_the_first_releases_requests_upgrade_to_todays_byte_for_byte(server):
     for entry in read_json(REPOSITORY / "tests/first_release_requests.json"):
         url = server.url if entry["elsewhere"] else None
         model = rehear.Model(entry["model"], url, options=entry["options"], confidence=entry["confidence"])
-        rehear.decide(one_request, entry["input"], model=model)
+        with contextlib.suppress(rehear.ModelError):  # Without a schema, the stand-in names no option.
+            rehear.decide(one_request, entry["input"], model=model)
         wire, earlier, today = wire_for(model), entry["request"], server.requests[-1].body
         assert dumps(wire.upgraded(earlier)) == dumps(wire.upgraded(today)) == dumps(today)
         hand_made = earlier | {"metadata": {"mine": "yes"}}

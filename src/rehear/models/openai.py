@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 import msgspec
 
-from rehear.jsonio import loads
+from rehear.jsonio import dumps, loads
 from rehear.models import chat_form
 from rehear.models.chat import CHAT_TOKEN_LIMIT, QUESTION_TOKEN_LIMIT, ChatWire, Reply
 from rehear.models.exchange import Usage
@@ -96,13 +96,14 @@ class OpenAIChat(ChatWire):
                 schema = None
             case _:
                 return request
-        if "response_format" in self.model.options:
-            schema = None
         question = messages[:1] == [{"role": "system", "content": chat_form.SYSTEM_PROMPT}]
-        earlier = self._plain(messages, schema, QUESTION_TOKEN_LIMIT if question else CHAT_TOKEN_LIMIT)
-        if question and self.model.confidence == "logprobs":
-            earlier |= _LOGPROBS
-        return self.request(messages, schema, question=question) if self.with_options(earlier) == request else request
+        logprobs = _LOGPROBS if question and self.model.confidence == "logprobs" else {}
+        # Where an option replaced the schema, only the order of the fields shows whether there was one.
+        for original in ({}, None) if "response_format" in self.model.options else (schema,):
+            plain = self._plain(messages, original, QUESTION_TOKEN_LIMIT if question else CHAT_TOKEN_LIMIT)
+            if dumps(self.with_options(plain | logprobs)) == dumps(request):
+                return self.request(messages, original, question=question)
+        return request
 
     def parsed(self, response: bytes) -> Any:
         try:

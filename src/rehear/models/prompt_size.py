@@ -6,7 +6,10 @@ from typing import Any
 _SMALLEST_CUT = 250
 """No context is so small that fewer tokens are left. A lower count is a server's own way of counting."""
 _WORD = re.compile(r"[\w'\u2019]+")
-_TOKEN = re.compile(r"[A-Za-z]{1,10}|\d{1,2}|[\u3040-\u9fff\uac00-\ud7af]{1,2}|[^\W\d_]{1,5}|[!-/:-@\[-`{-~]{1,3}")
+_TOKEN = re.compile(r"[A-Za-z]{1,10}|\d{1,3}|[^\W\d_]{1,5}|[!-/:-@\[-`{-~]{1,3}")
+"""About one token of a hosted model."""
+_SHORT_TOKEN = re.compile(rf"\d|[\u3040-\u9fff\uac00-\ud7af]|{_TOKEN.pattern}")
+"""Open models often spend a token on each digit, and on each Chinese, Japanese or Korean character."""
 
 
 def was_cut(request: dict[str, Any], tokens_read: int, *, by_ollama: bool) -> bool:
@@ -17,7 +20,8 @@ def was_cut(request: dict[str, Any], tokens_read: int, *, by_ollama: bool) -> bo
         return True
     text = _prose([request.get("system"), request.get("messages")])
     # A whole prompt may have such a size by chance, so the text must also look clearly longer.
-    if (tokens_read + 1) % 256 <= 4 and len(_TOKEN.findall(text)) > 1.25 * tokens_read:
+    token = _SHORT_TOKEN if by_ollama else _TOKEN
+    if (tokens_read + 1) % 256 <= 4 and len(token.findall(text)) > 1.25 * tokens_read:
         return True
     # At any other size, only the impossible is proof: no token spans two words.
     return len(text) > 2 * tokens_read and len(_WORD.findall(text)) > tokens_read

@@ -54,7 +54,7 @@ def mend(
     if own := [field for field in named if field in options]:
         return Mend(f"the server refuses an option: change or leave out --option {own[0]}")
     if "logprobs" in request and (refused := [field for field in named if field in _LOGPROB_FIELDS]):
-        may_reason = "reasoning_effort" not in request and refused != ["top_logprobs"]
+        may_reason = "reasoning_effort" not in request and ("temperature" in refused or status == 403)
         other = ", or --option reasoning_effort=none if the model can do without reasoning" if may_reason else ""
         return Mend(f"the server refuses {refused[0]}: use --confidence stated{other}")
     if named:
