@@ -134,7 +134,7 @@ def test_missing_logprobs_stop_the_run_at_once_and_another_source_resumes_it(reh
         (rehear.Model("anthropic:m", confidence="logprobs"), "has no logprobs"),
         (rehear.Model("openai:m", confidence="votes", options={"temperature": 0}), "always agree"),
         (rehear.Model("openai:m", confidence="votes", samples=1), "from 2 to 100"),
-        (rehear.Model("openai:m", samples=3), "needs --confidence votes"),
+        (rehear.Model("openai:m", samples=3), "confidence='votes'"),
         (rehear.Model("openai:m", options={"stream": True}), "rehear's own"),
     ],
 )

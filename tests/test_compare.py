@@ -104,7 +104,7 @@ def test_runs_that_differ_in_what_was_asked_are_refused_with_the_difference():
             r"only in the baseline \('case-2'\); 1 case only in the candidate \('case-4'\)",
         ),
         (fixture_run([case(1), case(2, confidence=0.5)]), r"1 case with another input \('case-2'\)"),
-        (fixture_run([case(1), case(2, expected="legal")]), r"another answer key \('case-2'\).*--cases"),
+        (fixture_run([case(1), case(2, expected="legal")]), r"another answer key \('case-2'\).*cases=FILE"),
     ]:
         with pytest.raises(rehear.RehearError, match=message):
             rehear.compare(base, other)

@@ -32,6 +32,7 @@ EDITS = {
     "a shared description": lambda given: given | {"routes": EDITED},
     "letter case": lambda given: given | {"text": given["text"].upper()},
     "spacing": lambda given: given | {"text": f" {given['text'].replace(' ', '  ')}\n"},
+    "an invisible character": lambda given: given | {"text": given["text"] + "\u200b"},
     "a new shared field": lambda given: given | {"tone": "kind"},
     "no shared field": lambda given: {"text": given["text"]},
     "the field's name": lambda given: {"message": given["text"], "routes": given["routes"]},
@@ -66,7 +67,7 @@ def test_cases_stay_seen_when_a_field_ceases_to_be_shared():
     assert look_at(more).seen_cases == 8
 
 
-@pytest.mark.parametrize("edit", list(EDITS)[:5])
+@pytest.mark.parametrize("edit", list(EDITS)[:6])
 def test_an_edit_moves_no_case_between_splits(edit):
     def held_out(cases, out):
         rehear.split(desk, cases, out=out)
@@ -148,3 +149,9 @@ def test_a_policy_carries_the_shared_inputs():
     for routes in (EDITED, ROUTES | {"legal": "Lawsuits"}, {"billing": "Payments"}):
         with pytest.raises(rehear.RehearError, match="Leave it out, and the policy supplies it"):
             rehear.decide(desk, {"text": "about billing", "routes": routes}, **options)
+
+
+def test_a_field_that_was_always_empty_is_no_part_of_the_prompt():
+    policy = rehear.evaluate(desk, tickets(6, attachments=[]), client=by_last_word).policy
+    given = {"text": "about billing", "attachments": ["scan.pdf"]}
+    assert rehear.decide(desk, given, policy=policy, client=by_last_word)["status"] == "ready"

@@ -177,6 +177,6 @@ def test_an_option_that_cannot_be_frozen_is_refused(value, message):
 def test_a_ledger_that_cannot_be_written_is_found_before_any_call(server):
     policy = live_run(both_splits()).policy
     server.requests.clear()
-    with pytest.raises(rehear.RehearError, match="--looks"):
+    with pytest.raises(rehear.RehearError, match="`looks`"):
         live_run(both_splits(), split="held-out", policy=policy, looks=write("notes", "") / "looks.jsonl", out="final")
     assert (server.requests, Path("final").exists()) == ([], False)

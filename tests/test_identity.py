@@ -120,8 +120,9 @@ def test_what_is_not_the_codes_own_leaves_a_policy_standing():
             with open('calls.txt', 'ab') as calls: calls.write(b'.')
             return open(os.path.join('sc' + 'ans', name + '.txt'), 'rb').read().decode()
         def main(): return open('notes.txt')
+        TEAM = 'scans'
     """
-    recipe = write_recipe("label = await ctx.call('scan', scan, text)", top)
+    recipe = write_recipe("label = await ctx.call('scan', scan, text) or TEAM", top)
     cases = [item | {"input": {"text": str(number)}} for number, item in enumerate(tickets(4))]
     policy = rehear.evaluate(recipe, write_cases(cases), **LIVE).policy
     assert policy.selected_on.identity.files == {}
@@ -149,8 +150,13 @@ BEHIND = """
     TABLE['tone'] = 'kind'
     LIMIT = 0.9
     def polish(text): return text.split()[-1]
-    def ask(text): return polish(text) if PROMPT and TABLE and wording.STYLE else None
+    def ask(text): return polish(text) if PROMPT and TABLE and RULES and wording.STYLE else None
     def unrelated(): return 1
+    RULES = []
+    def rule(function): RULES.append(function)
+    @rule
+    def strict(): return 'strict'
+    wording.configure(width=80)
 """
 
 
@@ -161,6 +167,8 @@ BEHIND = """
         ("desk.py", "'kind'", "'curt'", True),
         ("desk.py", "split()[-1]", "split()[0]", True),
         ("desk.py", "'ask', ask", "'ask', polish", True),
+        ("desk.py", "'strict'", "'lax'", True),
+        ("desk.py", "width=80", "width=60", True),
         ("wording.py", "plain", "ornate", True),
         ("style.txt", "1", "2", True),
         ("desk.py", "LIMIT = 0.9", "LIMIT = 0.85", False),
@@ -169,7 +177,7 @@ BEHIND = """
     ],
 )
 def test_a_recorded_call_stands_only_while_the_code_behind_it_does(file, old, new, is_behind):
-    write("wording.py", "STYLE = 'plain' + open('style.txt', 'rb').read().decode()")
+    write("wording.py", "STYLE = 'plain' + open('style.txt', 'rb').read().decode()\nconfigure = dict")
     write("style.txt", "1")
     recipe = write_recipe("label = await ctx.call('ask', ask, text)\nconfidence = LIMIT", BEHIND)
     run = rehear.evaluate(recipe, tickets(4), **LIVE)
@@ -243,6 +251,14 @@ APPLICATIONS = {
         "cmd:node app.js",
         {"app.js": NODE, "lib/rules.js": "module.exports = text => text.split(' ').at([-1][0])"},
         "lib/rules.js",
+    ),
+    "a module on a path of the script's own": (
+        "cmd:{python} app.py",
+        {
+            "app.py": "import sys\nsys.path.insert(0, 'lib')\nimport rules\n" + LOOP.format("rules.classify"),
+            "lib/rules.py": LAST_WORD,
+        },
+        "lib/rules.py",
     ),
     "a function's weights": (
         "app.py:classify",
@@ -352,6 +368,16 @@ class TestBehindAUrl:
         assert "not checked" in printed
         assert "passed" not in printed
 
+    def test_a_service_behind_a_call_is_asked_again_too(self, endpoint):
+        post = f"json.load(urllib.request.urlopen({endpoint.url!r}, json.dumps({{'text': text}}).encode()))"
+        top = f"import json, urllib.request\ndef post(text): return {post}"
+        recipe = write_recipe("label = (await ctx.call('post', post, text))['label']", top)
+        run = rehear.evaluate(recipe, tickets(40), **LIVE)
+        assert rehear.evaluate(recipe, tickets(40), reuse=run, **LIVE).report.usage.reused_requests == 40
+        assert len(endpoint.requests) == 45
+        endpoint.respond = lambda request: {"label": "billing"}
+        assert rehear.evaluate(recipe, tickets(40), reuse=run, **LIVE).report.correct == 20
+
     def test_a_second_look_is_never_fresh(self, endpoint):
         policy = rehear.evaluate(endpoint.url, tickets(6, 6)).policy
         looks = [rehear.evaluate(endpoint.url, tickets(6, 6), split="held-out", policy=policy) for _ in range(2)]
@@ -369,3 +395,31 @@ def test_an_object_whose_state_has_changed_is_not_answered_from_its_past():
     first = rehear.evaluate(classifier, tickets(9))
     classifier.label = "shipping"
     assert (first.report.correct, rehear.evaluate(classifier, tickets(9), reuse=first).report.correct) == (5, 4)
+
+
+def test_a_policy_is_for_the_object_that_was_measured():
+    class Classifier:
+        def __init__(self, label):
+            self.label, self.calls = label, 0
+
+        def predict(self, text):
+            self.calls += 1
+            return self.label, 0.9
+
+    policy = rehear.evaluate(Classifier("billing").predict, tickets(2)).policy
+    assert rehear.decide(Classifier("billing").predict, GIVEN, policy=policy)["status"] == "ready"
+    with pytest.raises(rehear.RehearError, match="what it was made from"):
+        rehear.Decider(Classifier("shipping").predict, policy=policy)
+
+
+@pytest.mark.parametrize("name", ["refund_policy.json", "key_phrases.txt", "token-weights.json"])
+def test_a_file_that_only_the_settings_name_is_covered_whatever_it_is_called(name):
+    write(f"models/{name}", "1")
+    write("app.json", json.dumps({"weights": f"models/{name}"}))
+    write(
+        "app.py", "import json\nPATHS = json.load(open('app.json', 'rb'))\ndef classify(text): return len(PATHS), 0.9"
+    )
+    policy = rehear.evaluate("app.py:classify", tickets(2)).policy
+    write(f"models/{name}", "2")
+    with pytest.raises(rehear.RehearError, match=name):
+        rehear.Decider("app.py:classify", policy=policy)

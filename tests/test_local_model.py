@@ -268,7 +268,7 @@ def test_a_text_past_the_limit_fails_its_case(long):
 def test_without_onnx_runtime_the_model_is_said_to_be_missing():
     refusal = refusal_in_a_new_process("import sys; sys.modules['onnxruntime'] = None")
     assert "The embedded model is missing" in refusal
-    assert "--model" in refusal
+    assert "`model`" in refusal
 
 
 @pytest.mark.parametrize(

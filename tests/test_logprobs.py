@@ -177,7 +177,7 @@ def drafted(request):
 
 def test_the_placeholders_of_speculative_decoding_stop_the_run(server):
     server.respond = drafted
-    with pytest.raises(rehear.Stopped, match=r"--confidence stated.*speculative"):
+    with pytest.raises(rehear.Stopped, match=r"confidence='stated'.*speculative"):
         live_run(mixed_cases(50), model="openai:m", out="run")
     assert len(server.requests) <= 4
     stated = rehear.Model("openai:m", confidence="stated")

@@ -2,7 +2,6 @@
 
 import contextlib
 import json
-import re
 import shlex
 
 import pytest
@@ -128,8 +127,10 @@ def test_a_refused_setting_stops_the_run_and_the_flag_that_it_names_resumes_it(
 )
 def test_a_refused_option_or_limit_is_named(server, model, options, said, advice):
     server.respond = lambda request: error(400, said)
-    with pytest.raises(rehear.Stopped, match=re.escape(advice)):
+    with pytest.raises(rehear.Stopped) as stopped:
         live_run(mixed_cases(20), model=rehear.Model(model, options=options))
+    assert advice in stopped.value.message
+    assert "--" not in str(stopped.value)
     assert len(server.requests) <= 4
 
 

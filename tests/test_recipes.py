@@ -230,6 +230,7 @@ def test_threads_that_come_and_go_share_a_deciders_connection(server, monkeypatc
 
 
 def test_a_module_that_was_edited_after_its_import_is_refused_until_reloaded():
+    sys.path.insert(0, "")  # As in a notebook.
     write("desk_rules.py", "ROUTE = 'billing'\n")
     write("desk.py", f"import desk_rules\n{TRIAGE}".replace("Triage(answer.choice", "Triage(desk_rules.ROUTE"))
     assert fixture_run([case(1)], "desk.py:triage").report.correct == 1

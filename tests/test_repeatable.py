@@ -223,3 +223,32 @@ def test_calls_that_a_recipe_swallowed_are_shown(rehear_cli):
     assert "no answer today" in rehear.report_html(run)
     assert rehear.replay(run).report.swallowed == run.report.swallowed
     assert rehear.audit("run").passed
+
+
+def test_a_connection_that_was_opened_at_import_is_no_way_round(server):
+    server.respond = lambda request: {}
+    top = f"""
+        import http.client
+        connection = http.client.HTTPConnection(*{server.server_address})
+        connection.connect()
+    """
+    recipe = write_recipe("connection.sock.sendall(b'POST / HTTP/1.1\\r\\n\\r\\n')\nlabel = 'billing'", top)
+    with pytest.raises(rehear.RehearError, match="a connection that was already open"):
+        rehear.estimate(recipe, tickets(5), client=by_last_word)
+    assert server.requests == []
+
+
+def test_a_semaphore_of_the_recipes_own_serves_every_step_of_a_run():
+    top = """
+        TURNS = asyncio.Semaphore(1)
+        async def ask(ctx, question, text):
+            async with TURNS:
+                return await ctx.choose(question, ['billing', 'shipping'], state=text)
+    """
+    recipe = write_recipe(
+        "label = (await asyncio.gather(*(ask(ctx, f'{n} ms', text) for n in range(3))))[0].choice", top
+    )
+    with pytest.raises(rehear.Stopped):
+        rehear.evaluate(recipe, tickets(12), client=slow_when_asked, out="run", max_requests=18, concurrency=1)
+    report = rehear.evaluate(recipe, tickets(12), client=slow_when_asked, out="run", resume=True).report
+    assert (report.correct, report.unrepeatable) == (12, None)

@@ -173,7 +173,7 @@ def test_a_case_that_is_stopped_halfway_keeps_the_calls_it_made():
         ({"cases": mixed_cases(9)}, "the cases have changed"),
         ({"model": "jev-latest"}, "the model is another"),
         ({"min_confidence": 0.9}, "the policy is another"),
-        ({"repeats": 2}, "--repeats is another"),
+        ({"repeats": 2}, "`repeats` is another"),
         ({"mode": "fixture"}, "the mode is another"),
         ({"recipe": "changed.py:triage"}, "the recipe has changed"),
     ],

@@ -103,7 +103,7 @@ def test_a_vendors_key_does_not_go_to_another_url(server, monkeypatch, model):
 
 def test_a_policy_never_decides_where_a_request_goes(server):
     policy = live_run([case(1)], model=rehear.Model("openai:m", base_url=server.url)).policy
-    with pytest.raises(rehear.RehearError, match="--base-url"):
+    with pytest.raises(rehear.RehearError, match="base_url="):
         rehear.Decider("route", policy=policy)
     assert (
         rehear.decide("route", case(1)["input"], policy=policy, model=rehear.Model(base_url=server.url)).route
@@ -202,6 +202,11 @@ def test_a_key_that_the_users_code_loads_reaches_no_file(rehear_cli, loader):
         "text, dsn=f'Server=db;Uid=desk;Pwd={SECRET};'",
         "text, dsn=f'host=db user=desk password={SECRET}'",
         "text, url=f'https://db.internal/lookup?key={SECRET}&n=1'",
+        "text, headers={'Authorization': 'DeepL-Auth-Key ' + SECRET}",
+        "text, password='two words ' + SECRET",
+        "text, dsn=f'postgresql://desk:a/{SECRET}@db.internal/tickets'",
+        "text, params={'appid': SECRET}",
+        "text, url=f'https://chat.internal/bot12345:{SECRET}/send'",
         "text, settings={'db': {'password': SECRET}}",
     ],
 )
@@ -235,3 +240,11 @@ def test_a_replay_needs_none_of_the_keys_that_were_passed(monkeypatch):
     run = rehear.evaluate(write_recipe(body, "def sdk(text, api_key): return 'billing'"), tickets(1), client=system_one)
     monkeypatch.delenv("DESK")
     assert rehear.replay(run).report.correct == 1
+
+
+def test_ordinary_constants_are_not_taken_for_keys(server):
+    top = "MODEL_KEY = 'jev-mini-2026-07-18'\nINBOX = {'password': 'helpdesk2@example.com'}"
+    recipe = write_recipe("label = INBOX['password'] + ' ' + MODEL_KEY", top)
+    run = rehear.evaluate(recipe, tickets(1), model="jev-mini-2026-07-18")
+    assert only_row(run).actual == {"label": "helpdesk2@example.com jev-mini-2026-07-18"}
+    assert run.policy.selected_on.model == "jev-mini-2026-07-18"

@@ -77,7 +77,7 @@ def test_another_encoding_is_read_only_when_it_is_named(name, encoding):
         ("one,billing\n" + CLEAN, {}, "cases.csv:1: this line is above the header"),
         ("Title\ntext;teams\na;b\n", {}, "no column 'team' (did you mean 'teams'?). It has 'text', 'teams'."),
         ("text,team,text\na,b,c\n", {}, "two columns are named 'text'"),
-        (CLEAN, {"input": {}, "expected": {}}, "--input request=COLUMN --expected suggestedRoute=COLUMN"),
+        (CLEAN, {"input": {}, "expected": {}}, "input={'request': COLUMN} expected={'suggestedRoute': COLUMN}"),
         ("input.request,expected.x,spilt\n", {"input": {}, "expected": {}}, "'spilt' (did you mean 'split'?)"),
         (CLEAN, {"columns": {"famly": "team"}}, "did you mean 'family'"),
         (CLEAN, {"choices": "rotes"}, "did you mean 'routes'"),

@@ -27,19 +27,27 @@ _NAMES_A_CREDENTIAL = re.compile(
 )
 _SCHEME = re.compile(r"(Bearer|Basic|Token) +", re.IGNORECASE)
 _VENDORS_KEY = re.compile(r"\b(sk-|sk_(live|test)_|gh[pousr]_|xox[abp]-|hf_|AIza)[\w-]{20,}")
-_RANDOM = re.compile(r"(?=.*\d.*\d)(?=.*[A-Za-z])[\w+/=.~-]{16,}")
+_UUID = r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}"
+_RANDOM = re.compile(
+    rf"(?=.*(?:(?=[a-z]*\d[a-z]*\d)(?=\d*[a-z])[a-z\d]{{12}}|{_UUID}))[\w+/=.~-]{{16,}}", re.IGNORECASE
+)
+_ADDRESS = re.compile(r"[\w.+-]+@[\w-]+(\.[\w-]+)+")
+_LONG_WORD = re.compile(r"(?<![\w:-])[\w:-]{20,200}(?![\w:-])")
 _WORDS = re.compile(r"[a-z_. -]*\d?", re.IGNORECASE)
 # The password of a connection string, as a URL or as settings, and a key in a URL's query.
 _EMBEDDED = re.compile(
-    r"(://[^/\s:@]*:)([^/\s]+)(?=@)"
+    r"(://[^/\s:@]*:)(?!\d+/)(\S+)(?=@[\w.-])"
     r"|((?:^|[;?&\s])(?:password|passwd|pwd|(?:api|account|access)?[-_]?(?:key|token)|secret|sig)=)"
     r"('[^']*'|\{[^}]*\}|[^;&\s]+)",
     re.IGNORECASE,
 )
 _MAY_HOLD_A_CREDENTIAL = re.compile(
-    rb"key|token|secret|pass|pwd|auth|cookie|credential|bearer|basic|://|[-_]\w{20}|aiza"
+    rb"key|token|secret|pass|pwd|auth|cookie|credential|bearer|basic|://|[\w:-]{20}|aiza"
 )
-_SECRET_FILE = re.compile(r"^\.env|\.(env|pem|key)$|(^|[-_.])(secrets?|credentials?|(api)?key|token)([-_.]|$)", re.I)
+_SECRET_FILE = re.compile(
+    r"^\.env|\.(env|pem|key)$|(^|[-_.])((secrets?|credentials?|api[-_]?keys?)(\.\w+)*|(key|token)(\.txt)?)$|^token\.json$",
+    re.IGNORECASE,
+)
 _BEARER = re.compile(r"(\bBearer\s+)[^\s\"']+", re.IGNORECASE)
 _URL_USERINFO = re.compile(r"(?<=://)[^/\s]+@")
 _MAX_SECRETS = 500
@@ -90,7 +98,7 @@ class Redactor:
         self._in_text: list[str] = []
         self._in_data: list[bytes] = []
         self._known: set[tuple[str, bool]] = set()
-        self._perhaps: set[str] = set()
+        self._doubtful: set[str] = set()
         self._namespaces: list[Mapping[str, Any]] = []
         self._variable_count = len(os.environ)
         self._add_variables(variables)
@@ -124,21 +132,23 @@ class Redactor:
         """Learn what a variable holds: a key, a connection string, or an object or a table that has one."""
         if isinstance(value, str):
             if _is_credential(name, value) or _is_perhaps_a_key(name, value):
-                self._add_credential(value)
+                self.add_credential(value)
             for match in _EMBEDDED.finditer(value) if len(value.split(None, 12)) < 12 else ():
                 if match[2] or _is_setting_secret(match[3], match[4]):
-                    self._add_credential(match[2] or match[4])
+                    self.add_credential(match[2] or match[4])
         elif depth and not isinstance(value, _NOT_DATA):
             fields = value if isinstance(value, dict) else getattr(value, "__dict__", None)
             for key, part in list(islice(fields.items(), _MAX_ITEMS)) if isinstance(fields, dict) else ():
                 if isinstance(key, str) and not key.startswith("__"):
                     self._add_held(name if key == "_secret_value" else key, part, depth - 1)
 
-    def _add_credential(self, value: str) -> None:
-        secret = _SCHEME.sub("", value, 1).strip("'{}")
+    def add_credential(self, value: str) -> None:
+        secret = value.rpartition(" ")[2] if _RANDOM.fullmatch(value.rpartition(" ")[2]) else _SCHEME.sub("", value, 1)
+        secret = secret.strip("'{}")
         for spelling in (secret, unquote(secret)):
-            is_wordy = _WORDS.fullmatch(spelling) and not _VENDORS_KEY.match(spelling)
-            self._add(spelling, from_data=len(spelling) >= 8 and not is_wordy)
+            # Under `password`, a table of routes may hold a team's name or address.
+            is_odd = re.search(r"\d", spelling) and not (_WORDS.fullmatch(spelling) or _ADDRESS.fullmatch(spelling))
+            self._add(spelling, from_data=len(spelling) >= 8 and bool(is_odd or _VENDORS_KEY.match(spelling)))
 
     def without_credentials(self, request: bytes, parameters: Sequence[str], given: bytes) -> bytes:
         """The request of a `ctx.call`, fit to store. `given` is the case's input, none of which is a secret.
@@ -149,36 +159,26 @@ class Redactor:
         if not _MAY_HOLD_A_CREDENTIAL.search((request + " ".join(parameters).encode()).lower()):
             return request
 
-        def hidden(name: str, value: Any) -> Any:
-            if isinstance(value, dict):
-                return {key: hidden(key, part) for key, part in value.items()}
-            if isinstance(value, list):
-                is_header = len(value) == 2 and isinstance(value[0], str) and _NAMES_A_CREDENTIAL.search(value[0])
-                return [value[0], hidden(*value)] if is_header else [hidden(name, part) for part in value]
-            if not isinstance(value, str) or (value and dumps(value)[1:-1] in given):
-                return REDACTED if value is None and _NAMES_A_CREDENTIAL.search(name) else value
-            if _is_credential(name, value):
-                self._add_credential(value)
-                return REDACTED
-            if _is_perhaps_a_key(name, value) and (value in self._perhaps or self.data(dumps(value)) == dumps(value)):
-                if len(self._perhaps) < _MAX_SECRETS:
-                    self._perhaps.add(value)
-                self._add(value, from_data=name.lower() != "key" and not name.lower().endswith("_key"))
-                return f"[redacted {hashlib.sha256(value.encode()).hexdigest()[:12]}]"
-            return _EMBEDDED.sub(hidden_part, value)
-
-        def hidden_part(match: re.Match[str]) -> str:
-            if dumps(match[0])[1:-1] in given or (match[4] and not _is_setting_secret(match[3], match[4])):
-                return match[0]
-            self._add_credential(match[2] or match[4])
-            return (match[1] or match[3]) + REDACTED
-
-        call = loads(request)
-        call["args"] = [
-            hidden(name, value) for name, value in zip(chain(parameters, repeat("")), call["args"], strict=False)
-        ]
-        call["kwargs"] = hidden("", call["kwargs"])
+        call, hide = loads(request), _Hider(self, given).value
+        named = zip(chain(parameters, repeat("")), call["args"], strict=False)
+        call["args"] = [hide(name, value, is_argument=True) for name, value in named]
+        call["kwargs"] = {name: hide(name, value, is_argument=True) for name, value in call["kwargs"].items()}
         return dumps(call)
+
+    def add_doubtful(self, value: str, *, from_data: bool) -> str:
+        """Learn what may be a key or only a lookup's, and give its digest. One that is known to be a key is kept."""
+        if value not in self._doubtful and self.data(dumps(value)) != dumps(value):
+            return value
+        if len(self._doubtful) < _MAX_SECRETS:
+            self._doubtful.add(value)
+            for part in (value, value.rpartition(":")[2]):
+                self._add(part, from_data=from_data)
+        return f"[redacted {hashlib.sha256(value.encode('utf-8', 'replace')).hexdigest()[:12]}]"
+
+    def spare(self, name: str) -> None:
+        """A model's name is no secret, whichever variable holds it."""
+        self._known |= {(secret.decode(), True) for secret in self._in_data if secret.decode() in name}
+        self._in_data = [secret for secret in self._in_data if secret.decode() not in name]
 
     def add_key(self, key: str) -> None:
         """Learn a credential that is about to be sent."""
@@ -197,7 +197,7 @@ class Redactor:
         self._add(parts.query, from_data=False)
 
     def _add(self, secret: str, *, from_data: bool) -> None:
-        if (secret, from_data) in self._known or len(self._known) >= _MAX_SECRETS:
+        if (secret, from_data) in self._known or len(self._known) >= 4 * _MAX_SECRETS:
             return
         self._known.add((secret, from_data))
         # Longest first, so that a secret which contains another is removed whole.
@@ -211,7 +211,7 @@ class Redactor:
             self._catch_up()
         for secret in self._in_text:
             message = message.replace(secret, REDACTED)
-        message = _VENDORS_KEY.sub(REDACTED, message)
+        message = _VENDORS_KEY.sub(REDACTED, _EMBEDDED.sub(_without_secret, message))
         return _URL_USERINFO.sub(f"{REDACTED}@", _BEARER.sub(rf"\1{REDACTED}", message))
 
     def clear_secrets(self, text: str) -> str:
@@ -229,8 +229,47 @@ class Redactor:
         return encoded
 
 
+class _Hider:
+    """Takes the credentials out of one call's arguments."""
+
+    def __init__(self, redactor: Redactor, given: bytes) -> None:
+        self._redactor = redactor
+        self._given = given
+
+    def value(self, name: str, value: Any, *, is_argument: bool = False) -> Any:
+        if isinstance(value, dict):
+            return {key: self.value(key, part) for key, part in value.items()}
+        if isinstance(value, list):
+            is_header = len(value) == 2 and isinstance(value[0], str) and _NAMES_A_CREDENTIAL.search(value[0])
+            return [value[0], self.value(*value)] if is_header else [self.value(name, part) for part in value]
+        if not isinstance(value, str) or self._is_the_cases(value):
+            return REDACTED if value is None and _NAMES_A_CREDENTIAL.search(name) else value
+        if _is_credential(name, value) or (is_argument and _NAMES_A_CREDENTIAL.search(name)):
+            self._redactor.add_credential(value)
+            return REDACTED
+        if _is_perhaps_a_key(name, value):
+            return self._redactor.add_doubtful(value, from_data=not name.lower().endswith("key"))
+        value = _EMBEDDED.sub(self._password, value)
+        return value if " " in value else _LONG_WORD.sub(self._word, value)
+
+    def _is_the_cases(self, text: str) -> bool:
+        return bool(text) and dumps(text)[1:-1] in self._given
+
+    def _password(self, match: re.Match[str]) -> str:
+        if self._is_the_cases(match[0]) or (match[4] and not _is_setting_secret(match[3], match[4])):
+            return match[0]
+        self._redactor.add_credential(match[2] or match[4])
+        return (match[1] or match[3]) + REDACTED
+
+    def _word(self, match: re.Match[str]) -> str:
+        is_doubtful = _RANDOM.fullmatch(match[0].replace(":", "")) and not self._is_the_cases(match[0])
+        return self._redactor.add_doubtful(match[0], from_data=False) if is_doubtful else match[0]
+
+
 def _is_credential(name: str, value: str) -> bool:
     """Text with spaces under the name `password` is more likely the description of a queue."""
+    if name.lower().endswith("authorization") and len(value.split()) == 2 and re.search(r"\d", value):
+        return True
     bare = _SCHEME.sub("", value, 1) if _SCHEME.match(value) else value
     is_named = _NAMES_A_CREDENTIAL.search(name) or (bare != value and _RANDOM.fullmatch(bare))
     return " " not in bare and bool(is_named or _VENDORS_KEY.fullmatch(bare))
@@ -243,3 +282,7 @@ def _is_perhaps_a_key(name: str, value: str) -> bool:
 def _is_setting_secret(name: str, value: str) -> bool:
     """In `key=value`, a bare `key` or `token` is as often a lookup's as a credential."""
     return name.strip(";?&= \t\n").lower() not in ("key", "token", "sig") or bool(_RANDOM.fullmatch(value))
+
+
+def _without_secret(match: re.Match[str]) -> str:
+    return match[3] + REDACTED if match[4] and _is_setting_secret(match[3], match[4]) else match[0]

@@ -25,7 +25,8 @@ def did_you_mean(word: str, known: Iterable[str]) -> str:
 _SWITCHES = "resume|offline|allow-changed-recipe|featured|write-evidence|replace"
 _MODEL_FIELDS = "base-url|api-key-env|confidence|samples|option"
 _VALUE = r"[A-Z][A-Z_]+\b|N\b|X\b|\d[\d.]*\d\b|\d\b|\S*[/:]\S*[^\s.,;)`]|votes|stated|logprobs|ray|held-out|development"
-_OPTION = re.compile(r"(?<![\w'\"/=-])--option (\w+)=([^\s,`]*[^\s.,`])")
+_OPTION = re.compile(r"(?<![\w'\"/=-])--option (?!to\b)(\w+)(?:=([\w.-]*\w))?")
+_PAIR = re.compile(r"--(input|expected) ([\w.]+)=(COLUMN)")
 _FLAG = re.compile(rf"(?<![\w'\"/=-])--([a-z][a-z-]*[a-z])(?: (?<!resume )(?<!offline )({_VALUE}))?")
 _COMMAND = re.compile(r"`rehear ([a-z]+)((?: [^`]*)? --[^`]*)`")
 
@@ -39,7 +40,7 @@ def in_python(message: str) -> str:
 
     def option(found: re.Match[str]) -> str:
         value = {"null": "None", "true": "True", "false": "False"}.get(found[2], found[2])
-        return f"Model(options={{{found[1]!r}: {_literal(value)}}})"
+        return f"Model(options={{{found[1]!r}: {_literal(value) if value else '...'}}})"
 
     def argument(found: re.Match[str]) -> str:
         flag, value = found[1], found[2]
@@ -52,6 +53,7 @@ def in_python(message: str) -> str:
 
     if "--" not in message:
         return message
+    message = _PAIR.sub(lambda found: f"{found[1]}={{{found[2]!r}: {found[3]}}}", message)
     message = _FLAG.sub(argument, _OPTION.sub(option, _COMMAND.sub(call, message)))
     return message.replace("the command with", "the call with").replace("`rehear evaluate` command", "call")
 

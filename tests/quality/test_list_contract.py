@@ -14,7 +14,7 @@ from support.lists import row, rows
 import rehear
 from rehear.jsonio import dumps, loads
 from rehear.music.quality.contract import EXAMPLE_ARTIST, recommendation_contract
-from rehear.scoring.restore import restore_scorer
+from rehear.scoring.stored import restore_scorer
 
 CONTRACT = recommendation_contract()
 EXPECTED = {"exclude": ["Seed", "Кино"], "neighbors": ["Neighbour", "Other"], "aliases": {"Кино": ["Kino"]}}

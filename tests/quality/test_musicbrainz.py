@@ -102,5 +102,5 @@ def test_a_failing_server_is_soon_left_alone_and_finds_nobody_missing(catalogue,
 
 @pytest.mark.parametrize("contact", ["", "me\r\nX-Other: 1"])
 def test_a_contact_is_needed(catalogue, contact):
-    with pytest.raises(rehear.RehearError, match="--contact"):
+    with pytest.raises(rehear.RehearError, match="give `contact`"):
         MusicBrainz(contact, catalogue.url)

@@ -75,7 +75,7 @@ class Looks:
             )
         files = (recording or own).files
         # Where rehear cannot see the code, equal conditions do not show that it is the same.
-        is_unseen = bool(info.identity and info.identity.is_unseen)
+        is_unseen = info.model_settings.vendor == "black-box" and bool(info.identity and info.identity.is_unseen)
         self.number = 1
         self._seen: set[str] = set()
         for look in (look for look in looks if look.run_id != own.run_id and (not before or look.looked_at < before)):

@@ -1,8 +1,11 @@
 """What format 1 worked out otherwise, so that a better figure today is not taken for damage to the old one."""
 
+from collections.abc import Iterator
+
 from rehear.archive.records import FIRST_FORMAT, Checkpoint, RunInfo
-from rehear.jsonio import dumps
-from rehear.models.exchange import Exchange
+from rehear.jsonio import dumps, loads
+from rehear.models.exchange import OUTSIDE, Exchange
+from rehear.models.protocols import wire_for
 
 COPIES = "copies of one input now count as one family"
 REPLAY_COST = "a replay's cost is now that of its own policy"
@@ -14,12 +17,14 @@ def revision_of(info: RunInfo, checkpoint: Checkpoint) -> str | None:
     if info.format != FIRST_FORMAT:
         return None
     responses = b"".join(dumps(exchange.response) for exchange in checkpoint.exchanges).lower()
-    if b'"top_logprobs"' in responses:
+    if b'"logprob"' in responses:
         return "confidence from logprobs is now exact or lower"
     if b'"schema_enforcement_failed"' in responses:
         return "a reply that broke its schema now fails"
+    if b"ollama" in responses:
+        return "an answer to a prompt that the server cut short now fails"
     if info.model_settings.vendor == "black-box" and any(
-        word in responses for word in (b'"status"', b"review", b"human", b"abstain")
+        word in responses for word in (b'status"', b"review", b"human", b"abstain", b"escalate", b":false")
     ):
         return "an application's own status now stands"
     return None
@@ -29,3 +34,9 @@ def was_cut_short(info: RunInfo, exchange: Exchange) -> bool:
     """Whether the embedded model may have read only the start of a text, which it now reads whole."""
     is_local = (exchange.target or info.requested_model).partition(":")[0] == "local"
     return info.format == FIRST_FORMAT and is_local and (exchange.usage.input_tokens or 0) >= _TOKENS_ONCE_READ
+
+
+def upgraded_request(info: RunInfo, exchange: Exchange) -> Iterator[bytes]:
+    """The request in the form in which the same question is sent today."""
+    if info.format == FIRST_FORMAT and exchange.target != OUTSIDE:
+        yield dumps(wire_for(exchange.target or info.model_settings).upgraded(loads(dumps(exchange.request))))

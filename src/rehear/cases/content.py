@@ -1,5 +1,6 @@
 """A case is its own content: its input without letter case, spacing, or the parts that all cases share."""
 
+import re
 import unicodedata
 from array import array
 from collections import Counter
@@ -14,13 +15,18 @@ from rehear.jsonio import canonical
 
 SharedParts = dict[str, Any]
 """For each field or position, True if it is alike in every case, or else those of its own parts that are."""
+_INVISIBLE = re.compile("[\u00ad\u200b-\u200f\u2060\ufeff]")
 
 
 def content_hash(given: dict[str, Any], shared: SharedParts, *, named: bool = True) -> str:
     """Unless it is `named`, an input's only field may be called `text` in one file and `request` in another."""
     own = _without(given, shared | {THRESHOLD_KEY: True} if THRESHOLD_KEY in given else shared)
     text = canonical(own if named or len(own) != 1 else next(iter(own.values())))
-    text = text.lower() if text.isascii() else unicodedata.normalize("NFKC", text.decode()).casefold().encode()
+    text = (
+        text.lower()
+        if text.isascii()
+        else _INVISIBLE.sub("", unicodedata.normalize("NFKC", text.decode())).casefold().encode()
+    )
     if b"\\" in text:
         text = text.replace(b"\\n", b"").replace(b"\\r", b"").replace(b"\\t", b"")
     return sha256(text.translate(None, b" ")).hexdigest()[:16]
@@ -65,7 +71,9 @@ class Contents:
 
     @property
     def shared_inputs(self) -> dict[str, Any]:
-        return {name: self._first[name] for name, part in self.shared.items() if part is True}
+        """A field that was always empty is no prompt: the cases only happened to have none of it."""
+        whole = {name: self._first[name] for name, part in self.shared.items() if part is True}
+        return {name: value for name, value in whole.items() if value not in (None, "", [], {})}
 
     def add(self, case: Case) -> None:
         given = without_threshold(case.input)

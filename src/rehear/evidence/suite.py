@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
+from typing import Any
 
 import msgspec
 
@@ -38,7 +39,7 @@ class Suite:
                 f"The suite in {self.out} has a budget. Give --budget again, for all of its runs together."
             )
         # Without retries, each failure is counted and each request is paid for at most once.
-        options = {"retries": 0, "resume": True, "progress": self.progress}
+        options: dict[str, Any] = {"retries": 0, "resume": True, "progress": self.progress}
         series = {
             split: Series(self.out, budget=self.budget, budget_ledger=self.out / LEDGER, **options)
             for split in self.splits

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import os
+import re
 import signal
 import sys
 import tempfile
@@ -19,6 +20,7 @@ from rehear.models.transport import Delivery, Transport
 _MAX_LINE_BYTES = 64 * 2**20
 _LAST_WORDS_SECONDS = 1
 _LOG_FIELDS = {"level", "levelname", "severity", "lvl", "msg", "event", "logger", "log.level", "@l", "@t", "@timestamp"}
+_LOG_LEVEL = re.compile(r"trace|debug|info(rmation)?|notice|warn(ing)?|error|[1-5]0", re.IGNORECASE)
 _ADVICE = "A command must write one line of JSON for each input, and its logs to standard error."
 
 
@@ -180,7 +182,8 @@ class CommandTransport(Transport):
 def _is_log(value: Any) -> bool:
     if not isinstance(value, dict) or value.keys() & {"confidence", "label"}:
         return False
-    return len(value.keys() & {*_LOG_FIELDS, "message"}) > 1
+    levels = (str(value[name]) for name in _LOG_FIELDS.intersection(value) - {"msg", "event"})
+    return bool(value.keys() & {"msg", "message", "event"}) and any(map(_LOG_LEVEL.fullmatch, levels))
 
 
 def _is_error(value: Any) -> bool:

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import random
+import re
 import time
 from collections import Counter
 from typing import Protocol
@@ -10,7 +11,7 @@ from typing import Protocol
 import msgspec
 
 from rehear.credentials import Redactor
-from rehear.jsonio import dumps, loads
+from rehear.jsonio import dumps
 from rehear.models.exchange import Exchange, Usage
 from rehear.models.faults import Fault, Remedy
 from rehear.models.gate import Gate
@@ -72,7 +73,8 @@ class Connection:
             try:
                 await self._attempt(wire, request, exchange, stop, payer)
                 return
-            except Fault as fault:
+            except Fault as raised:
+                fault = wire.diagnosed(request, raised)
                 message = self._redactor.text(str(fault))[:MAX_ERROR_LENGTH]
                 self._refusals_in_a_row = 0 if fault.billable else self._refusals_in_a_row + 1
                 if fault.remedy in (Remedy.FAIL, Remedy.STOP) or retry == self._retries:
@@ -118,9 +120,10 @@ class Connection:
         finally:
             exchange.took(time.perf_counter() - started if seconds is None else seconds)
         try:
-            response = loads(body)
+            response = wire.parsed(body)
             body = dumps(response)  # Written anew, the body is one line and each secret in it has one spelling.
             usage = wire.inspect(request, response)
+            wire.vet(request, body, usage)
         except msgspec.DecodeError:
             text = body.decode("utf-8", "replace")
             raise Fault(f"The response is not JSON: {text}", Remedy.RETRY, code="malformed", body=text) from None
@@ -133,8 +136,8 @@ class Connection:
     def _give_up(self, fault: Fault, message: str, exchange: Exchange, stop: StopSignal) -> None:
         exchange.fail(message, fault.code, fault.body and self._redactor.text(fault.body)[:_MAX_ERROR_BODY_LENGTH])
         if fault.remedy is Remedy.FAIL and not fault.billable and self._first_refusals is not None:
-            self._first_refusals[message] += 1
-            if self._first_refusals[message] >= _REFUSED_ALIKE:
+            self._first_refusals[words := re.sub(r"\d+", "", message)] += 1  # They may count the prompt's tokens.
+            if self._first_refusals[words] >= _REFUSED_ALIKE:
                 stop.set(f"Every call is refused. {message}")
                 exchange.abandon(message)
                 return

@@ -8,7 +8,7 @@ from rehear.credentials import Redactor
 from rehear.errors import RehearError
 from rehear.models.faults import Fault, Remedy
 from rehear.models.model import Model, check_url
-from rehear.models.transport import Delivery, Transport
+from rehear.models.transport import Delivery, FunctionTransport, Transport
 from rehear.models.wire import Wire
 
 
@@ -29,6 +29,8 @@ def open_transport(wire: Wire, variables: Mapping[str, str], redactor: Redactor,
         raise RehearError("A black box is given as the recipe, not as a model.")
     if model.vendor == "capture":
         return _NoModel()
+    if client := model.provider.client:
+        return FunctionTransport(client(model), model.vendor, timeout)
     return open_url(model_url(wire, variables), wire, variables, redactor, timeout)
 
 

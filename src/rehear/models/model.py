@@ -2,15 +2,20 @@
 
 import math
 import re
-from typing import Any, Literal, NamedTuple
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 from urllib.parse import urlsplit
 
 import msgspec
 
 from rehear.credentials import public_url
 from rehear.errors import RehearError
+from rehear.extensions import PROVIDERS
 from rehear.jsonio import FrozenRecord, dumps, loads
 from rehear.phrasing import did_you_mean
+
+if TYPE_CHECKING:
+    from rehear.models.wire import Wire
 
 ConfidenceSource = Literal["logprobs", "votes", "stated"]
 Protocol = Literal["system-one", "openai", "anthropic", "black-box"]
@@ -22,10 +27,14 @@ DEFAULT_SAMPLES = 5
 
 
 class Provider(NamedTuple):
-    protocol: Protocol
+    """Who serves the models whose names start with one prefix."""
+
+    protocol: "Protocol | type[Wire]"
     base_url: str = ""
     key_variables: tuple[str, ...] = ()
     url_variable: str = ""
+    client: "Callable[[Model], Callable[[dict[str, Any]], Any]] | None" = None
+    """For a service that takes no plain POST: gives the function, sync or async, from a request to its response."""
 
 
 _VERCEL_KEYS = ("VERCEL_GATEWAY_API_KEY", "AI_GATEWAY_API_KEY")
@@ -81,7 +90,7 @@ class Model(FrozenRecord, frozen=True, omit_defaults=True):
     def provider(self) -> Provider:
         if self.vendor in _GATEWAYS and self.wire_name.lstrip("~").startswith("typesafe"):
             return _GATEWAYS[self.vendor]
-        return _PROVIDERS[self.vendor]
+        return _PROVIDERS.get(self.vendor) or PROVIDERS[self.vendor]
 
     def identity(self) -> dict[str, Any]:
         """What must stay the same for two runs to be asking the same model. Where it is served is not part of it."""
@@ -118,9 +127,11 @@ class Model(FrozenRecord, frozen=True, omit_defaults=True):
         return msgspec.structs.replace(self, samples=samples)
 
     def _check_name(self) -> None:
-        if self.vendor not in _PROVIDERS or (self.name in _PROVIDERS and self.name != "local") or not self.wire_name:
+        is_known = self.vendor in _PROVIDERS or self.vendor in PROVIDERS
+        if not is_known or (self.name == self.vendor and self.name != "local") or not self.wire_name:
+            hint = did_you_mean(self.vendor, {*_PROVIDERS, *PROVIDERS} - {self.name})
             raise RehearError(
-                f"Unknown model {self.name!r}{did_you_mean(self.vendor, _PROVIDERS.keys() - {self.name})}. Use local, "
+                f"Unknown model {self.name!r}{hint}. Use local, "
                 "a jev-* name, or typesafe:NAME, vercel:NAME, openrouter:NAME, openai:NAME or anthropic:NAME."
             )
 

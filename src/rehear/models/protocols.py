@@ -1,5 +1,6 @@
 """From a model to the protocol that it speaks."""
 
+from rehear.jsonio import dumps
 from rehear.models.anthropic import AnthropicMessages
 from rehear.models.model import Model, Protocol
 from rehear.models.openai import OpenAIChat
@@ -16,4 +17,11 @@ _WIRES: dict[Protocol, type[Wire]] = {
 
 def wire_for(model: Model | str) -> Wire:
     model = (Model(model) if isinstance(model, str) else model).resolved()
-    return _WIRES[model.provider.protocol](model)
+    protocol = model.provider.protocol
+    return (_WIRES[protocol] if isinstance(protocol, str) else protocol)(model)
+
+
+def wire_beside(own: Wire, model: Model | str) -> Wire:
+    if (key := dumps(model)) not in own.others:
+        own.others[key] = wire_for(model)
+    return own.others[key]

@@ -36,6 +36,8 @@ class Wire:
         self.model = model
         self.accepted: set[str] = set()
         """The fields of the requests that were well answered. A fault with only those is its own case's."""
+        self.others: dict[bytes, Wire] = {}
+        """The other models that a recipe on this one has asked, each of which learns about its own server."""
 
     def headers(self, key: str | None) -> dict[str, str]:
         return {"Authorization": f"Bearer {key}"} if key else {}

@@ -31,10 +31,13 @@ _LOG = logging.getLogger("rehear")
 _CONCURRENCY = 64
 """An application's own traffic sets the pace, so the cautious default of an evaluation would only queue it."""
 _VERDICT = re.compile(
-    r"(not?[-_ ]?|un|in|dis)?(allow|deny|denie|approve|reject|accept|block|permit|refuse|decline|safe|valid|pass|fail"
-    r"|grant|correct|complete|match|eligible|compliant|supported|toxic|harmful|fraud|risky|proceed|stop|ok)(e?d|es)?"
-    r"|yes|no|true|false|ask",
+    r"(?<![a-z])(un|in|dis)?(allow|deny|denie|approve|reject|accept|block|permit|refuse|decline|safe|valid|pass|fail"
+    r"|grant|correct|complete|match|eligible|compliant|supported|toxic|harmful|harmless|destructive|dangerous|risky"
+    r"|proceed|stop|run|execute|escalate|review|flag|ok|yes|no|not|true|false|ask)(e?d|es)?(?![a-z])",
     re.IGNORECASE,
+)
+_ASKS_WHETHER = re.compile(
+    r"\W*(should|may|can|must|is|are|does|do|did|has|have|will|would)\b(?!.* or )", re.IGNORECASE
 )
 _NO_JUDGE = (
     "{} is a judgement, and the default model only tells topics apart: it would be sure and wrong. "
@@ -77,7 +80,7 @@ class Decider:
         if not validated and (problem := input_problem(fields, setup.recipe)[1]):
             raise RehearError(setup.redactor.text(f"Cannot decide: {problem}"))
         threshold = threshold_for(setup.recipe, fields, setup.policy.min_confidence)
-        topics_only = setup.model_is_default and not setup.recipe.topical
+        topics_only = setup.model_is_default and (setup.subject.is_built_in or not setup.recipe.topical)
         terms = _Terms(Live(self._own_connections()), threshold, self._unmeasured, topics_only)
         if edited := self._edited():
             terms.breach(f"{some(edited, 3)} has changed since the policy was frozen.")
@@ -186,8 +189,9 @@ def _is_topical(request: Any) -> bool:
     questions = request.get("questions") if isinstance(request, dict) else None
     for question in questions.values() if isinstance(questions, dict) else ():
         match question:
-            case {"type": "choice", "criteria": dict(options)}:
-                if 2 * sum(bool(_VERDICT.fullmatch(label)) for label in options) >= len(options):
+            case {"type": "choice", "criteria": dict(options), "instructions": asked}:
+                verdicts = sum(bool(_VERDICT.search(label)) for label in options)
+                if verdicts >= max(2, len(options) / 2) or _ASKS_WHETHER.match(str(asked)):
                     return False
             case _:
                 return False

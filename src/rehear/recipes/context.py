@@ -7,7 +7,7 @@ from typing import Any, Protocol, TypedDict, cast
 from rehear.jsonio import loads
 from rehear.models.exchange import Usage
 from rehear.models.model import Model
-from rehear.models.protocols import wire_for
+from rehear.models.protocols import wire_beside
 from rehear.models.questions import Choice, Choose, Content, Question, Rating, Score, Verdict, YesNo
 from rehear.models.wire import Message, Recorder, Wire
 
@@ -162,4 +162,4 @@ class Context:
         return {"input_tokens": input_tokens, "output_tokens": output_tokens}
 
     def _wire(self, model: Model | str | None) -> Wire:
-        return self._session.wire if model is None else wire_for(model)
+        return self._session.wire if model is None else wire_beside(self._session.wire, model)

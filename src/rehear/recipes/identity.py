@@ -31,8 +31,12 @@ _MAX_TEXT_BYTES = 2**24
 _MAX_FILES_IN_A_NAMED_FOLDER = 200
 _NOT_OWN = {"__pycache__", "node_modules", "site-packages", "dist-packages"}
 # Records of what happened, and databases, change by design.
-_NOT_CODE = (".log", ".lock", ".db", ".sqlite", ".sqlite3", "rehear-looks.jsonl", "policy.json")
+_NOT_CODE = (".log", ".lock", ".db", ".sqlite", ".sqlite3", "rehear-looks.jsonl")
+_SETTINGS = (".json", ".toml", ".yaml", ".yml", ".ini", ".cfg")
+_ABOUT_THE_PROJECT = ("pyproject.toml", "package.json", "rehear.toml")
+_MAX_SETTINGS_BYTES = 2**16
 _SCRIPTS = (".py", ".js", ".mjs", ".cjs", ".ts", ".mts", ".sh", ".bash", ".rb", ".pl", ".php", ".R", ".lua", ".jl")
+_VARIES_BY_MACHINE = re.compile(r"key|token|secret|password|host|port|url|device|[/\\]", re.IGNORECASE)
 _REHEAR = Path(__file__).resolve().parents[1]
 
 
@@ -52,7 +56,7 @@ class Identity(FrozenRecord, frozen=True, omit_defaults=True):
     calls: str | None = None
     """A digest of the code behind `ctx.call`. None where that may be any of the recipe's code."""
     outside: bool = False
-    """A black box answered with the help of what rehear cannot watch: a service, or another process."""
+    """A black box or a `ctx.call` rests on what no digest covers, such as a service or the environment."""
 
     @property
     def files(self) -> dict[str, str]:
@@ -60,7 +64,7 @@ class Identity(FrozenRecord, frozen=True, omit_defaults=True):
 
     @property
     def is_unseen(self) -> bool:
-        """Whether it is a black box of which no source at all could be seen, as behind a URL."""
+        """For a black box: whether no source of it at all could be seen, as behind a URL."""
         return self.outside and not self.code
 
 
@@ -164,7 +168,7 @@ class Code:
             named=self._digests(named - self.watch.written - self._not_code),
             captured=self.captured,
             calls=None if self._is_black_box else self.calls,
-            outside=self._is_black_box and self._works_outside(),
+            outside=self._works_outside(),
         )
 
     def changes(self, earlier: Identity | None) -> list[str]:
@@ -201,11 +205,15 @@ class Code:
     def _named(self) -> dict[Path, Stamp]:
         paths = set(filter(self._is_own, self._spelt_out))
         files = {path for path in paths if not path.is_dir()}
-        for folder in paths - files:  # Unless the code goes on to name something in it, any of it may be read.
-            if not any(folder in path.parents for path in paths):
-                inside = list(islice(folder.rglob("*"), _MAX_FILES_IN_A_NAMED_FOLDER + 1))
-                if len(inside) <= _MAX_FILES_IN_A_NAMED_FOLDER and not any(path.suffix == ".py" for path in inside):
-                    files |= {path for path in inside if path.is_file() and self._is_own(path)}
+        folders = paths - files
+        for file in [file for file in files if file.suffix in _SETTINGS and file.name not in _ABOUT_THE_PROJECT]:
+            if file.stat().st_size <= _MAX_SETTINGS_BYTES:
+                named = reach.paths_in_text(file.read_text("utf-8", "replace"), (), [file.parent, *self._roots])
+                files |= {path for path in named if path.is_file() and self._is_own(path)}
+        for folder in folders:  # Unless the code goes on to name something in it, any of it may be read.
+            inside = [] if any(folder in path.parents for path in paths) else _files_in(folder)
+            if not any(path.suffix == ".py" for path in inside):
+                files |= {path for path in inside if path.is_file() and self._is_own(path)}
         return {path: stamp_of(path) for path in files - self.sources}
 
     def _read(self) -> dict[Path, Stamp]:
@@ -218,6 +226,8 @@ class Code:
         root = next((root for root in self._roots if root in path.parents), None)
         if root is None or _REHEAR in path.parents or path.name.endswith(_NOT_CODE) or holds_secrets(path):
             return False
+        if path.suffix == ".json" and b'"selectedOn"' in _opening(path):
+            return False
         steps = path.relative_to(root).parts
         folders = (root.joinpath(*steps[:depth]) for depth in range(1, len(steps) + 1))
         return not any(map(_is_foreign, steps)) and not any(map(_is_run_or_environment, folders))
@@ -227,6 +237,19 @@ class Code:
 
     def _digests(self, paths: Iterable[Path]) -> dict[str, str]:
         return dict(sorted((self._name(path), content_digest(path)) for path in paths))
+
+
+def _files_in(folder: Path) -> list[Path]:
+    inside = list(islice(folder.rglob("*"), _MAX_FILES_IN_A_NAMED_FOLDER + 1))
+    return inside if len(inside) <= _MAX_FILES_IN_A_NAMED_FOLDER else []
+
+
+def _opening(file: Path) -> bytes:
+    try:
+        with file.open("rb") as opened:
+            return opened.read(200)
+    except OSError:
+        return b""
 
 
 def _is_foreign(name: str) -> bool:
@@ -248,9 +271,10 @@ class PythonCode(Code):
     """A recipe or a plain function. `home` is the file and the name under which the user gave it, if they did."""
 
     def __init__(
-        self, function: Callable[..., Any], home: tuple[Path, str] | None, watch: Watch, *, is_black_box: bool
+        self, function: Callable[..., Any], home: tuple[Path, str] | None, watch: Watch, black_box: Any = None
     ) -> None:
-        super().__init__(watch, is_black_box=is_black_box)
+        super().__init__(watch, is_black_box=(is_black_box := black_box is not None))
+        self._object = getattr(black_box, "__self__", black_box)
         self._function = inspect.unwrap(function)
         file = source_file(function)
         self._entries = (
@@ -258,19 +282,28 @@ class PythonCode(Code):
         )
         if home and home[0].suffix == ".py":
             self._entries.setdefault(home[0], set()).add(home[1].partition(".")[0])
-        if first := next((file for file in self._entries if not is_installed(file)), next(iter(self._entries), None)):
+        if first := next(
+            (file for file in self._entries if not is_installed(file)), next(reversed(self._entries), None)
+        ):
             self.folder = first.parent
-            self._roots += [] if is_installed(first) else [import_root(first)]
+            if not is_installed(first):
+                self._roots.append(import_root(first))
+            elif home or not is_black_box:  # Its own package, and not the others that are installed beside it.
+                self._roots.insert(0, import_root(first) / first.relative_to(import_root(first)).parts[0])
         is_loaded_here = home or (self._entries and not getattr(self._function, "__globals__", {}).get("__spec__"))
         if is_loaded_here:
             self.import_path = [*(import_root(file) for file in self._entries if not is_installed(file)), Path.cwd()]
 
     @cached_property
     def sources(self) -> set[Path]:
-        return {own for file in self._entries if not is_installed(file) for own in own_files(file)}
+        package = self._roots[0] if is_installed(self._roots[0]) else None
+        entries = (file for file in self._entries if not is_installed(file) or package in file.parents)
+        return {own for file in entries for own in own_files(file)}
 
     @cached_property
     def captured(self) -> str | None:  # type: ignore[override]
+        if settings := _settings_of(self._object, depth=4):
+            return digest(settings)[:_DIGITS]
         if not inspect.isfunction(self._function) or not self._entries:
             return None
         if self._function not in _CAPTURED:
@@ -302,7 +335,8 @@ class PythonCode(Code):
                     raise RehearError(f"{path} has changed since {file.name} read it. Reload that, or restart Python.")
 
     def _works_outside(self) -> bool:
-        return self.watch.went_outside
+        uses = (statement.uses for statements in self._statements.values() for statement in statements)
+        return self.watch.went_outside or any(names & {"environ", "getenv"} for names in uses)
 
     def _read_at_import(self) -> dict[Path, Stamp]:
         return self._loaded
@@ -326,11 +360,11 @@ class PythonCode(Code):
 
     @cached_property
     def _statements(self) -> dict[Path, list[reach.Statement]]:
-        """The file that holds the code may be a script that also evaluates it, so there only what it needs counts."""
+        """Only what the code needs, since its files may also train it, or evaluate it."""
         whole = {file: reach.statements(file) for file in self.sources}
-        return whole | {
-            file: reach.reached(whole[file], names) for file, names in self._entries.items() if file in whole
-        }
+        every = [statement for statements in whole.values() for statement in statements]
+        needed = {id(statement) for statement in reach.reached(every, set().union(*self._entries.values()))}
+        return {file: [each for each in statements if id(each) in needed] for file, statements in whole.items()}
 
     @cached_property
     def _spelt_out(self) -> set[Path]:
@@ -342,6 +376,25 @@ class PythonCode(Code):
 
     def _bases(self, file: Path) -> list[Path]:
         return list({file.parent, file.parent.parent, Path.cwd(), *self._roots})
+
+
+def _settings_of(value: Any, depth: int) -> Any:
+    """The arguments that an object was made with and the arrays that it has learnt, but not its passing state."""
+    if hasattr(value, "tobytes") and getattr(getattr(value, "dtype", None), "kind", "O") in "fiu":
+        return hashlib.sha256(value.tobytes()).hexdigest()
+    if isinstance(value, list | tuple):
+        return [found for part in value[:100] if depth and (found := _settings_of(part, depth - 1))]
+    if not depth or inspect.isroutine(value) or isinstance(value, type | ModuleType) or not hasattr(value, "__dict__"):
+        return None
+    arguments = getattr(getattr(type(value).__init__, "__code__", None), "co_varnames", ())
+    found = {}
+    for name, part in vars(value).items():
+        if name.lstrip("_") in arguments and isinstance(part, str | int | float):
+            if not _VARIES_BY_MACHINE.search(f"{name} {part}"):
+                found[name] = part
+        elif (name.endswith("_") or name.lstrip("_") in arguments) and (inner := _settings_of(part, depth - 1)):
+            found[name] = inner
+    return found
 
 
 def _setting(value: Any) -> Any:
@@ -379,7 +432,10 @@ class CommandCode(Code):
         while unread:
             if (path := unread.pop()) not in found and self._is_own(path):
                 found.add(path)
-                unread += self._named_in(path) if self._is_script(path) else ()
+                if self._is_script(path):
+                    unread += self._named_in(path)
+                elif path.is_dir():  # It may be on the import path, or hold plug-ins.
+                    unread += filter(self._is_script, _files_in(path))
         return found
 
     def _named_in(self, script: Path) -> set[Path]:
@@ -388,7 +444,10 @@ class CommandCode(Code):
             return set()
         if script.suffix == ".py" or re.match(r"#!.*python", text):
             return own_files(script) | reach.paths_in(reach.every_statement(script), bases)
-        return {*reach.paths_in_script(text, script.suffix, bases), *self._in_words(re.findall(r"-m +[\w.]+", text))}
+        return {
+            *reach.paths_in_text(text, (script.suffix, ".json"), bases),
+            *self._in_words(re.findall(r"-m +[\w.]+", text)),
+        }
 
     def _in_words(self, words: Sequence[str]) -> Iterator[Path]:
         """The files and Python modules that a command line names, inside quotes too, as after `sh -c`."""

@@ -113,10 +113,10 @@ def load_subject(source: RecipeSource, *, watched: bool = True) -> Subject:
         files = [Path(where).resolve()] if where.endswith(".py") else module_files(where, [Path.cwd()]) if where else []
         home = (files[-1], attribute) if files else None
     if isinstance(source, Recipe):
-        return Subject(source, PythonCode(source.function, _home(source), watch, is_black_box=False))
+        return Subject(source, PythonCode(source.function, _home(source), watch))
     if not callable(source) or isinstance(source, type):
         raise RehearError(f"A recipe or a function is needed, not a {type(source).__name__}.")
-    code = PythonCode(black_box.code_of(source), home, watch, is_black_box=True)
+    code = PythonCode(black_box.code_of(source), home, watch, source)
     return Subject(black_box.gated, code, black_box.from_function(source, home[0] if home else None))
 
 
@@ -146,7 +146,7 @@ def load_located(location: str | None, archive: Path, settings: Any = None) -> R
         return black_box.gated
     if location is not None and location in catalog():
         return catalog()[location]
-    if location in MAKERS and isinstance(settings, dict):
+    if location and location in MAKERS and isinstance(settings, dict):
         made: Recipe[Any, Any] = MAKERS[location](settings)
         return made
     text = location or ""

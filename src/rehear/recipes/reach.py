@@ -14,6 +14,9 @@ _MAX_NAME_LENGTH = 255
 _DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
 _READS = re.compile(r"open|read|load|from_|parse")
 _WRITES = re.compile(r"write|save|dump$|to_|mkdir|makedirs|touch|.*Handler|basicConfig")
+_TAKES_A_PATH = re.compile(r"path|^join|open|load|from_|glob|dir|walk|^stat$|^insert$|transformer|model", re.IGNORECASE)
+_NAMES_A_PATH = re.compile(r"path|dir|folder|file", re.IGNORECASE)
+_INERT_DECORATOR = re.compile(r"(\w+\.)?(recipe|dataclass|cache|lru_cache)\b")
 _WORD = re.compile(r"(>\s*)?(['\"`]?)([\w./@-]+)")
 
 
@@ -43,7 +46,7 @@ def statements(file: Path) -> list[Statement]:
         if not (isinstance(node, ast.If) and "__main__" in ast.unparse(node.test)):
             first = min(part.lineno for part in (node, *getattr(node, "decorator_list", ())))
             text = "\n".join(lines[first - 1 : node.end_lineno])
-            found.append(Statement(node, text, frozenset(_sets(node, imported)), frozenset(_used(node))))
+            found.append(Statement(node, text, frozenset(_sets(node, imported)), frozenset(_mentioned(node))))
     return found
 
 
@@ -77,15 +80,31 @@ def behind_calls(files: Iterable[Path]) -> str | None:
 
 
 def _code_behind(function: ast.expr, module: Sequence[Statement], file: Path) -> str:
+    used = {name for statement in module for name in _used(statement.node)}
+    module = [each._replace(sets=each.sets | {"*"}) if _acts(each, used) else each for each in module]
     needed, roots = reached(module, _used(function)), [import_root(file), Path.cwd()]
     imports = {found for statement in needed for found in imported_files(file, roots, statement.node)}
     modules = {own for found in imports if not is_installed(found) for own in own_files(found)}
     return digest([_plain(function), [statement.text for statement in needed], sorted(map(file_digest, modules))])
 
 
+def _acts(statement: Statement, used: set[str]) -> bool:
+    """Whether it is there for its effect, as a call that configures or a decorator that registers may be."""
+    node = statement.node
+    if isinstance(node, _DEFINITIONS):
+        return any(not _INERT_DECORATOR.match(ast.unparse(decorator)) for decorator in node.decorator_list)
+    if isinstance(node, ast.Import | ast.ImportFrom):
+        return not statement.sets <= used
+    return any(isinstance(part, ast.Expr) and isinstance(part.value, ast.Call) for part in ast.walk(node))
+
+
 def paths_in(nodes: Iterable[ast.AST], folders: Iterable[Path]) -> set[Path]:
     """The files and folders that Python code spells out, whole or a step at a time, other than to write to them."""
-    names = {name for node in nodes for name in _path_like(node) if 0 < len(name) <= _MAX_NAME_LENGTH}
+    return _paths_among({name for node in nodes for name in _path_like(node)}, folders)
+
+
+def _paths_among(names: set[str], folders: Iterable[Path]) -> set[Path]:
+    names = {name for name in names if 0 < len(name) <= _MAX_NAME_LENGTH}
     found: set[Path] = set()
     unsearched = list(folders)
     while unsearched:
@@ -102,13 +121,14 @@ def reads_at_import(statement: Statement) -> bool:
     )
 
 
-def paths_in_script(text: str, suffix: str, folders: Sequence[Path]) -> Iterator[Path]:
-    """The files that a script in any other language spells out, where an import may leave the suffix off."""
-    for redirection, quote, word in set(_WORD.findall(text)):
-        if not redirection and (quote or "." in word or "/" in word) and len(word) <= _MAX_NAME_LENGTH:
-            spellings = (word, word + suffix, f"{word}/index{suffix}", word.partition("/")[2])
-            paths = (_existing(folder / spelling) for folder in folders for spelling in spellings)
-            yield from (path for path in paths if path and path.is_file())
+def paths_in_text(text: str, suffixes: Sequence[str], folders: Sequence[Path]) -> set[Path]:
+    """The paths that a script in another language or a file of settings spells out, perhaps without a suffix."""
+    words = {
+        word for redirected, quote, word in _WORD.findall(text) if not redirected and (quote or re.search("[./]", word))
+    }
+    words |= {word.partition("/")[2] for word in words}  # As in `$HERE/rules.sh`.
+    endings = ["", *suffixes, *(f"/index{suffix}" for suffix in suffixes)]
+    return _paths_among({word + ending for word in words if word for ending in endings}, folders)
 
 
 def _existing(path: Path) -> Path | None:
@@ -130,8 +150,9 @@ def _path_like(node: ast.AST) -> Iterator[str]:
         elif (
             "." in child.value
             or "/" in child.value
-            or isinstance(node, ast.BinOp | ast.Assign | ast.AnnAssign)
-            or (isinstance(node, ast.Call) and _callee(node) != "get")
+            or (isinstance(node, ast.BinOp) and isinstance(node.op, ast.Div))
+            or (isinstance(node, ast.Assign | ast.AnnAssign) and _NAMES_A_PATH.search(" ".join(_used(node))))
+            or (isinstance(node, ast.Call) and _TAKES_A_PATH.search(_callee(node)))
         ):
             yield child.value.strip("/") if isinstance(node, ast.JoinedStr | ast.BinOp) else child.value
 
@@ -165,6 +186,14 @@ def _plain(node: ast.AST) -> list[str]:
 
 def _used(node: ast.AST) -> set[str]:
     return {part.id for part in ast.walk(node) if isinstance(part, ast.Name)}
+
+
+def _mentioned(node: ast.AST) -> set[str]:
+    """With the names that it takes from other modules."""
+    attributes = {part.attr for part in ast.walk(node) if isinstance(part, ast.Attribute)}
+    return (
+        _used(node) | attributes | {part.name for part in ast.walk(node) if isinstance(part, ast.alias) and part.asname}
+    )
 
 
 def _free_names(node: ast.expr) -> set[str]:

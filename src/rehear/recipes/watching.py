@@ -7,6 +7,7 @@ are left alone. This catches mistakes; it is no sandbox, and cannot see into a n
 import importlib.util
 import os
 import re
+import socket
 import sys
 import threading
 from collections.abc import Callable, Iterator
@@ -49,7 +50,7 @@ class Watch:
         """Files that were opened and folders that were listed, as they were at the time."""
         self.written: set[Path] = set()
         self.went_outside = False
-        """It used the network or ran a program."""
+        """It used the network, a program or a file of one case's own, none of which an identity covers."""
         self.has_news = True
         self.on_read: Callable[[Path], None] | None = None
         self._named_by_input: dict[Path, int] = {}
@@ -59,6 +60,7 @@ class Watch:
             return
         # A file that one case names and no other reads, such as its scan or its photo, is that case's data.
         if given and _names(loads(given), path) and self._named_by_input.setdefault(path, hash(given)) == hash(given):
+            self.note_outside()
             return
         self.read[path], self.has_news = stamp_of(path), True
         if self.on_read:
@@ -138,6 +140,30 @@ def reaching(address: Any) -> None:
         scope.watch.note_outside()
 
 
+@contextmanager
+def closely() -> Iterator[None]:
+    """Also see what no event tells of: a send on an open connection, and in Python 3.11 a new thread. This is slow."""
+
+    def on_call(frame: FrameType, event: str, function: Any) -> None:
+        name = getattr(function, "__name__", "") if event == "c_call" else ""
+        if name == "start_new_thread":
+            _note_thread(frame.f_locals.get("self"), _current_scope())
+        elif name in ("send", "sendall", "write"):
+            channel = getattr(function, "__self__", None)
+            channel = getattr(channel, "owner", None) if type(channel).__name__ == "_SSLSocket" else channel
+            if isinstance(channel, socket.socket) and channel.family in (socket.AF_INET, socket.AF_INET6):
+                reaching("a connection that was already open")
+
+    if sys.getprofile() is not None:
+        yield
+        return
+    sys.setprofile(on_call)
+    try:
+        yield
+    finally:
+        sys.setprofile(None)
+
+
 def _current_scope() -> Scope | None:
     if (scope := SCOPE.get()) or not _STARTED_IN:
         return scope
@@ -150,8 +176,7 @@ def _on_event(event: str, arguments: tuple[Any, ...]) -> None:
         return
     caller = sys._getframe().f_back
     if event in _THREADS:
-        if isinstance(thread := getattr(arguments[0], "__self__", None), threading.Thread):
-            _STARTED_IN[thread] = scope
+        _note_thread(getattr(arguments[0], "__self__", None), scope)
     elif event in _NETWORK:
         # On Windows an event loop wakes itself through a pair of connected sockets.
         if not (caller and caller.f_code.co_name.endswith("socketpair")):
@@ -160,6 +185,11 @@ def _on_event(event: str, arguments: tuple[Any, ...]) -> None:
         _on_program(scope, arguments[:2])
     elif scope.watch and caller:
         _on_file(scope, scope.watch, event, arguments, caller)
+
+
+def _note_thread(thread: Any, scope: Scope | None) -> None:
+    if scope and isinstance(thread, threading.Thread):
+        _STARTED_IN[thread] = scope
 
 
 def _address(event: str, arguments: tuple[Any, ...]) -> Any:
@@ -187,7 +217,8 @@ def _on_file(scope: Scope, watch: Watch, event: str, arguments: tuple[Any, ...],
     ):
         return
     text = os.path.abspath(os.fsdecode(name))  # noqa: PTH100 - most names are thrown away at once
-    if text.startswith(_installation()):
+    is_package_data = "site-packages" in text and not text.endswith((".py", ".pyc"))
+    if not is_package_data and (text.startswith(_installation()) or "site-packages" in text):
         return
     if event == "os.rename" or (event == "open" and arguments[2] & (os.O_WRONLY | os.O_RDWR)):
         watch.note_written(Path(text))
@@ -210,8 +241,8 @@ def _installation() -> tuple[str, ...]:
 def _being_imported(frame: FrameType | None) -> Iterator[Path]:
     """The modules whose top level is running, up to rehear's own code that loads or runs them."""
     while frame and not str(frame.f_globals.get("__name__")).startswith(("rehear.recipes.", "rehear.running.")):
-        if frame.f_code.co_name == "<module>" and "site-packages" not in frame.f_code.co_filename:
-            yield Path(frame.f_code.co_filename).resolve()
+        if frame.f_code.co_name == "<module>":
+            yield Path(os.path.realpath(frame.f_code.co_filename))
         frame = frame.f_back
 
 

@@ -54,6 +54,7 @@ class CaseRunner:
         runs_users_code = not subject.is_built_in or bool(subject.black_box and subject.black_box.function)
         self._watchdog = self.watchdog if runs_users_code else None
         self._watch = subject.code.watch if runs_users_code else None
+        self._is_untried = runs_users_code
         if runs_users_code:
             watching.start()
 
@@ -63,7 +64,12 @@ class CaseRunner:
         threshold = threshold_for(self._recipe, case.input, self.rules.min_confidence)
         first = RecipeRun(self.wire, recording, threshold, source, self._watch)
         try:
-            await first.run(self._recipe, given, self._watchdog)
+            if self._is_untried:
+                self._is_untried = False
+                with watching.closely():
+                    await first.run(self._recipe, given, self._watchdog)
+            else:
+                await first.run(self._recipe, given, self._watchdog)
             if first.interruption:
                 raise first.interruption
             row = self._row(case, input_hash, first)

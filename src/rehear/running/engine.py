@@ -18,6 +18,7 @@ from rehear.archive.files import Log
 from rehear.archive.records import FIRST_FORMAT, Row, RunInfo
 from rehear.archive.writer import Writer
 from rehear.cases.case import Case
+from rehear.errors import RehearError
 from rehear.models.connection import StopSignal
 from rehear.models.transport import Transport
 from rehear.policy import Policy, SelectedOn
@@ -35,6 +36,7 @@ T = TypeVar("T")
 INTERRUPTED = "interrupted"
 _GRACE_SECONDS = 5
 """How long an interrupted run waits for the calls in flight, which are already paid for."""
+_LOOP: contextvars.ContextVar[asyncio.Runner | None] = contextvars.ContextVar("rehear_loop", default=None)
 
 
 class Executor:
@@ -76,8 +78,12 @@ async def work_through(jobs: Iterator[T], work: Callable[[T], Awaitable[None]], 
     """Run each job once, `workers` at a time, until none is left or the run is stopped."""
 
     async def worker() -> None:
-        for count, job in enumerate(jobs, 1):
-            await work(job)
+        for count, job in enumerate(jobs if stop.reason is None else (), 1):
+            try:
+                await work(job)
+            except RehearError as error:
+                stop.set(error.message)
+                raise
             if stop.reason is not None:
                 return
             if count % 64 == 0:  # Offline work never suspends, and Ctrl-C is noticed only when it does.
@@ -100,20 +106,41 @@ async def work_through(jobs: Iterator[T], work: Callable[[T], Awaitable[None]], 
 
 def run_blocking(main: Coroutine[Any, Any, T], runner: CaseRunner | None = None) -> T:
     """Run a coroutine to its end from ordinary code, even when called inside a running loop, as in a notebook."""
-    with importable(runner.subject.code.import_path if runner else ()):
-        try:
-            asyncio.get_running_loop()
-        except RuntimeError:
-            pass
-        else:
-            return _run_in_thread(main)
+    with on_one_loop() as loop, importable(runner.subject.code.import_path if runner else ()):
+        if _is_inside_a_loop():
+            return _run_in_thread(loop, main)
         with runner.watchdog.breaking_in() if runner else contextlib.nullcontext():
-            return _run(main)
+            return loop.run(_alone(main), context=contextvars.copy_context())
 
 
-def _run(main: Coroutine[Any, Any, T]) -> T:
-    with asyncio.Runner(loop_factory=_loop_class()) as runner:
-        return runner.run(main)
+@contextlib.contextmanager
+def on_one_loop() -> Iterator[asyncio.Runner]:
+    """Keep one event loop for every step inside, since a recipe's semaphores and clients belong to their first."""
+    if loop := _LOOP.get():
+        yield loop
+        return
+    token = _LOOP.set(loop := asyncio.Runner(loop_factory=_loop_class()))
+    try:
+        yield loop
+    finally:
+        _LOOP.reset(token)
+        if _is_inside_a_loop():
+            with concurrent.futures.ThreadPoolExecutor(1) as thread:
+                thread.submit(loop.close).result()
+        else:
+            loop.close()
+
+
+async def _alone(main: Coroutine[Any, Any, T]) -> T:
+    _LOOP.set(None)  # A recipe or a callback that calls rehear in its turn cannot use a loop that is running.
+    return await main
+
+
+def _is_inside_a_loop() -> bool:
+    try:
+        return bool(asyncio.get_running_loop())
+    except RuntimeError:
+        return False
 
 
 @cache
@@ -140,16 +167,16 @@ def _loop_class() -> Any:
     return WatchedLoop
 
 
-def _run_in_thread(main: Coroutine[Any, Any, T]) -> T:
+def _run_in_thread(loop: asyncio.Runner, main: Coroutine[Any, Any, T]) -> T:
     started: concurrent.futures.Future[asyncio.Task[T]] = concurrent.futures.Future()
 
     async def announced() -> T:
-        task = asyncio.create_task(main)
+        task = asyncio.create_task(_alone(main))
         started.set_result(task)
         return await task
 
     with concurrent.futures.ThreadPoolExecutor(1) as thread:
-        ending = thread.submit(contextvars.copy_context().run, _run, announced())
+        ending = thread.submit(loop.run, announced(), context=contextvars.copy_context())
         try:
             return ending.result()
         except KeyboardInterrupt:

@@ -28,6 +28,7 @@ from rehear.running.engine import (
     INTERRUPTED,
     Executor,
     executor_for,
+    on_one_loop,
     run_blocking,
     seal,
     temporary_folder,
@@ -43,6 +44,7 @@ _LOG = logging.getLogger("rehear")
 
 
 @taking(Settings)
+@on_one_loop()
 def evaluate(settings: Settings) -> Run:
     """Evaluate one split of the cases, and archive every request and response.
 
@@ -188,7 +190,7 @@ class _Evaluation:
 
     def _unrepeatable(self) -> str | None:
         """Each case was run again at once. Some state, such as a counter or the hour, shows only by the end."""
-        departure = not self._plan.subject.black_box and departure_from(self._writer, self._plan)
+        departure = departure_from(self._writer, self._plan)
         return f"By the end of the run, {departure}." if departure else None
 
     async def _work(self, live: Live) -> None:

@@ -20,7 +20,7 @@ from rehear.recipes.loading import Subject, locate
 from rehear.reports.run import as_runs
 from rehear.running.budget import price_for_budget
 from rehear.running.case_runner import CaseRunner, Rules
-from rehear.running.recheck import departure_from
+from rehear.running.recheck import changed_answer, departure_from
 from rehear.running.settings import Settings, Setup, model_difference
 from rehear.running.sources import Reusable
 from rehear.scoring.stored import spec_of
@@ -124,24 +124,23 @@ class Plan(Setup):
             if info.source_mode == "fixture" and self.mode == "live":
                 raise RehearError(f"{folder.path} holds fixture responses, which a live run cannot reuse.")
             changes = self.subject.call_changes(info)
-            if self.subject.black_box:
-                doubt = f"{some(changes, 3)} changed" if changes else info.unrepeatable
-                if doubt := doubt or (departure_from(folder, self) if ask_again else None):
-                    if not with_failures:
-                        _LOG.warning("Nothing is reused from %s: %s.", folder.path, doubt.rstrip("."))
-                    continue
-            if not changes:
+            doubt = f"{some(changes, 3)} changed" if changes else info.unrepeatable if self.subject.black_box else None
+            doubt = doubt or (changed_answer(folder, self) if ask_again else None)
+            if not doubt:
                 self.subject.code.inherit(info.identity)
-            found.append(Reusable(folder, not changes, with_failures))
+            elif not with_failures and (self.subject.black_box or not changes):
+                _LOG.warning("Your code's own answers in %s are not reused: %s.", folder.path, doubt.rstrip("."))
+            if not (doubt and self.subject.black_box):
+                found.append(Reusable(folder, not doubt, with_failures))
         return found
 
     def continued(self, folder: Folder, asked: RunInfo) -> RunInfo:
         """The earlier run, under the new prices and target. Anything that affects answers must be as it was."""
         earlier = folder.info()
-        changes = changes_between(earlier, asked, self.subject) or list(filter(None, [departure_from(folder, self)]))
-        if changes:
+        changes = "; ".join(changes_between(earlier, asked, self.subject))
+        if changes := changes or departure_from(folder, self) or changed_answer(folder, self) or "":
             raise RehearError(
-                f"Cannot resume {folder.path}: {'; '.join(changes)}. "
+                f"Cannot resume {folder.path}: {changes}. "
                 f"Start a new run with --reuse {folder.path}, which pays only for requests that are new."
             )
         self.subject.code.inherit(earlier.identity)
@@ -190,7 +189,7 @@ class Plan(Setup):
         for case in self.selection.cases() if selected_on.shared_inputs else ():
             if other := selected_on.other_input(case.input):
                 raise RehearError(f"Case {case.id!r} cannot measure this policy: {other}")
-        if folder and not self.subject.black_box and (departure := departure_from(folder, self)):
+        if folder and (departure := departure_from(folder, self)):
             raise RehearError(f"The recipe is not the one for which this policy was frozen: {departure}.")
 
     def _refuse_overlap(self, development: Folder) -> None:

@@ -1,15 +1,20 @@
 """Trying a few recorded cases again before trusting the rest, for the changes that no identity can see."""
 
 from collections.abc import Iterator
+from dataclasses import dataclass
 from itertools import islice
+from typing import Any
 
 from rehear.archive.folder import Folder
 from rehear.archive.records import FORMAT, Checkpoint, Row
 from rehear.errors import RehearError, Stopped
-from rehear.jsonio import canonical, dumps, loads
+from rehear.jsonio import canonical, digest, dumps, loads
+from rehear.models.connection import Connection
+from rehear.models.exchange import OUTSIDE, Exchange
+from rehear.models.wire import Wire
 from rehear.running.case_runner import CaseRunner, Rules, result_difference
 from rehear.running.engine import run_blocking
-from rehear.running.recording import Recording, Unrecorded
+from rehear.running.recording import Callee, Recording, Unrecorded
 from rehear.running.settings import Setup
 from rehear.running.sources import Connections, Live
 
@@ -20,16 +25,36 @@ _CONFIDENCE_NOISE = 0.001
 
 
 def departure_from(folder: Folder, setup: Setup) -> str | None:
-    """How today's code departs from a run. A recipe is replayed, which is free; a black box is asked again."""
-    if setup.subject.is_built_in and not setup.subject.black_box:
+    """How today's recipe departs from a run, on the run's own responses. That is free."""
+    if setup.subject.is_built_in:
         return None
     info = folder.info()
     runner = CaseRunner(setup.subject, setup.wire, Rules(info.policy.min_confidence, info.timeout))
-    recorded = _few(folder)
-    if setup.subject.black_box:
-        return run_blocking(_ask_again(recorded, runner, setup), runner) if recorded else None
     # Format 1 worked some confidences out otherwise, so only its requests can be held against today's.
-    return run_blocking(_replay(recorded, runner, setup, with_results=info.format == FORMAT), runner)
+    return run_blocking(_replay(_few(folder), runner, setup, with_results=info.format == FORMAT), runner)
+
+
+def changed_answer(folder: Folder, setup: Setup) -> str | None:
+    """How the user's own code now answers otherwise: a black box, or a service behind `ctx.call`. It is asked again."""
+    info, recorded = folder.info(), _few(folder)
+    if not setup.subject.black_box:
+        calls = any(made.target == OUTSIDE for checkpoint, _ in recorded for made in checkpoint.exchanges)
+        recorded = recorded if calls and info.identity and info.identity.outside else []
+    runner = CaseRunner(setup.subject, setup.wire, Rules(info.policy.min_confidence, info.timeout))
+    return run_blocking(_ask_again(recorded, runner, setup), runner) if recorded else None
+
+
+@dataclass
+class _OwnCodeOnly(Live):
+    """No model is paid. A request that the run did not make is a change in itself."""
+
+    has_black_box: bool = False
+
+    async def call(self, connection: Connection, callee: Callee, request: bytes, exchange: Exchange) -> None:
+        if isinstance(callee, Wire) and not self.has_black_box:
+            exchange.fail("it asks the model something else", f"request {digest(request.decode())}", None)
+        else:
+            await super().call(connection, callee, request, exchange)
 
 
 def _few(folder: Folder) -> list[tuple[Checkpoint, Row]]:
@@ -53,19 +78,20 @@ async def _replay(
             return f"case {row.id!r} now makes a request that it did not make"
         if again.error is not None:
             return f"case {row.id!r} now fails ({again.error})"
-        if with_results and (
-            difference := result_difference(row.result, loads(setup.redactor.data(dumps(again.result))))
-        ):
+        stored = loads(setup.redactor.data(dumps(again.result)))
+        if with_results and (difference := result_difference(_unordered(row.result), _unordered(stored))):
             return f"on the same responses, case {row.id!r} now {difference}"
     return None
 
 
 async def _ask_again(recorded: list[tuple[Checkpoint, Row]], runner: CaseRunner, setup: Setup) -> str | None:
     """An application may vary by itself. It has changed if it now gives another answer, and keeps to that."""
-    live = Live(Connections(setup, setup.open(setup.wire)))
+    live = _OwnCodeOnly(Connections(setup, setup.open(setup.wire)), has_black_box=bool(setup.subject.black_box))
 
     async def ask(checkpoint: Checkpoint, row: Row) -> Row:
-        return await runner.judge(checkpoint.case, row.input_hash, Recording((row.id, 0), setup.redactor), live)
+        of_models = [] if live.has_black_box else [made for made in checkpoint.exchanges if made.target != OUTSIDE]
+        recording = Recording((row.id, 0), setup.redactor, of_models)
+        return await runner.judge(checkpoint.case, row.input_hash, recording, live)
 
     changed: list[str] = []
     varies = False
@@ -90,10 +116,17 @@ def _differences(before: Row, after: Row) -> Iterator[tuple[str, str]]:
     """Only in what is scored, since a response may also hold the time or an id."""
     if before.code != after.code:
         yield "answer", f"failed ({after.error})"
-    elif difference := result_difference(before.actual, after.actual):
+    elif difference := result_difference(_unordered(before.actual), _unordered(after.actual)):
         yield "answer", difference
     elif abs((before.confidence or 0) - (after.confidence or 0)) > _CONFIDENCE_NOISE or before.ready != after.ready:
         yield (
             "confidence",
             f"was {after.status} at confidence {after.confidence}, not {before.status} at {before.confidence}",
         )
+
+
+def _unordered(value: Any) -> Any:
+    """A set comes out in another order in each process."""
+    if isinstance(value, dict):
+        return {key: _unordered(part) for key, part in value.items()}
+    return sorted(map(_unordered, value), key=canonical) if isinstance(value, list) else value

@@ -66,13 +66,17 @@ class Recording:
     def holds(self, target: str | None, request: bytes) -> bool:
         return (target, request, 0) in self._by_request
 
-    def find(self, target: str | None, request: bytes, occurrence: int, used: list[Exchange]) -> Exchange | None:
+    def find(
+        self, target: str | None, callee: Callee, request: bytes, occurrence: int, used: list[Exchange]
+    ) -> Exchange | None:
         if (exact := self._by_request.get((target, request, occurrence))) or len(used) == len(self._by_request):
             return exact
-        # The same request may have its keys in another order, or have lost a secret on its way to the archive.
+        # The same request may have its keys in another order, have lost a secret on its way to the archive, or be in
+        # the form in which an earlier rehear sent it.
         wanted = loads(self.redactor.data(request))
-        for exchange in self.unused(used):
-            if exchange.target == target and same(wanted, loads(self.redactor.data(dumps(exchange.request)))):
+        for exchange in (exchange for exchange in self.unused(used) if exchange.target == target):
+            recorded = loads(self.redactor.data(dumps(exchange.request)))
+            if same(wanted, recorded) or (isinstance(callee, Wire) and same(wanted, callee.upgraded(recorded))):
                 return exchange
         return None
 
@@ -201,7 +205,7 @@ class RecipeRun:
         self._side_by_side = bool(self.waiting)
         self.waiting += 1
         try:
-            if exchange := self.recording.find(target, request, occurrence, self.used):
+            if exchange := self.recording.find(target, callee, request, occurrence, self.used):
                 self.used.append(exchange)
                 if len(self.recording.exchanges) > 1 or exchange.code == "cancelled":
                     await self._wait_as_recorded(exchange, request)

@@ -30,7 +30,15 @@ from rehear.reports.run import Run, RunSource, read_run
 from rehear.reports.thresholds import Search
 from rehear.reports.wording import certificate_sentence, unrepeatable_sentence
 from rehear.running.case_runner import FAILED_THROUGHOUT, CaseRunner, Rules
-from rehear.running.engine import Executor, executor_for, run_blocking, seal, temporary_folder, work_through
+from rehear.running.engine import (
+    Executor,
+    executor_for,
+    on_one_loop,
+    run_blocking,
+    seal,
+    temporary_folder,
+    work_through,
+)
 from rehear.running.recording import HUNG, Recording
 from rehear.running.settings import OnProgress, PathLike, Placement, taking
 from rehear.scoring.stored import spec_of
@@ -74,6 +82,7 @@ class ReplaySettings(Placement):
 
 
 @taking(ReplaySettings)
+@on_one_loop()
 def replay(settings: ReplaySettings) -> Run:
     """Run the real recipe again on a run's recorded responses, under the same policy or another."""
     source = read_run(settings.run)
@@ -123,6 +132,7 @@ class Replayer:
         self._settings = settings
         self._redactor = Redactor(environment())
         subject.share_secrets(self._redactor)
+        self._redactor.spare(source.info.requested_model)
         self._labels: dict[str, bytes] = {}
         self._families: dict[str, str] | None = None
         recipe, was = subject.recipe, source.info

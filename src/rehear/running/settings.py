@@ -180,6 +180,7 @@ class Setup:
         self.recipe = self.subject.recipe
         self.policy = _policy(settings)
         self.wire = wire_for(_model(settings, self.subject, self.policy.selected_on))
+        self.redactor.spare(self.wire.model.name)
         if self.policy.min_confidence is not None and self.recipe.min_confidence is None:
             raise RehearError(f"The recipe {self.recipe.name} has no threshold, so it takes no minimum confidence.")
 

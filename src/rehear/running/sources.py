@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from rehear.archive.folder import Folder
 from rehear.archive.records import CaseKey, now
-from rehear.archive.revisions import was_cut_short
+from rehear.archive.revisions import upgraded_request, was_cut_short
 from rehear.errors import RehearError
 from rehear.jsonio import dumps, loads
 from rehear.models.connection import Connection, Payer, StopSignal
@@ -86,10 +86,10 @@ class Reuse:
             if unanswered or (exchange.failure and not run.with_failures) or (is_call and not run.with_calls):
                 continue
             endpoint = OUTSIDE if is_call else exchange.endpoint or info.endpoint
-            key: Any = _key(endpoint, dumps(exchange.request), repeat, exchange.occurrence)
-            if key in self._offsets:  # Cases that share a request each keep their own response.
-                key = (key, case_id)
-            self._offsets.setdefault(key, self._spool.tell())
+            for request in {dumps(exchange.request), *upgraded_request(info, exchange)}:
+                key = _key(endpoint, request, repeat, exchange.occurrence)
+                # Cases that share a request each keep their own response.
+                self._offsets.setdefault((key, case_id) if key in self._offsets else key, self._spool.tell())
             self._spool.write(dumps(exchange.as_reused(origin)) + b"\n")
 
     def find(self, case: CaseKey, endpoint: str, request: bytes, occurrence: int) -> Exchange | None:

@@ -13,7 +13,7 @@ from rehear.errors import RehearError, Stopped
 from rehear.models.exchange import Exchange
 from rehear.models.faults import Fault, Remedy
 from rehear.models.model import Model
-from rehear.models.protocols import wire_for
+from rehear.models.protocols import wire_beside
 from rehear.models.transport import Delivery, Transport
 from rehear.recipes.watching import Watch
 from rehear.running.case_runner import CaseRunner
@@ -103,7 +103,8 @@ class RayExecutor(Executor):
         async def perform() -> Any:
             return await lent.link.call("perform", who)
 
-        callee: Callee = self.runner.wire if who is None else wire_for(who) if isinstance(who, Model) else perform
+        own = self.runner.wire
+        callee: Callee = own if who is None else wire_beside(own, who) if isinstance(who, Model) else perform
         await lent.source.answer(case, callee, request, exchange)
         if callee is perform and exchange.error and lent.link.is_broken:
             exchange.abandon(exchange.error)
