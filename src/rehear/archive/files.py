@@ -50,7 +50,7 @@ def add_line(path: Path, line: bytes, *, public: bool = False) -> None:
     with open(path, "a+b", opener=None if public else private) as file:
         file.seek(max(file.tell() - 1, 0))
         is_open = file.read(1) not in (b"", b"\n")
-        file.write(b"\n" * is_open + line + b"\n")
+        file.write((b"\n" if is_open else b"") + line + b"\n")
         file.flush()
         os.fsync(file.fileno())
 

@@ -8,8 +8,18 @@ from typing import TypeVar
 import msgspec
 
 from rehear.archive.files import READ_ERRORS, Log, sha256
-from rehear.archive.records import FIRST_FORMAT, FORMAT, CaseKey, Checkpoint, Manifest, Row, RunInfo, Unfinished
-from rehear.archive.skimming import SkimmedCheckpoint, SkimmedRow
+from rehear.archive.records import (
+    FIRST_FORMAT,
+    FORMAT,
+    CaseKey,
+    Checkpoint,
+    Manifest,
+    RawCheckpoint,
+    RawRow,
+    Row,
+    RunInfo,
+    Unfinished,
+)
 from rehear.errors import DamagedArchive, RehearError
 from rehear.jsonio import loads
 from rehear.models.exchange import Exchange
@@ -55,11 +65,11 @@ class Folder:
 
     def rows(self, *, skim: bool = False) -> Iterator[Row]:
         """Each case's outcome, in the order in which the cases finished. `skim` leaves its result undecoded."""
-        return self.records(self.row_log, Row, SkimmedRow if skim else Row)
+        return self.records(self.row_log, Row, RawRow if skim else Row)
 
     def checkpoints(self, *, skim: bool = False) -> Iterator[Checkpoint]:
         """Each labelled case with its raw requests and responses, which `skim` leaves undecoded."""
-        return self.records(self.checkpoint_log, Checkpoint, SkimmedCheckpoint if skim else Checkpoint)
+        return self.records(self.checkpoint_log, Checkpoint, RawCheckpoint if skim else Checkpoint)
 
     def records(self, log: Log, kind: type[T], preferred: type[T] | None = None) -> Iterator[T]:
         try:

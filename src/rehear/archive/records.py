@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from datetime import UTC, datetime
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 from rehear.cases.case import Case, Method, Provenance, Split
 from rehear.jsonio import Record
@@ -13,6 +13,11 @@ from rehear.policy import Policy, SourceMode
 from rehear.recipes.identity import Identity
 from rehear.scoring.scorer import Issue, Mark
 from rehear.stats.grid import Outcome, outcome_of
+
+if TYPE_CHECKING:
+    Undecoded = Any
+else:
+    from msgspec import Raw as Undecoded
 
 FIRST_FORMAT = "rehear/1"
 FORMAT = "rehear/2"
@@ -215,7 +220,7 @@ class RunInfo(Record, kw_only=True):
         return None if threshold is None else float(threshold)
 
 
-class Spending(Record):
+class BudgetLimit(Record):
     """A budget, which holds on resuming unless another is given."""
 
     dollars: float
@@ -232,4 +237,34 @@ class Manifest(Record, omit_defaults=True, kw_only=True):
     """Why it stopped."""
     run: RunInfo | None = None
     """Until complete: what `run.json` will hold."""
-    budget: Spending | None = None
+    budget: BudgetLimit | None = None
+
+
+class RawExchange(Exchange, kw_only=True):
+    """It and the next two leave their bulk as JSON text, for readers that only pass it on or pass over it."""
+
+    request: Undecoded
+    response: Undecoded = None
+
+
+class RawCheckpoint(Checkpoint):
+    exchanges: list[RawExchange]  # type: ignore[assignment]
+
+
+class RawRow(Row, kw_only=True):
+    result: Undecoded = None
+
+
+class EarlierRow(Record, gc=False):
+    """The parts of a row that a replay keeps, or holds its own to."""
+
+    input_hash: str
+    family: str | None = None
+    correct: bool = False
+    ready: bool = False
+    error: str | None = None
+    code: str | None = None
+    unused: list[int] = []
+    unrepeatable: str | None = None
+    outcomes: tuple[tuple[float, int], ...] = ()
+    seen: bool = False

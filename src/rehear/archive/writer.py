@@ -12,7 +12,7 @@ from filelock import FileLock, Timeout
 from rehear.archive.files import DRAFTS, Log, replacing
 from rehear.archive.folder import MANIFEST, Folder
 from rehear.archive.outputs import outside_any_run
-from rehear.archive.records import FORMAT, CaseKey, Checkpoint, Manifest, Row, RunInfo, Spending, Unfinished
+from rehear.archive.records import FORMAT, BudgetLimit, CaseKey, Checkpoint, Manifest, Row, RunInfo, Unfinished
 from rehear.credentials import Redactor
 from rehear.errors import RehearError
 from rehear.jsonio import dumps, pretty
@@ -81,7 +81,7 @@ class Writer(Folder):
     def earlier(self) -> Manifest | None:
         return self.manifest() if (self.path / MANIFEST).exists() else None
 
-    def begin(self, info: RunInfo, budget: Spending | None = None) -> None:
+    def begin(self, info: RunInfo, budget: BudgetLimit | None = None) -> None:
         self._write_manifest(Manifest(format=FORMAT, status="running", run_id=info.run_id, run=info, budget=budget))
         self.checkpoint_log.plain.parent.mkdir(mode=0o700, exist_ok=True)
 

@@ -36,7 +36,7 @@ def review(
     """
     import webbrowser
 
-    from rehear.reports.text.review import review_blocks
+    from rehear.reports.text.details import review_blocks
     from rehear.review import Review, ReviewServer
 
     if export:

@@ -12,7 +12,7 @@ from rehear.cli.flags import CallFlags, CasesFlag, JsonFlag
 from rehear.cli.output import command, progress_bar, running_user_code, say, say_json
 
 if TYPE_CHECKING:
-    from rehear.workflows import Workflow
+    from rehear.workflows import StrategyRuns
 
 app = App(name="strategies", help="Compare several recipes over the same cases and the same responses.")
 
@@ -91,17 +91,17 @@ def report(folder: _Folder, /, *, as_json: JsonFlag = False) -> None:
     _show(workflow, folder, as_json, f"For one strategy: {command('report', folder / list(workflow.runs)[-1])}")
 
 
-def _saved(workflow: "Workflow", out: Path) -> str:
+def _saved(workflow: "StrategyRuns", out: Path) -> str:
     if workflow.report.evidence.split == "held-out":
         return f"Saved in {out}."
     return f"Saved in {out}. To test these policies, evaluate with --split held-out --policy {out} and a new --out."
 
 
-def _show(workflow: "Workflow", folder: Path | None, as_json: bool, next_step: str) -> int:
-    from rehear.workflows.text import workflow_text
+def _show(workflow: "StrategyRuns", folder: Path | None, as_json: bool, next_step: str) -> int:
+    from rehear.workflows.text import strategies_text
 
     if as_json:
         say_json({"archive": folder and str(folder), "report": workflow.report})
     else:
-        say(workflow_text(workflow.report), next_step)
+        say(strategies_text(workflow.report), next_step)
     return 0 if workflow.report.passed else 1

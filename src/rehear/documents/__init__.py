@@ -2,7 +2,6 @@
 
 from rehear.documents.baselines import boundary_rules, role_rules
 from rehear.documents.corpus import Corpus, build_cases
-from rehear.documents.figures import document_report
-from rehear.documents.report import DocumentReport
+from rehear.documents.figures import DocumentReport, document_report
 
 __all__ = ["Corpus", "DocumentReport", "boundary_rules", "build_cases", "document_report", "role_rules"]

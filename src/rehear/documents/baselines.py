@@ -20,21 +20,21 @@ class Fragments(msgspec.Struct):
     right: str
 
 
-class Ruling(msgspec.Struct):
+class RuleResult(msgspec.Struct):
     verdict: str
 
 
 @recipe(min_confidence=None, definition={"revision": 1})
-async def role_rules(given: Text, ctx: Context) -> Ruling:
+async def role_rules(given: Text, ctx: Context) -> RuleResult:
     """Code by a keyword or a brace, a heading if short and unpunctuated, and otherwise body."""
     text = given.text.strip()
     if _CODE.search(text):
-        return Ruling("code")
-    return Ruling("heading" if len(text) < 80 and not text.endswith(_SENTENCE_ENDS) else "body")
+        return RuleResult("code")
+    return RuleResult("heading" if len(text) < 80 and not text.endswith(_SENTENCE_ENDS) else "body")
 
 
 @recipe(min_confidence=None, definition={"revision": 1})
-async def boundary_rules(given: Fragments, ctx: Context) -> Ruling:
+async def boundary_rules(given: Fragments, ctx: Context) -> RuleResult:
     """Separate after the end of a sentence, or between a few words and a capital letter."""
     looks_like_heading = len(given.left.split()) <= 8 and re.match("[A-Z]", given.right.lstrip())
-    return Ruling("separate" if given.left.rstrip().endswith(_SENTENCE_ENDS) or looks_like_heading else "continue")
+    return RuleResult("separate" if given.left.rstrip().endswith(_SENTENCE_ENDS) or looks_like_heading else "continue")

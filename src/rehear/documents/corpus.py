@@ -11,7 +11,7 @@ from rehear.archive.writer import refuse_existing
 from rehear.cases.case import Case, Method, Provenance, Split
 from rehear.documents.blocks import read_blocks
 from rehear.documents.examples import BOUNDARY, ROLE, Example, examples_in
-from rehear.documents.sources import Source, find_licence, find_sources
+from rehear.documents.sources import DocumentFile, find_licence, find_sources
 from rehear.errors import RehearError
 from rehear.jsonio import Record, digest, dumps, pretty
 
@@ -88,7 +88,7 @@ def build_cases(
     return corpus
 
 
-def _cases(sources: list[Source], corpus: Corpus) -> Iterator[tuple[str, Case]]:
+def _cases(sources: list[DocumentFile], corpus: Corpus) -> Iterator[tuple[str, Case]]:
     """Each case with its recipe. Each document is added to `corpus` on the way."""
     provenance = _provenance(corpus)
     by_words: dict[str, str] = {}

@@ -18,7 +18,7 @@ _SUFFIX = re.compile(r"\.(md|markdown)(\.gz)?$", re.IGNORECASE)
 _LICENCE = re.compile(r"(licen[cs]e|copying)(\.(md|txt))?", re.IGNORECASE)
 
 
-class Source(NamedTuple):
+class DocumentFile(NamedTuple):
     file: Path
     path: str
     """Within the folder, spelt alike on every system."""
@@ -47,7 +47,7 @@ class Source(NamedTuple):
             raise RehearError(f"Cannot read {self.file}: {getattr(error, 'strerror', None) or error}.") from None
 
 
-def find_sources(folder: Path) -> list[Source]:
+def find_sources(folder: Path) -> list[DocumentFile]:
     if not folder.is_dir():
         raise RehearError(f"{folder} is not a folder. Give the folder that holds the Markdown files.")
     sources = []
@@ -56,7 +56,7 @@ def find_sources(folder: Path) -> list[Source]:
         for name in files:
             if _SUFFIX.search(name) and not name.startswith(".") and not _LICENCE.fullmatch(name):
                 file = Path(parent, name)
-                sources.append(Source(file, unicodedata.normalize("NFC", file.relative_to(folder).as_posix())))
+                sources.append(DocumentFile(file, unicodedata.normalize("NFC", file.relative_to(folder).as_posix())))
     if not sources:
         raise RehearError(f"{folder} holds no .md, .markdown or .md.gz file.")
     return sorted(sources, key=lambda source: source.path)

@@ -5,7 +5,7 @@ from typing import get_args
 from rehear.cases.case import Split
 from rehear.documents.corpus import Corpus
 from rehear.documents.examples import BOUNDARY
-from rehear.documents.report import DocumentReport
+from rehear.documents.figures import DocumentReport
 from rehear.phrasing import plural
 from rehear.reports.text.layout import paragraph, table
 from rehear.reports.wording import percent, points, span

@@ -8,6 +8,7 @@ from rehear import stats
 from rehear.evidence.config import Count, Share
 from rehear.jsonio import Record
 from rehear.phrasing import plural
+from rehear.reports.report import Report
 from rehear.reports.run import Run
 
 
@@ -36,28 +37,29 @@ def exact(share: float) -> Fraction:
     return Fraction(str(share))
 
 
+def unmet(report: Report, shortfalls: list[str], *, failures_allowed: int = 0) -> list[str]:
+    """Why a run is not accepted. Whatever figures it must reach, it must be fit to count as evidence of them."""
+    held_out, seen = report.held_out, report.held_out.seen_cases if report.held_out else 0
+    reasons = {
+        "its cases are not held out": held_out is None,
+        "the responses are fixtures": report.evidence.source_mode != "live",
+        "the run cannot be repeated from its recording": report.unrepeatable,
+        "the model changed between splits": held_out and held_out.model_changed,
+        f"{plural(report.failed, 'case')} failed (at most {failures_allowed})": report.failed > failures_allowed,
+        f"{plural(seen, 'case')} seen in an earlier look did not count": seen and shortfalls,
+    }
+    return [reason for reason, applies in reasons.items() if applies] + shortfalls
+
+
 def judge(run: Run) -> Acceptance | None:
-    """Against the criteria that the run itself archived, counting only the cases that were fresh."""
-    held_out = run.report.held_out
-    if held_out is None or run.info.acceptance is None:
+    """Against the criteria that the run itself archived."""
+    if run.report.held_out is None or run.info.acceptance is None:
         return None
     criteria = msgspec.convert(run.info.acceptance, Criteria)
-    unmet = []
-    if run.info.source_mode != "live":
-        unmet.append("the responses are fixtures")
-    if run.report.unrepeatable:
-        unmet.append("the run cannot be repeated from its recording")
-    if held_out.model_changed:
-        unmet.append("the model changed between splits")
+    reasons = unmet(run.report, _shortfalls(run, criteria), failures_allowed=criteria.maximum_provider_failures)
     if criteria.min_confidence not in (None, run.info.min_confidence):
-        unmet.append(f"the threshold was {run.info.min_confidence}, not {criteria.min_confidence}")
-    if run.report.failed > criteria.maximum_provider_failures:
-        unmet.append(f"{plural(run.report.failed, 'case')} failed (at most {criteria.maximum_provider_failures})")
-    if shortfalls := _shortfalls(run, criteria):
-        if held_out.seen_cases:
-            unmet.append(f"{plural(held_out.seen_cases, 'case')} seen in an earlier look did not count")
-        unmet += shortfalls
-    return Acceptance(**msgspec.structs.asdict(criteria), met=not unmet, unmet=unmet)
+        reasons.insert(0, f"the threshold was {run.info.min_confidence}, not {criteria.min_confidence}")
+    return Acceptance(**msgspec.structs.asdict(criteria), met=not reasons, unmet=reasons)
 
 
 def _shortfalls(run: Run, criteria: Criteria) -> list[str]:

@@ -93,14 +93,14 @@ def _details(checked: Checked) -> list[str]:
     return [block for block in blocks if block]
 
 
-def check_suite(checked: Checked) -> junit.Suite:
+def check_suite(checked: Checked) -> junit.TestSuite:
     """A test for the gate and, if that failed, one for each case that got worse. An old mistake is no failure."""
     if checked.passed:
-        verdicts = [junit.Verdict("no regression")]
+        verdicts = [junit.TestCase("no regression")]
     else:
-        fault = junit.Fault("failure" if checked.comparison else "error", checked.status, "\n".join(checked.problems))
-        verdicts = [junit.Verdict("no regression", fault)] + [
-            junit.Verdict(case, junit.Fault("failure", "worse", f"was {before}; is now {after}"))
+        fault = junit.Problem("failure" if checked.comparison else "error", checked.status, "\n".join(checked.problems))
+        verdicts = [junit.TestCase("no regression", fault)] + [
+            junit.TestCase(case, junit.Problem("failure", "worse", f"was {before}; is now {after}"))
             for case, before, after in changed_cases(checked.worse)
         ]
-    return junit.Suite(f"{checked.name}.check", lambda: verdicts)
+    return junit.TestSuite(f"{checked.name}.check", lambda: verdicts)

@@ -28,7 +28,7 @@ class _StopDetails(msgspec.Struct):
     category: str | None = None
 
 
-class _Response(msgspec.Struct):
+class _AnthropicResponse(msgspec.Struct):
     content: list[_Block] | None
     stop_reason: str | None = None
     stop_details: _StopDetails | None = None
@@ -76,7 +76,7 @@ class AnthropicMessages(ChatWire):
         return request | {"max_tokens": _THINKING_TOKEN_LIMIT} if is_ours else request
 
     def reply(self, response: bytes) -> Reply:
-        message = decode(response, _Response)
+        message = decode(response, _AnthropicResponse)
         blocks = message.content or []
         text = "".join(block.text for block in blocks if block.type == "text")
         details = message.stop_details or _StopDetails()

@@ -14,9 +14,8 @@ from rehear.models import chat_form
 from rehear.models.exchange import Usage
 from rehear.models.faults import Fault, Remedy
 from rehear.models.logprobs import NO_LOGPROBS, Token, is_missing, measured, read_labels
-from rehear.models.prompt_size import was_cut
 from rehear.models.questions import Answer, Content, Question, Score, Verdict
-from rehear.models.refusals import REASONING_TOKEN_LIMIT, TOKEN_LIMIT_FIELDS
+from rehear.models.refusals import REASONING_TOKEN_LIMIT, TOKEN_LIMIT_FIELDS, was_cut
 from rehear.models.settling import all_settled
 from rehear.models.wire import Message, Recorder, Wire
 
@@ -135,7 +134,7 @@ class ChatWire(Wire):
 
     def _parse(self, text: str, labels: list[str]) -> tuple[str, Any]:
         begun = self.begins_answers and not text.startswith(chat_form.OPENING)  # llama.cpp repeats the opening.
-        return chat_form.parse(chat_form.OPENING * begun + text, labels)
+        return chat_form.parse(chat_form.OPENING + text if begun else text, labels)
 
     def _read_logprobs(self, question: Question, request: dict[str, Any], response: bytes) -> Answer:
         labels, reply = list(question.described()), self.reply(response)

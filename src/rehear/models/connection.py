@@ -5,7 +5,7 @@ import contextlib
 import random
 import re
 import time
-from collections import Counter
+from collections import Counter, deque
 from typing import Protocol
 
 import msgspec
@@ -14,7 +14,6 @@ from rehear.credentials import Redactor
 from rehear.jsonio import dumps
 from rehear.models.exchange import Exchange, Usage
 from rehear.models.faults import Fault, Remedy
-from rehear.models.gate import Gate
 from rehear.models.transport import Transport
 from rehear.models.wire import Wire
 
@@ -54,14 +53,60 @@ class Payer(Protocol):
         """Count a call whose cost cannot be known."""
 
 
+_RECOVERY_PER_SUCCESS = 0.05
+"""At a server's limit, about one call in twenty probes it."""
+
+
+class InFlight:
+    """A semaphore that loses a place for each throttled call and wins places back with successes."""
+
+    def __init__(self, width: int) -> None:
+        self._widest = width
+        self._width = float(width)
+        self._inside = 0
+        self._waiting: deque[asyncio.Future[None]] = deque()
+
+    async def enter(self) -> None:
+        if self._inside < int(self._width) and not self._waiting:
+            self._inside += 1
+            return
+        turn = asyncio.get_running_loop().create_future()
+        self._waiting.append(turn)
+        self._admit()
+        try:
+            await turn
+        except asyncio.CancelledError:
+            if not turn.cancelled():  # It was admitted in the same moment.
+                self.leave()
+            raise
+
+    def leave(self) -> None:
+        self._inside -= 1
+        self._admit()
+
+    def narrow(self) -> None:
+        self._width = max(1.0, self._width - 1)
+
+    def widen(self) -> None:
+        if self._width < self._widest:
+            self._width = min(self._widest, self._width + _RECOVERY_PER_SUCCESS)
+
+    def _admit(self) -> None:
+        while self._waiting and self._inside < int(self._width):
+            turn = self._waiting.popleft()
+            if not turn.cancelled():
+                self._inside += 1
+                turn.set_result(None)
+
+
 class Connection:
     def __init__(
-        self, transport: Transport, redactor: Redactor, *, concurrency: int, retries: int, gate: Gate | None = None
+        self, transport: Transport, redactor: Redactor, *, concurrency: int, retries: int, gate: InFlight | None = None
     ) -> None:
         self.transport = transport
         self._redactor = redactor
         self._retries = retries
-        self._gate = gate or Gate(max(concurrency, transport.batch_width))
+        self._gate = gate or InFlight(max(concurrency, transport.batch_width))
         self._too_many_refusals = max(concurrency, 2) + 1
         self._refusals_in_a_row = 0
         self._failed_calls_in_a_row = 0

@@ -26,7 +26,7 @@ _REMEMBERED_OPTIONS = 10_000
 _load = cache(Embedder)
 
 
-class _Request(msgspec.Struct):
+class _SystemOneRequest(msgspec.Struct):
     state: Any
     questions: dict[str, Any]
 
@@ -68,7 +68,7 @@ class LocalTransport(Transport):
 
     async def send(self, request: bytes) -> Delivery:
         try:
-            fields = loads(request, _Request)
+            fields = loads(request, _SystemOneRequest)
             state = _text_in(fields.state)
             questions = {name: _asked(question, state) for name, question in fields.questions.items()}
         except (AttributeError, KeyError, TypeError, ValueError) as error:  # `ctx.send` may send anything.

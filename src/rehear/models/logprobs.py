@@ -51,7 +51,7 @@ class Token(Alternative):
         return self.logprob is None and not self.top_logprobs
 
 
-class Reading(NamedTuple):
+class LabelShares(NamedTuple):
     probabilities: list[float]
     """For each option. They total 1."""
     proven: list[float]
@@ -80,7 +80,7 @@ def is_missing(tokens: Sequence[Token]) -> bool:
     return any(token.is_unmeasured for token in islice(answer, 1))
 
 
-def read_labels(tokens: Sequence[Token], text: str, chosen: str, labels: list[str]) -> Reading:
+def read_labels(tokens: Sequence[Token], text: str, chosen: str, labels: list[str]) -> LabelShares:
     """`text` is the reply without its reasoning, and `chosen` is the label that it names."""
     stream = b"".join(token.data for token in tokens)
     colon, start = _locate(stream, text, chosen)
@@ -120,9 +120,9 @@ def read_labels(tokens: Sequence[Token], text: str, chosen: str, labels: list[st
     proven[chosen] += reached
     # Where the chosen token has no probability, as OpenAI's -9999, the alternatives may be another token's.
     if not reached:
-        return Reading(_shares(chosen, dict.fromkeys(labels, 0.0), hinted), [0.0] * len(labels))
+        return LabelShares(_shares(chosen, dict.fromkeys(labels, 0.0), hinted), [0.0] * len(labels))
     best = max([chosen, *labels], key=proven.__getitem__)
-    return Reading(_shares(best, proven, hinted), list(proven.values()))
+    return LabelShares(_shares(best, proven, hinted), list(proven.values()))
 
 
 class _Spellings:

@@ -87,6 +87,10 @@ class Model(FrozenRecord, frozen=True, omit_defaults=True):
         return self.name.removeprefix(f"{self.vendor}:")
 
     @property
+    def has_provider(self) -> bool:
+        return self.vendor in _PROVIDERS or self.vendor in PROVIDERS
+
+    @property
     def provider(self) -> Provider:
         if self.vendor in _GATEWAYS and self.wire_name.lstrip("~").startswith("typesafe"):
             return _GATEWAYS[self.vendor]
@@ -127,8 +131,7 @@ class Model(FrozenRecord, frozen=True, omit_defaults=True):
         return msgspec.structs.replace(self, samples=samples)
 
     def _check_name(self) -> None:
-        is_known = self.vendor in _PROVIDERS or self.vendor in PROVIDERS
-        if not is_known or (self.name == self.vendor and self.name != "local") or not self.wire_name:
+        if not self.has_provider or (self.name == self.vendor and self.name != "local") or not self.wire_name:
             hint = did_you_mean(self.vendor, {*_PROVIDERS, *PROVIDERS} - {self.name})
             raise RehearError(
                 f"Unknown model {self.name!r}{hint}. Use local, "

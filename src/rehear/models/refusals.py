@@ -1,4 +1,4 @@
-"""Which field of a request a server refused, and the flag that mends it. Every server words this in its own way."""
+"""What a server would not take of a request: a field, which each refuses in its own words, or the start of a prompt."""
 
 import re
 from collections.abc import Collection, Mapping
@@ -87,3 +87,40 @@ def _limit_advice(sent: str, request: Mapping[str, Any], options: Mapping[str, A
     # Only reasoning models insist on the newer field, and they would refuse logprobs next.
     stated = " --confidence stated" if "logprobs" in request and "reasoning_effort" not in request else ""
     return f"the server refuses {sent}: add --option {other}={REASONING_TOKEN_LIMIT}{stated}"
+
+
+_SMALLEST_CUT = 250
+"""No context is so small that fewer tokens are left. A lower count is a server's own way of counting."""
+_WORD = re.compile(r"[\w'\u2019]+")
+_TOKEN = re.compile(r"[A-Za-z]{1,10}|\d{1,3}|[^\W\d_]{1,5}|[!-/:-@\[-`{-~]{1,3}")
+"""About one token of a hosted model."""
+_SHORT_TOKEN = re.compile(rf"\d|[\u3040-\u9fff\uac00-\ud7af]|{_TOKEN.pattern}")
+"""Open models often spend a token on each digit, and on each Chinese, Japanese or Korean character."""
+
+
+def was_cut(request: dict[str, Any], tokens_read: int, *, by_ollama: bool) -> bool:
+    """Ollama drops the start of a prompt that is too long, and says nothing."""
+    if tokens_read < _SMALLEST_CUT:
+        return False
+    # Ollama leaves a full context, less at most one token, or else half of it and the first four or five tokens.
+    if by_ollama and (tokens_read + 1) % 2048 <= 1:
+        return True
+    text = _prose([request.get("system"), request.get("messages")])
+    # A whole prompt may have such a size by chance, so the text must also look clearly longer.
+    token = _SHORT_TOKEN if by_ollama else _TOKEN
+    if (tokens_read + 1) % 256 <= 4 and len(token.findall(text)) > 1.25 * tokens_read:
+        return True
+    # At any other size, only the impossible is proof: no token spans two words.
+    return len(text) > 2 * tokens_read and len(_WORD.findall(text)) > tokens_read
+
+
+def _prose(content: Any) -> str:
+    """The text of some messages, without their images and files."""
+    match content:
+        case str():
+            return content
+        case list():
+            return "\n".join(map(_prose, content))
+        case {"content": inner} | {"text": inner}:
+            return _prose(inner)
+    return ""

@@ -37,7 +37,7 @@ class NoulAnswer(msgspec.Struct, tag_field="type", tag="noul"):
 WireAnswer = ChoiceAnswer | ScoreAnswer | NoulAnswer
 
 
-class _Response(msgspec.Struct):
+class _SystemOneResponse(msgspec.Struct):
     model: Annotated[str, msgspec.Meta(min_length=1)]
     answers: dict[str, WireAnswer]
 
@@ -51,7 +51,7 @@ class SystemOne(Wire):
 
     async def ask(self, recorder: Recorder, state: Content, questions: Mapping[str, Question]) -> dict[str, Answer]:
         def read(response: bytes) -> dict[str, Answer]:
-            answers = decode(response, _Response).answers
+            answers = decode(response, _SystemOneResponse).answers
             return {name: _checked(name, question, answers.get(name)) for name, question in questions.items()}
 
         return await recorder.send(

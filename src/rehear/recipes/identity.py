@@ -1,6 +1,6 @@
 """What really ran, beyond the fingerprint of its source: the files that it read, and the code behind its calls.
 
-A run records an `Identity`, and everything that would trust the run's answers asks `Code.changes` first.
+A run records an `Identity`, and everything that would trust the run's answers asks `CodeUnderTest.changes` first.
 """
 
 import hashlib
@@ -113,7 +113,7 @@ def _content_digest(path: Path, stamp: tuple[int, int]) -> str:
         return _ABSENT
 
 
-class Code:
+class CodeUnderTest:
     """The code under test as it is now. This base is code of which nothing is in the project, as behind a URL."""
 
     captured: str | None = None
@@ -267,7 +267,7 @@ _IMPORTED: dict[Path, tuple[object, dict[Path, str]]] = {}
 """For each module, what stands for this one import of it, and the digests of the files that it then read."""
 
 
-class PythonCode(Code):
+class PythonCode(CodeUnderTest):
     """A recipe or a plain function. `home` is the file and the name under which the user gave it, if they did."""
 
     def __init__(
@@ -409,7 +409,7 @@ def _setting(value: Any) -> Any:
     return None if isinstance(value, str | int | float | tuple) else as_json(value) or None
 
 
-class CommandCode(Code):
+class CommandCode(CodeUnderTest):
     """A program, as far as its source can be followed from the command line."""
 
     def __init__(self, arguments: Sequence[str], watch: Watch) -> None:

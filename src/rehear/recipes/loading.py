@@ -26,7 +26,7 @@ from rehear.recipes import black_box, watching
 from rehear.recipes.black_box import BlackBox
 from rehear.recipes.declared import declares_recipe
 from rehear.recipes.fingerprint import is_rehears, source_file
-from rehear.recipes.identity import Code, CommandCode, Identity, PythonCode
+from rehear.recipes.identity import CodeUnderTest, CommandCode, Identity, PythonCode
 from rehear.recipes.modules import import_root, importable, is_installed, module_files
 from rehear.recipes.recipe import Recipe
 from rehear.recipes.watching import Watch
@@ -48,7 +48,7 @@ class Subject(NamedTuple):
     """What a run evaluates."""
 
     recipe: Recipe[Any, Any]
-    code: Code
+    code: CodeUnderTest
     black_box: BlackBox | None = None
 
     @property
@@ -102,7 +102,7 @@ def load_subject(source: RecipeSource, *, watched: bool = True) -> Subject:
     if isinstance(source, str | os.PathLike):
         source = os.fspath(source)
         if source.lower().startswith(("http://", "https://")):
-            return Subject(black_box.gated, Code(watch, is_black_box=True), black_box.from_url(source))
+            return Subject(black_box.gated, CodeUnderTest(watch, is_black_box=True), black_box.from_url(source))
         if source.startswith("cmd:"):
             command = black_box.from_command(source.removeprefix("cmd:"))
             return Subject(black_box.gated, CommandCode(command.arguments, watch), command)

@@ -66,7 +66,7 @@ class _Field:
         labels, scores = [], []
         for name, label in sorted((self.labels or {}).items()):
             precision, recall, f1 = stats.precision_recall_f1(label.correct, label.predicted, label.cases)
-            scores += [f1 or 0.0] * bool(label.cases)
+            scores += [f1 or 0.0] if label.cases else []
             labels.append(
                 LabelFigures(
                     label=loads(name),

@@ -6,7 +6,7 @@ from typing import Literal
 from rehear.archive.records import Row, RunInfo
 from rehear.reports import thresholds
 from rehear.reports.answers import MAX_LISTED, Answers
-from rehear.reports.columns import ADVERSARIAL, CONTESTED, FAILED, READY, SEEN, Columns
+from rehear.reports.columns import ADVERSARIAL, CONTESTED, FAILED, READY, SEEN, CaseArrays
 from rehear.reports.contract import ContractTally, has_contract
 from rehear.reports.numbers import rate
 from rehear.reports.report import Evidence, HeldOut, Report, Swallowed, Unrepeatable, UsageTotals
@@ -17,7 +17,7 @@ from rehear.reports.stability import Stability
 
 def build_report(info: RunInfo, rows: Iterable[Row], search: thresholds.Search | None = None) -> Report:
     """`search` is the threshold table with its certificate, if they are already known for these outcomes."""
-    columns, slices, spending, stability = Columns(), Slices(), Spending(), Stability(info.repeats)
+    columns, slices, spending, stability = CaseArrays(), Slices(), Spending(), Stability(info.repeats)
     contract = ContractTally() if has_contract(info) else None
     answers = Answers(labelled=contract is None)
     position = 0
@@ -59,26 +59,17 @@ def build_report(info: RunInfo, rows: Iterable[Row], search: thresholds.Search |
         "unstableCases": len(stability.unstable) - MAX_LISTED,
     }
     report = Report(
+        **whole.figures(),
         evidence=_evidence(info, usage),
         recipe=info.recipe,
         model=usage.models[0] if len(usage.models) == 1 else "mixed" if usage.models else "unknown",
         models=usage.models,
         min_confidence=info.min_confidence,
-        cases=whole.cases,
         families=columns.families.count,
         completed=completed,
-        failed=whole.failed,
-        correct=whole.correct,
         wrong=completed - whole.correct,
-        ready=whole.ready,
-        ready_correct=whole.ready_correct,
         review=completed - whole.ready,
-        accuracy=whole.accuracy,
         completed_accuracy=rate(whole.correct, completed),
-        ready_accuracy=whole.ready_accuracy,
-        review_rate=whole.review_rate,
-        accuracy_interval95=whole.accuracy_interval95,
-        ready_accuracy_interval95=whole.ready_accuracy_interval95,
         review_rate_interval95=columns.interval(~columns.having(READY), ~columns.having(FAILED)),
         contested_accuracy=columns.group(columns.having(CONTESTED)).accuracy,
         adversarial_accuracy=columns.group(columns.having(ADVERSARIAL)).accuracy,
@@ -137,7 +128,7 @@ def _evidence(info: RunInfo, usage: UsageTotals) -> Evidence:
     )
 
 
-def _held_out(info: RunInfo, columns: Columns, usage: UsageTotals, *, repeats: bool) -> HeldOut | None:
+def _held_out(info: RunInfo, columns: CaseArrays, usage: UsageTotals, *, repeats: bool) -> HeldOut | None:
     if info.split != "held-out" or not (selected_on := info.policy.selected_on):
         return None
     seen = columns.having(SEEN)

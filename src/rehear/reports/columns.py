@@ -52,16 +52,7 @@ class Families:
         return number
 
 
-def change_in_share(family: NDArray[np.integer[Any]], before: Mask, after: Mask) -> "stats.Difference":
-    """Of all the cases, between two ways of deciding them."""
-    sizes = np.bincount(family)
-    first, second = (np.bincount(family[mask], minlength=len(sizes)) for mask in (before, after))
-    difference = stats.paired_difference(first, sizes, second, sizes)
-    assert difference, "a run has at least one case"
-    return difference
-
-
-class Columns:
+class CaseArrays:
     def __init__(self) -> None:
         self.families = Families()
         self._patterns = Numbering()

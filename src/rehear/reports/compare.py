@@ -1,16 +1,17 @@
 """Comparing two runs case by case."""
 
-from collections.abc import Sequence
-from typing import get_args
+from collections.abc import Iterator, Sequence
+from typing import Any, get_args
 
 from rehear import stats
+from rehear.archive.records import Row
 from rehear.cases.differences import explain_differences
 from rehear.errors import RehearError
 from rehear.jsonio import preview
-from rehear.reports.comparison import Comparison, Delta, Metric, PairedTest, Side, Tests
-from rehear.reports.contract import has_contract
+from rehear.reports.comparison import CaseOutcome, Change, Comparison, Delta, Metric, PairedTest, Side, Tests
+from rehear.reports.contract import codes_of, has_contract
 from rehear.reports.numbers import rate, rounded, rounded_interval
-from rehear.reports.pairing import Counts, Pairing
+from rehear.reports.pairing import Pairing, Trials
 from rehear.reports.report import Report
 from rehear.reports.run import Run, RunSource, read_run
 
@@ -38,14 +39,27 @@ def compare(
     _require_same_cases(before, after)
     if has_contract(before.info) and "accuracy" not in on:
         raise RehearError("A list contract has only a pass rate, so --on can only be accuracy.")
-    pairing = Pairing(before, after)
-    newly_failed = pairing.ids(pairing.newly_failed)
-    margins = {metric: margin if metric in on else None for metric in _METRICS}
-    measured = {metric: _measure(metric, *pairing.counts(metric), margins[metric]) for metric in _METRICS}
+    pairing = Pairing(before.info.cases)
+    was, now = (pairing.add(_outcomes(run)) for run in (before, after))
+    failed_more, failed_less = (
+        now.failed * was.made > was.failed * now.made,
+        now.failed * was.made < was.failed * now.made,
+    )
+    newly_failed, has_rates = pairing.ids(failed_more), not has_contract(before.info)
+
+    def measure(metric: Metric, in_baseline: Any, in_candidate: Any) -> _Measured:
+        sides = ((was, in_baseline), (now, in_candidate))
+        first, second = ([pairing.by_family(count * cases) for count in _counts(metric, side)] for side, cases in sides)
+        return _measure(metric, first, second, margin if metric in on else None)
+
+    # A failure is no right answer, so accuracy covers every case. The other rates leave a failure out, and so must
+    # leave its case out of the other run too: or a run that crashed on the hard cases would be rid of them.
+    alike = ~(failed_more | failed_less) & has_rates
+    measured = {metric: measure(metric, *[alike | (metric == "accuracy")] * 2) for metric in _METRICS}
     _give_verdicts(measured, len(newly_failed) * after.info.repeats)
     tests = [test for test, _ in measured.values()]
-    counts = pairing.ready_counts_with_mended()
-    with_mended = _measure("ready-accuracy", *counts, margins["ready-accuracy"])[0] if counts else None
+    mended_wrongly = has_rates and (now.ready_correct < now.ready)[failed_less].any()
+    with_mended = measure("ready-accuracy", alike, ~failed_more)[0] if mended_wrongly else None
     unproven = any(test.no_worse is False for test in (*tests, with_mended) if test)
     return Comparison(
         recipe=before.info.recipe,
@@ -55,14 +69,31 @@ def compare(
         delta=_delta(before.report, after.report),
         tests=Tests(*tests),
         newly_failed=newly_failed,
-        mended=pairing.ids(pairing.mended),
+        mended=pairing.ids(failed_less),
         ready_accuracy_with_mended=with_mended,
         margin=margin,
         passed=margin is None or not (unproven or newly_failed),
-        changed=pairing.changes(),
+        changed=[Change(*change) for change in pairing.changes(was, now, CaseOutcome)],
         baseline=_side(before),
         candidate=_side(after),
     )
+
+
+def _outcomes(run: Run) -> Iterator[tuple[Row, CaseOutcome]]:
+    contract = has_contract(run.info)
+    for row in run.folder.rows(skim=True):
+        # Generated lists differ every time, so only a change in their failure codes is a change.
+        answer = (True, {"codes": codes_of(row)}, None) if contract else (row.ready, row.actual, row.error)
+        yield row, CaseOutcome(row.correct, *answer)
+
+
+def _counts(metric: Metric, trials: Trials) -> tuple[Any, Any]:
+    """A rate's numerator and denominator in each case."""
+    if metric == "accuracy":
+        return trials.correct, trials.made
+    if metric == "ready-accuracy":
+        return trials.ready_correct, trials.ready
+    return trials.made - trials.failed - trials.ready, trials.made - trials.failed
 
 
 def _require_same_cases(before: Run, after: Run) -> None:
@@ -78,15 +109,14 @@ def _require_same_cases(before: Run, after: Run) -> None:
     ):
         outlines = [((row.id, row.input_hash, row.expected) for row in run.rows()) for run in (before, after)]
         relabelled = first.input_fingerprint == second.input_fingerprint
+        advice = " Give both the same labels with `rehear replay RUN --cases FILE --out DIR`." if relabelled else ""
         raise RehearError(
             "Cannot compare runs of different cases: "
-            f"{explain_differences(outlines[0], outlines[1], ('the baseline', 'the candidate'))}."
-            + " Give both the same labels with `rehear replay RUN --cases FILE --out DIR`."
-            * relabelled
+            f"{explain_differences(outlines[0], outlines[1], ('the baseline', 'the candidate'))}.{advice}"
         )
 
 
-def _measure(metric: Metric, before: Counts, after: Counts, margin: float | None) -> _Measured:
+def _measure(metric: Metric, before: list[Any], after: list[Any], margin: float | None) -> _Measured:
     first, second = ((int(part.sum()), int(whole.sum())) for part, whole in (before, after))
     test = PairedTest(baseline=rate(*first), candidate=rate(*second), baseline_counts=first, candidate_counts=second)
     if (difference := stats.paired_difference(*before, *after)) is None:

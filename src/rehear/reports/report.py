@@ -14,17 +14,22 @@ from rehear.reports.numbers import Interval
 from rehear.scoring.scorer import Issue
 
 
-class Evidence(Record, kw_only=True):
-    run_id: str
+class Basis(Record, kw_only=True):
+    """What any report rests on."""
+
     mode: Literal["live", "fixture", "replay"]
     source_mode: SourceMode
+    split: Split
     evaluated_at: str
+    dataset_fingerprint: str
+
+
+class Evidence(Basis, kw_only=True):
+    run_id: str
     created_at: str
     scoring_revision: int
     package_version: str
     recipe_fingerprint: str
-    dataset_fingerprint: str
-    split: Split
     policy: Policy
     provenance: list[ProvenanceCount]
     requested_model: str
@@ -37,7 +42,7 @@ class Evidence(Record, kw_only=True):
 
 
 class Group(Record, kw_only=True):
-    """The headline figures for some of the cases."""
+    """The headline figures for some of the cases, with which every report starts."""
 
     cases: int
     correct: int
@@ -45,10 +50,16 @@ class Group(Record, kw_only=True):
     ready_correct: int
     failed: int
     accuracy: float | None
+    """Over all cases, failed ones included."""
     accuracy_interval95: Interval | None
     ready_accuracy: float | None
     ready_accuracy_interval95: Interval | None
     review_rate: float | None
+    """Over completed cases."""
+
+    def figures(self) -> dict[str, Any]:
+        """To build a report on them."""
+        return {name: getattr(self, name) for name in Group.__struct_fields__}
 
 
 class ThresholdRow(Record, kw_only=True):
@@ -247,7 +258,7 @@ class Unrepeatable(Record):
     finding: str
 
 
-class Report(Record, kw_only=True):
+class Report(Group, kw_only=True):
     evidence: Evidence
     recipe: str
     model: str
@@ -255,23 +266,11 @@ class Report(Record, kw_only=True):
     models: list[str]
     min_confidence: float | None
     """The policy's threshold, or else the recipe's default."""
-    cases: int
     families: int
     completed: int
-    failed: int
-    correct: int
     wrong: int
-    ready: int
-    ready_correct: int
     review: int
-    accuracy: float | None
-    """Over all cases, failed ones included."""
     completed_accuracy: float | None
-    ready_accuracy: float | None
-    review_rate: float | None
-    """Over completed cases."""
-    accuracy_interval95: Interval | None
-    ready_accuracy_interval95: Interval | None
     review_rate_interval95: Interval | None
     items: int | UnsetType = UNSET
     """Expected paths. It and the next two are set only if there are more paths than cases."""

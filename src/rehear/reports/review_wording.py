@@ -65,7 +65,7 @@ def review_findings(review: HumanReview) -> list[Findings]:
     titles = ("Corrections and doubts", "Identity mistakes", "Poor fits", "Playback faults", "Notes")
     rows: dict[str, list[tuple[str, ...]]] = {title: [] for title in titles}
     for judgement in review.judgements:
-        for title, what in list(_remarks(judgement)) or [("Notes", _name(judgement))] * bool(judgement.note):
+        for title, what in list(_remarks(judgement)) or ([("Notes", _name(judgement))] if judgement.note else []):
             rows[title].append((judgement.case_id, what, judgement.note, judgement.reviewer, judgement.at[:10]))
     found = [Findings(title, ("case", "finding", "note", "by", "on"), lines) for title, lines in rows.items()]
     if review.lists:

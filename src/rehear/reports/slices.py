@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from rehear.jsonio import canonical
-from rehear.reports.columns import Columns
+from rehear.reports.columns import CaseArrays
 from rehear.reports.report import Group
 
 MAX_VALUES = 1000
@@ -32,7 +32,7 @@ class Slices:
                 self.skipped_keys.add(key)
                 del self._positions[key]
 
-    def figures(self, columns: Columns) -> dict[str, dict[str, Group]]:
+    def figures(self, columns: CaseArrays) -> dict[str, dict[str, Group]]:
         return {
             key: {name: columns.group(np.asarray(positions)) for name, positions in sorted(by_value.items())}
             for key, by_value in sorted(self._positions.items())

@@ -4,7 +4,7 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from rehear import stats
-from rehear.reports.columns import CORRECT, Columns
+from rehear.reports.columns import CORRECT, CaseArrays
 from rehear.reports.numbers import rate, rounded, rounded_interval
 from rehear.reports.report import Band, Certification, Reliability, ReliabilityBin, Report, ThresholdRow
 
@@ -21,7 +21,7 @@ class Search(NamedTuple):
         return cls(report.thresholds, report.suggested_min_confidence, report.certification)
 
 
-def search(columns: Columns, target: float) -> Search:
+def search(columns: CaseArrays, target: float) -> Search:
     outcomes = columns.threshold_outcomes()
     certificate = stats.certify_outcomes(outcomes, target=target)
     certification = Certification(
@@ -50,7 +50,7 @@ def _row(point: stats.ThresholdPoint, cases: int) -> ThresholdRow:
     )
 
 
-def bands(columns: Columns) -> list[Band]:
+def bands(columns: CaseArrays) -> list[Band]:
     confidence, correct = columns.confidence, columns.having(CORRECT)
     found = []
     for low, high in pairwise(_BAND_EDGES):
@@ -59,7 +59,7 @@ def bands(columns: Columns) -> list[Band]:
     return found
 
 
-def reliability(columns: Columns) -> Reliability | None:
+def reliability(columns: CaseArrays) -> Reliability | None:
     stated = (columns.confidence >= 0) & (columns.confidence <= 1)
     if not stated.any():
         return None

@@ -8,7 +8,7 @@ import msgspec
 from rehear.archive.judgements import LabelFinding
 from rehear.errors import RehearError
 from rehear.jsonio import Record, loads
-from rehear.reports.casebook import Entry
+from rehear.reports.case_list import ListedCase
 from rehear.reports.html.cases import MAX_BLOCK
 from rehear.reports.html.text import answer, label, shown
 from rehear.review.session import Review
@@ -23,7 +23,7 @@ class LabelForm(Record, forbid_unknown_fields=True):
     note: str = ""
 
 
-def label_view(review: Review, entry: Entry) -> dict[str, Any]:
+def label_view(review: Review, entry: ListedCase) -> dict[str, Any]:
     row = entry.row
     finding = _own_finding(review, row.id)
     own = review.own.get((row.id, None))
@@ -41,7 +41,7 @@ def label_view(review: Review, entry: Entry) -> dict[str, Any]:
     }
 
 
-def submit_label(review: Review, entry: Entry, body: bytes) -> None:
+def submit_label(review: Review, entry: ListedCase, body: bytes) -> None:
     form, row = loads(body, LabelForm), entry.row
     match form.action:
         case "confirm":
@@ -77,7 +77,7 @@ def _own_finding(review: Review, case_id: str) -> LabelFinding:
     return own.finding if own and isinstance(own.finding, LabelFinding) else LabelFinding()
 
 
-def _choices(review: Review, entry: Entry, path: str) -> list[str]:
+def _choices(review: Review, entry: ListedCase, path: str) -> list[str]:
     """The options of the input among which the label stands, and the run's labels and answers at this path."""
     current = entry.row.expected[path]
     tables = (value for value in entry.checkpoint.case.input.values() if isinstance(value, dict | list))

@@ -6,7 +6,7 @@ from rehear.archive.judgements import Identity, ItemFinding
 from rehear.cases.case import Case
 from rehear.errors import RehearError
 from rehear.jsonio import Record, loads
-from rehear.reports.casebook import Entry
+from rehear.reports.case_list import ListedCase
 from rehear.reports.html.text import label, shown
 from rehear.review.session import Review
 
@@ -40,7 +40,7 @@ def profile_of(case: Case) -> dict[str, str]:
     return {title: _readable(names) for title, names in lists.items() if names}
 
 
-def list_view(review: Review, entry: Entry) -> dict[str, Any]:
+def list_view(review: Review, entry: ListedCase) -> dict[str, Any]:
     interests = interests_of(entry.checkpoint.case)
 
     def item_view(position: int, item: dict[str, Any]) -> dict[str, Any]:
@@ -59,7 +59,7 @@ def list_view(review: Review, entry: Entry) -> dict[str, Any]:
     }
 
 
-def submit_item(review: Review, entry: Entry, body: bytes) -> None:
+def submit_item(review: Review, entry: ListedCase, body: bytes) -> None:
     form, interests = loads(body, ItemForm), interests_of(entry.checkpoint.case)
     if len(form.interests) > len(interests):
         raise RehearError("This case does not have so many interests.")

@@ -13,7 +13,7 @@ from rehear.errors import RehearError
 from rehear.jsonio import digest, dumps, loads, same
 from rehear.recipes.loading import load_located
 from rehear.recipes.recipe import Recipe
-from rehear.reports.casebook import Casebook, Entry, mistakes_first
+from rehear.reports.case_list import CaseList, ListedCase, mistakes_first
 from rehear.reports.run import RunSource, read_run
 from rehear.scoring.stored import restore_scorer
 
@@ -43,7 +43,7 @@ class Review:
         """For a run of lists, the field that names a row."""
         standing, _ = self.run.judgement_log.read()
         self.own = {judgement.subject: judgement for judgement in standing if judgement.reviewer == self.reviewer}
-        self.book = Casebook(self.run, mistakes_first if order == "mistakes" else _shuffled)
+        self.book = CaseList(self.run, mistakes_first if order == "mistakes" else _shuffled)
         self._positions = {case_id: position for position, case_id in enumerate(self.book.ids)}
 
     def confirm(self, case_id: str, note: str = "") -> Judgement:
@@ -97,7 +97,7 @@ class Review:
         self.own[judgement.subject] = judgement
         return judgement
 
-    def _entry(self, case_id: str) -> Entry:
+    def _entry(self, case_id: str) -> ListedCase:
         if case_id not in self._positions:
             raise RehearError(f"The run has no case {case_id!r}.")
         return self.book[self._positions[case_id]]

@@ -12,7 +12,7 @@ from typing import Any, cast
 import msgspec
 
 from rehear.archive import looks
-from rehear.archive.records import FORMAT, CaseKey, Checkpoint, Manifest, RunInfo, Spending
+from rehear.archive.records import FORMAT, BudgetLimit, CaseKey, Checkpoint, Manifest, RunInfo
 from rehear.archive.writer import Progress, Writer, refuse_existing
 from rehear.cases.case import Case
 from rehear.cases.selection import Selected
@@ -85,12 +85,12 @@ def _destination(plan: Plan, info: RunInfo) -> tuple[Path, Any]:
     return runs_folder() / info.run_id, None
 
 
-def _budget(settings: Settings, earlier: Manifest | None) -> Spending | None:
+def _budget(settings: Settings, earlier: Manifest | None) -> BudgetLimit | None:
     kept = earlier.budget if earlier else None
     if settings.budget is None:
         return kept
     ledger = settings.budget_ledger or (kept.ledger if kept else None)
-    return Spending(settings.budget, os.fspath(Path(ledger).resolve()) if ledger else None)
+    return BudgetLimit(settings.budget, os.fspath(Path(ledger).resolve()) if ledger else None)
 
 
 def _picked_up(plan: Plan, writer: Writer, asked: RunInfo) -> tuple[RunInfo, Progress]:
@@ -142,7 +142,7 @@ class _Evaluation:
         self._stopped_by: str | None = None
         self._bypass: BypassedContext | None = None
 
-    def run(self, connections: Connections, budget: Spending | None) -> None:
+    def run(self, connections: Connections, budget: BudgetLimit | None) -> None:
         writer = self._writer
         try:
             self._work_within(connections, budget)
@@ -165,7 +165,7 @@ class _Evaluation:
         writer.stop(reason)
         raise Stopped(f"Stopped after {self._done:,} of {self._total:,} cases. {reason}", writer.path)
 
-    def _work_within(self, connections: Connections, spending: Spending | None) -> None:
+    def _work_within(self, connections: Connections, spending: BudgetLimit | None) -> None:
         plan, info, settings = self._plan, self._info, self._plan.settings
         with ExitStack() as resources:
             budget = None

@@ -372,5 +372,5 @@ def _near_the_change(value: Any, other: Any) -> str:
         return "(absent)"
     if isinstance(value, str) and isinstance(other, str):
         start = max(0, len(os.path.commonprefix([value, other])) - 40)  # noqa: RUF071 - characters, not folders
-        value = "..." * bool(start) + value[start:]
+        value = f"...{value[start:]}" if start else value
     return preview(value, 160)

@@ -7,9 +7,8 @@ from typing import Literal
 
 import msgspec
 
-from rehear.archive.records import FORMAT, Amendment, Checkpoint, ProvenanceCount, Row, RunInfo, now
+from rehear.archive.records import FORMAT, Amendment, Checkpoint, EarlierRow, ProvenanceCount, Row, RunInfo, now
 from rehear.archive.revisions import revision_of
-from rehear.archive.skimming import CarriedOver
 from rehear.archive.writer import Writer, refuse_existing
 from rehear.cases.case import Case
 from rehear.cases.differences import explain_differences
@@ -265,7 +264,7 @@ class Replayer:
         early: dict[int, Row] = {}
         written = 0
 
-        async def replay_case(job: tuple[int, tuple[Checkpoint, CarriedOver]]) -> None:
+        async def replay_case(job: tuple[int, tuple[Checkpoint, EarlierRow]]) -> None:
             nonlocal written
             position, (checkpoint, earlier) = job
             case = checkpoint.case
@@ -290,11 +289,11 @@ class Replayer:
                 self._settings.progress(written, info.cases * info.repeats)
 
         folder = self._source.folder
-        jobs = enumerate(zip(folder.checkpoints(skim=True), folder.records(folder.row_log, CarriedOver), strict=True))
+        jobs = enumerate(zip(folder.checkpoints(skim=True), folder.records(folder.row_log, EarlierRow), strict=True))
         async with executor:
             await work_through(jobs, replay_case, max(executor.width, _SIDE_BY_SIDE), StopSignal())
 
-    def _hold_to_source(self, row: Row, earlier: CarriedOver, checkpoint: Checkpoint, info: RunInfo) -> None:
+    def _hold_to_source(self, row: Row, earlier: EarlierRow, checkpoint: Checkpoint, info: RunInfo) -> None:
         """The same code on the same labels must decide a case as the source run says that it does."""
         was, threshold, problem = self._source.info, info.policy.min_confidence, None
         if threshold == was.policy.min_confidence:

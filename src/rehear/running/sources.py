@@ -12,12 +12,11 @@ from msgspec.structs import replace
 from rehear.archive.folder import Folder
 from rehear.archive.records import CaseKey, now
 from rehear.archive.revisions import upgraded_request, was_cut_short
-from rehear.errors import RehearError
+from rehear.errors import RehearError, describe
 from rehear.jsonio import dumps, loads
-from rehear.models.connection import Connection, Payer, StopSignal
+from rehear.models.connection import Connection, InFlight, Payer, StopSignal
 from rehear.models.exchange import OUTSIDE, Exchange, Origin, Request, Response, Usage
 from rehear.models.faults import Fault
-from rehear.models.gate import Gate
 from rehear.models.model import Model
 from rehear.models.transport import FunctionTransport, Places, Transport
 from rehear.models.wire import Wire
@@ -34,7 +33,7 @@ class Connections:
         """`own` reaches the run's own model. It is opened first, so that a missing key is found before any work."""
         self._setup = setup
         self._others: dict[tuple[str | None, ...], Connection] = {}
-        self._outside_gate = Gate(setup.settings.concurrency)
+        self._outside_gate = InFlight(setup.settings.concurrency)
         self._outside_places = Places(setup.settings.concurrency)
         self.own = self._connect(own)
 
@@ -50,7 +49,7 @@ class Connections:
             self._others[key] = self._connect(self._setup.open(callee).ready())
         return self._others[key]
 
-    def _connect(self, transport: Transport, gate: Gate | None = None) -> Connection:
+    def _connect(self, transport: Transport, gate: InFlight | None = None) -> Connection:
         settings = self._setup.settings
         return Connection(
             transport, self._setup.redactor, concurrency=settings.concurrency, retries=settings.retries, gate=gate
@@ -108,7 +107,11 @@ def _key(endpoint: str, request: bytes, repeat: int, occurrence: int) -> bytes:
 
 
 def _from_source(source: Callable[[Request], Response | None], request: Request, wire: Wire) -> Exchange | None:
-    if (found := source(request)) is None:
+    try:
+        found = source(request)
+    except Exception as error:
+        found = Response(error=f"The source failed: {describe(error)}")
+    if found is None:
         return None
     usage, error, code = found.usage or Usage(), found.error, "provider-error"
     if error is None and found.usage is None:

@@ -1,8 +1,6 @@
 """Several strategies for one decision, compared over the same cases and the same recorded responses."""
 
-from rehear.workflows.evaluating import compare_strategies
-from rehear.workflows.folder import Workflow, read_workflow
-from rehear.workflows.replaying import replay_strategies
-from rehear.workflows.report import WorkflowReport
+from rehear.workflows.evaluating import StrategyRuns, compare_strategies, read_workflow, replay_strategies
+from rehear.workflows.report import StrategiesReport
 
-__all__ = ["Workflow", "WorkflowReport", "compare_strategies", "read_workflow", "replay_strategies"]
+__all__ = ["StrategiesReport", "StrategyRuns", "compare_strategies", "read_workflow", "replay_strategies"]

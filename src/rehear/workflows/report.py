@@ -2,38 +2,32 @@
 
 from typing import Any, Literal
 
-from rehear.cases.case import Split
 from rehear.jsonio import Record
-from rehear.policy import SourceMode
 from rehear.reports.numbers import Interval
-from rehear.reports.report import Latency
+from rehear.reports.report import Basis, Group, Latency
 
 Ending = Literal["correct-ready", "wrong-ready", "correct-review", "review", "failed"]
 
 
-class Tokens(Record):
+class TokensUsed(Record):
     input_tokens: int
     output_tokens: int
 
 
-class Summary(Record, kw_only=True):
-    """One strategy on some cases. `ready + review + failed` and `correct + wrong + unresolved` both make `cases`."""
+class StrategyFigures(Group, kw_only=True):
+    """One strategy on some cases. `ready + review + failed` and `correct + wrong + unresolved` both make `cases`.
 
-    cases: int
-    ready: int
+    A case has failed if the recipe raised, or sent it to review after a call had failed.
+    """
+
     review: int
-    failed: int
-    """The recipe raised, or it sent the case to review after a call had failed."""
     correct_ready: int
     wrong_ready: int
     correct_review: int
     """Must-review cases that were sent to review, with no failure."""
-    correct: int
     wrong: int
     unresolved: int
     coverage: float | None
-    ready_accuracy: float | None
-    ready_accuracy_interval95: Interval | None
     required_review_cases: int
     inappropriate_routing: int
     """Must-review cases that were let through."""
@@ -44,7 +38,7 @@ class Summary(Record, kw_only=True):
     """Calls to another model than the run's."""
     fallback_failures: int
     latency_ms: Latency
-    usage: Tokens | None
+    usage: TokensUsed | None
     """None if any call's tokens are unknown."""
     cost: float | None
     """In dollars, as if this strategy had run alone."""
@@ -58,7 +52,7 @@ class Decision(Record, omit_defaults=True, gc=False):
     error: str | None = None
 
 
-class Change(Record, gc=False):
+class ChangedDecision(Record, gc=False):
     id: str
     expected: dict[str, Any]
     before: Decision
@@ -82,25 +76,20 @@ class Step(Record, kw_only=True):
     """A mistake that became a failure still counts as one."""
     newly_failed: int
     """Cases that failed under this strategy and not under the one before."""
-    changed: list[Change]
+    changed: list[ChangedDecision]
     """Cases that ended otherwise, or that went through with another answer."""
 
 
-class Evidence(Record, kw_only=True):
-    mode: Literal["live", "fixture", "replay"]
-    source_mode: SourceMode
-    split: Split
-    evaluated_at: str
-    dataset_fingerprint: str
+class SharedBasis(Basis, kw_only=True):
     min_confidence: dict[str, float | None]
     """By strategy."""
 
 
-class WorkflowReport(Record, kw_only=True):
-    evidence: Evidence
+class StrategiesReport(Record, kw_only=True):
+    evidence: SharedBasis
     cases: int
-    strategies: dict[str, Summary]
-    groups: dict[str, dict[str, Summary]]
+    strategies: dict[str, StrategyFigures]
+    groups: dict[str, dict[str, StrategyFigures]]
     """By each case's `metadata.group`, then by strategy."""
     steps: list[Step]
     limitations: list[str]

@@ -5,10 +5,10 @@ from collections.abc import Callable
 from rehear.phrasing import plural
 from rehear.reports.text.layout import answer, paragraph, section, table
 from rehear.reports.wording import dollars, percent, points, span
-from rehear.workflows.report import Decision, Step, Summary, WorkflowReport
+from rehear.workflows.report import Decision, Step, StrategiesReport, StrategyFigures
 
 _GROUPS_SHOWN = 20
-_LINES: dict[str, Callable[[Summary], object]] = {
+_LINES: dict[str, Callable[[StrategyFigures], object]] = {
     "Ready and right": lambda summary: summary.correct_ready,
     "Ready and wrong": lambda summary: summary.wrong_ready,
     "Review, as required": lambda summary: summary.correct_review,
@@ -31,7 +31,7 @@ _LINES: dict[str, Callable[[Summary], object]] = {
 }
 
 
-def workflow_text(report: WorkflowReport, limit: int = 10) -> str:
+def strategies_text(report: StrategiesReport, limit: int = 10) -> str:
     names, evidence = list(report.strategies), report.evidence
     alignment = "<" + ">" * len(names)
     rows = [
@@ -49,7 +49,7 @@ def workflow_text(report: WorkflowReport, limit: int = 10) -> str:
     return "\n\n".join(blocks + [paragraph(f"Caution: {limitation}") for limitation in report.limitations])
 
 
-def _in_short(summary: Summary) -> str:
+def _in_short(summary: StrategyFigures) -> str:
     return f"{summary.correct:,} / {summary.wrong:,} / {summary.unresolved:,}"
 
 

@@ -166,6 +166,7 @@ class ArchiveAudit:
         is_application = info.model_settings.vendor == "black-box"
         try:
             subject = load_subject(self._find_recipe(run))
+            info.model_settings.resolved()  # Its provider may come from a package that is not installed here.
             changes = subject.changes(info) if not is_application or subject.recipe is not gated else []
             obstacle = "The recipe has changed," if changes else None
         except RehearError as error:

@@ -83,16 +83,19 @@ class RowAudit:
         if not is_whole or fingerprinter.result() != stated or counted != provenance:
             yield CHECKPOINTS, "Its cases are not those whose count, fingerprints and provenance run.json gives."
 
-    def _wire_for(self, target: str | None) -> Wire:
-        if target == OUTSIDE:
-            return Wire(Model())
-        return wire_for(self._run.info.model_settings if target is None else target)
+    def _wire_for(self, target: str | None) -> Wire | None:
+        """None for a provider whose package is not installed here."""
+        model = self._run.info.model_settings if target is None else Model(target)
+        return Wire(Model()) if target == OUTSIDE else wire_for(model) if model.has_provider else None
 
     def _usage(self, exchange: Exchange) -> Usage:
         """What the response says, with the counts that only the run could know."""
         stated, usage = exchange.usage, Usage()
         if exchange.error is None:
-            usage = self._wire(exchange.target).inspect(dumps(exchange.request), exchange.response)
+            wire = self._wire(exchange.target)
+            usage = (
+                wire.inspect(dumps(exchange.request), exchange.response) if wire else msgspec.structs.replace(stated)
+            )
         else:
             usage.failed, usage.abandoned = stated.failed, stated.abandoned
         usage.attempts, usage.unknown_attempts, usage.origin = stated.attempts, stated.unknown_attempts, stated.origin

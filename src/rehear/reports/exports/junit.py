@@ -19,30 +19,30 @@ _NOT_XML = re.compile("[\ud800-\udfff\ufffe\uffff]")
 _VALUE_LENGTH = 2000
 
 
-class Fault(NamedTuple):
+class Problem(NamedTuple):
     kind: Literal["failure", "error"]
     code: str
     message: str
     """Its first line is the summary."""
 
 
-class Verdict(NamedTuple):
+class TestCase(NamedTuple):
     """One `testcase`."""
 
     name: str
-    fault: Fault | None = None
+    fault: Problem | None = None
     seconds: float = 0.0
     properties: Mapping[str, object] = {}
 
 
-class Suite(NamedTuple):
+class TestSuite(NamedTuple):
     name: str
-    verdicts: Callable[[], Iterable[Verdict]]
+    verdicts: Callable[[], Iterable[TestCase]]
     """Called twice, since the counts come first and no run is held in memory."""
     properties: Mapping[str, object] = {}
 
 
-def run_suite(run: Run) -> Suite:
+def run_suite(run: Run) -> TestSuite:
     """A test for each case: a wrong answer is a failure, and a case that gave no answer is an error."""
     report = run.report
     properties = {
@@ -55,10 +55,10 @@ def run_suite(run: Run) -> Suite:
         "reviewRate": report.review_rate,
         "caution": " ".join(cautions(report)) or None,
     }
-    return Suite(f"{report.recipe}.{report.evidence.split}", lambda: map(_verdict, run.rows()), properties)
+    return TestSuite(f"{report.recipe}.{report.evidence.split}", lambda: map(_verdict, run.rows()), properties)
 
 
-def write_junit(suites: Iterable[Suite], file: TextIO) -> None:
+def write_junit(suites: Iterable[TestSuite], file: TextIO) -> None:
     file.write(OPENING)
     for suite in suites:
         kinds: Counter[str | None] = Counter()
@@ -76,16 +76,16 @@ def write_junit(suites: Iterable[Suite], file: TextIO) -> None:
     file.write("</testsuites>\n")
 
 
-def _verdict(row: Row) -> Verdict:
+def _verdict(row: Row) -> TestCase:
     properties = {"status": row.status, "confidence": row.confidence}
     properties |= {f"metrics.{name}": value for name, value in row.metrics.items()}
     name = f"{row.id} [repeat {row.repeat + 1}]" if row.repeat else row.id
-    return Verdict(name, _fault(row), row.duration_ms / 1000, properties)
+    return TestCase(name, _fault(row), row.duration_ms / 1000, properties)
 
 
-def _fault(row: Row) -> Fault | None:
+def _fault(row: Row) -> Problem | None:
     if row.error is not None:
-        return Fault("error", row.code or "error", row.error)
+        return Problem("error", row.code or "error", row.error)
     if row.correct:
         return None
     actual = row.actual or {}
@@ -94,10 +94,10 @@ def _fault(row: Row) -> Fault | None:
         f"got {preview(actual[path], _VALUE_LENGTH) if path in actual else 'nothing'}"
         for path in row.wrong
     ]
-    return Fault("failure", row.issues[0].code if row.issues else f"wrong-{row.status}", "\n".join(lines))
+    return Problem("failure", row.issues[0].code if row.issues else f"wrong-{row.status}", "\n".join(lines))
 
 
-def _testcase(verdict: Verdict, suite: str) -> Element:
+def _testcase(verdict: TestCase, suite: str) -> Element:
     element = Element("testcase", classname=_text(suite), name=_text(verdict.name), time=f"{verdict.seconds:.3f}")
     element.extend(_properties(verdict.properties))
     if fault := verdict.fault:

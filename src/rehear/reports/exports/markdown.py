@@ -10,7 +10,7 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from rehear.archive.records import Row
 from rehear.phrasing import plural
-from rehear.reports.casebook import mistakes_first
+from rehear.reports.case_list import mistakes_first
 from rehear.reports.comparison import Comparison
 from rehear.reports.numbers import rate
 from rehear.reports.report import Report
@@ -77,7 +77,7 @@ def code(text: str) -> str:
     """Any text as one code span on one line."""
     text = inert(text if len(text) <= _CODE_LENGTH else text[: _CODE_LENGTH - 3] + "...").replace("\n", "\\n")
     fence = "`" * (max(map(len, re.findall("`+", text)), default=0) + 1)
-    padding = " " * (len(fence) > 1)
+    padding = " " if len(fence) > 1 else ""
     return f"{fence}{padding}{text}{padding}{fence}" if text.strip() else ""
 
 
@@ -113,7 +113,7 @@ def _listing(alignment: str, header: Sequence[str], rows: Sequence[Sequence[obje
 
 def _cautions(reports: Iterable[Report]) -> list[str]:
     found = list(dict.fromkeys(caution for report in reports for caution in cautions(report)))
-    more = [f"There are {len(found) - _CAUTIONS:,} more cautions."] * (len(found) > _CAUTIONS)
+    more = [f"There are {len(found) - _CAUTIONS:,} more cautions."] if len(found) > _CAUTIONS else []
     return [f"> **Caution:** {prose(caution)}" for caution in found[:_CAUTIONS] + more]
 
 

@@ -31,4 +31,4 @@ def _for_spreadsheet(value: Any) -> Any:
         value = dumps(value).decode()
     if not isinstance(value, str):
         return value
-    return "'" * bool(_NOT_KEPT_AS_TEXT.match(value)) + inert(value)
+    return f"'{inert(value)}" if _NOT_KEPT_AS_TEXT.match(value) else inert(value)

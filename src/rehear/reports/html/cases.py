@@ -5,7 +5,7 @@ from typing import Any
 from rehear.archive.records import Row
 from rehear.jsonio import Record, dumps, same
 from rehear.phrasing import plural
-from rehear.reports.casebook import Entry
+from rehear.reports.case_list import ListedCase
 from rehear.reports.html.text import answer, block, shown
 
 MAX_BLOCK = 20_000
@@ -17,32 +17,32 @@ Part = tuple[str, str]
 """A title and its text."""
 
 
-class Outcome(Record):
+class ShownOutcome(Record):
     kind: str
     answer: str
     confidence: str
 
 
-class Line(Record, omit_defaults=True):
+class CaseLine(Record, omit_defaults=True):
     id: str
     gist: str
     expected: str
-    outcomes: list[Outcome]
+    outcomes: list[ShownOutcome]
     """One for each run on the page."""
     kind: str
     """What the list is filtered by."""
     tags: list[str] = []
 
 
-def outcome(row: Row, *, lists: bool) -> Outcome:
+def outcome(row: Row, *, lists: bool) -> ShownOutcome:
     confidence = "" if row.confidence is None else _cut(row.confidence)
     if row.error is not None:
-        return Outcome("failed", shown(row.code or "error", _MAX_ANSWER), confidence)
+        return ShownOutcome("failed", shown(row.code or "error", _MAX_ANSWER), confidence)
     if lists:
         codes = ", ".join(dict.fromkeys(issue.code for issue in row.issues))
-        return Outcome("passed" if row.correct else "broke-checks", shown(codes, _MAX_ANSWER), "")
+        return ShownOutcome("passed" if row.correct else "broke-checks", shown(codes, _MAX_ANSWER), "")
     kind = f"{'right' if row.correct else 'wrong'}-{'ready' if row.ready else 'review'}"
-    return Outcome(kind, shown(answer(row.actual or {}), _MAX_ANSWER), confidence)
+    return ShownOutcome(kind, shown(answer(row.actual or {}), _MAX_ANSWER), confidence)
 
 
 def varying(given: dict[str, Any], constant: dict[str, Any]) -> dict[str, Any]:
@@ -50,7 +50,7 @@ def varying(given: dict[str, Any], constant: dict[str, Any]) -> dict[str, Any]:
     return {key: value for key, value in given.items() if not (key in constant and same(value, constant[key]))} or given
 
 
-def line(entry: Entry, constant: dict[str, Any], identity: str | None) -> Line:
+def line(entry: ListedCase, constant: dict[str, Any], identity: str | None) -> CaseLine:
     """`identity` is the field that names a list's rows. A list is known by those names, and a decision by its input."""
     lists = identity is not None
     row, case = entry.row, entry.checkpoint.case
@@ -61,17 +61,17 @@ def line(entry: Entry, constant: dict[str, Any], identity: str | None) -> Line:
     tags += [f"{key}: {answer({key: value})}" for key, value in list(case.metadata.items())[:8]]
     expected = "" if lists else shown(answer(row.expected), _MAX_ANSWER)
     found = outcome(row, lists=lists)
-    return Line(
+    return CaseLine(
         shown(row.id, 200), shown(gist, _MAX_GIST), expected, [found], found.kind, [shown(tag, 60) for tag in tags]
     )
 
 
-def case_parts(entry: Entry) -> list[Part]:
+def case_parts(entry: ListedCase) -> list[Part]:
     case = entry.checkpoint.case
     return _blocks({"Expected": case.expected, "Why": case.rationale, "Input": case.input})
 
 
-def answer_parts(entry: Entry) -> list[Part]:
+def answer_parts(entry: ListedCase) -> list[Part]:
     row, exchanges = entry.row, entry.checkpoint.exchanges
     parts = {
         "Error": row.error,
@@ -80,7 +80,7 @@ def answer_parts(entry: Entry) -> list[Part]:
         "Result": row.result,
     }
     for number, exchange in enumerate(exchanges[:MAX_EXCHANGES], 1):
-        suffix = f" {number}" * (len(exchanges) > 1)
+        suffix = f" {number}" if len(exchanges) > 1 else ""
         parts[f"Request{suffix}"] = exchange.request
         parts[f"Response{suffix}"] = exchange.response
         parts[f"Fault{suffix}"] = "\n\n".join(filter(None, (exchange.error, exchange.error_body))) or None
@@ -89,7 +89,7 @@ def answer_parts(entry: Entry) -> list[Part]:
     return _blocks(parts)
 
 
-def paired_parts(before: Entry, after: Entry) -> list[Part]:
+def paired_parts(before: ListedCase, after: ListedCase) -> list[Part]:
     """What is the same in both runs is shown once, and the rest side by side."""
     first, second = dict(answer_parts(before)), dict(answer_parts(after))
     alike = {title: text for title, text in first.items() if second.get(title) == text}

@@ -7,13 +7,13 @@ from contextlib import closing
 
 from rehear.errors import RehearError
 from rehear.phrasing import plural
-from rehear.reports.casebook import Casebook
+from rehear.reports.case_list import CaseList
 from rehear.reports.comparison import CHANGE_KINDS, Comparison
 from rehear.reports.contract import has_contract
 from rehear.reports.html import cases, plots
 from rehear.reports.html.listing import MAX_CASES, listing
 from rehear.reports.html.page import render
-from rehear.reports.html.verdict import Verdict
+from rehear.reports.html.verdict import Headline
 from rehear.reports.run import Run, RunSource, read_run
 from rehear.reports.text.comparison import (
     failure_sentences,
@@ -53,7 +53,7 @@ def comparison_html(comparison: Comparison, runs: tuple[RunSource, RunSource], *
     )
 
 
-def _verdict(comparison: Comparison) -> Verdict:
+def _verdict(comparison: Comparison) -> Headline:
     better, worse = (
         " and ".join(name.lower() for name, test in named_tests(comparison).items() if test.verdict == verdict)
         for verdict in ("better", "worse")
@@ -74,10 +74,10 @@ def _verdict(comparison: Comparison) -> Verdict:
         reasons.append(f"Mistakes that go through unreviewed went from {unseen[0]:,} to {unseen[1]:,}.")
     reasons += filter(None, [margin_sentence(comparison), held_out_sentence(after)])
     if worse or comparison.newly_failed or not comparison.passed:
-        return Verdict("bad", headline, reasons)
+        return Headline("bad", headline, reasons)
     live = before.evidence.source_mode == after.evidence.source_mode == "live"
     shown = comparison.margin is not None or (better and unseen[1] <= unseen[0])
-    return Verdict("good" if live and shown else "open", headline, reasons)
+    return Headline("good" if live and shown else "open", headline, reasons)
 
 
 def _headline(comparison: Comparison, better: str, worse: str) -> str:
@@ -101,8 +101,8 @@ def _changed_cases(
     ranks = {change.id: change.worst_first for change in comparison.changed}
     lists = has_contract(baseline.info)
     with (
-        closing(Casebook(baseline, lambda row: ranks.get(row.id), MAX_CASES)) as earlier,
-        closing(Casebook(candidate, lambda row: ranks.get(row.id), MAX_CASES)) as later,
+        closing(CaseList(baseline, lambda row: ranks.get(row.id), MAX_CASES)) as earlier,
+        closing(CaseList(candidate, lambda row: ranks.get(row.id), MAX_CASES)) as later,
     ):
         constant = later.constant_inputs()
         for before, after in zip(earlier, later, strict=True):

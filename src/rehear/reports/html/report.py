@@ -3,7 +3,7 @@
 from contextlib import closing
 from typing import Any
 
-from rehear.reports.casebook import Casebook
+from rehear.reports.case_list import CaseList
 from rehear.reports.html import cases, plots
 from rehear.reports.html.anonymous import anonymous
 from rehear.reports.html.confusion import confusions
@@ -69,7 +69,7 @@ def _review(report: Report) -> dict[str, Any] | None:
 
 
 def _listing(run: Run) -> Listing:
-    with closing(Casebook(run, limit=MAX_CASES)) as book:
+    with closing(CaseList(run, limit=MAX_CASES)) as book:
         constant, identity = book.constant_inputs(), run.info.scorer.get("identity")
         return listing(
             (cases.line(entry, constant, identity), cases.case_parts(entry) + cases.answer_parts(entry))

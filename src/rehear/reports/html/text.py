@@ -34,4 +34,6 @@ def answer(values: dict[str, Any]) -> str:
 def block(value: Any, limit: int) -> str:
     """A string as it is, and anything else as indented JSON."""
     text = value if isinstance(value, str) else pretty(value).decode().rstrip()
-    return shown(text, limit) + (f"\n\nCut at {limit:,} characters. The archive has it all." * (len(text) > limit))
+    return shown(text, limit) + (
+        f"\n\nCut at {limit:,} characters. The archive has it all." if len(text) > limit else ""
+    )

@@ -15,14 +15,14 @@ from rehear.reports.wording import (
 )
 
 
-class Verdict(NamedTuple):
+class Headline(NamedTuple):
     tone: Literal["good", "measured", "open", "bad"]
     """`measured` leaves the decision to the reader, and `open` to more evidence."""
     headline: str
     reasons: list[str]
 
 
-def run_verdict(report: Report) -> Verdict:
+def run_verdict(report: Report) -> Headline:
     """Whatever makes a run unfit as evidence takes the headline from what it measured."""
     if report.contract:
         found = _lists(report)
@@ -37,73 +37,73 @@ def run_verdict(report: Report) -> Verdict:
         )
         codes = ", ".join(f"{count:,} {code}" for code, count in report.errors.items()) or "in later repeats"
         reasons = [f"{failed:,} of {whole} gave no answer ({codes}). Fix the cause, and evaluate again.", *reasons]
-        found = Verdict("bad", f"Not yet: {failed:,} of {whole} failed", reasons)
+        found = Headline("bad", f"Not yet: {failed:,} of {whole} failed", reasons)
     if sentence := unrepeatable_sentence(report):
         reasons = [sentence, _measured(report)]
-        found = Verdict("bad", "Not yet: the recording does not repeat the run", reasons)
+        found = Headline("bad", "Not yet: the recording does not repeat the run", reasons)
     if report.held_out and report.held_out.model_changed:
-        found = Verdict("bad", "Not yet: the policy was chosen on another model", reasons)
+        found = Headline("bad", "Not yet: the policy was chosen on another model", reasons)
     if report.evidence.imported and found.tone == "good":
         found = found._replace(tone="open")
     if report.evidence.source_mode == "fixture" and not report.evidence.imported:
-        found = Verdict(
+        found = Headline(
             "open" if report.passed else "bad", "Not evidence for shipping: the responses are fixtures", reasons
         )
     return found
 
 
-def _development(report: Report) -> Verdict:
+def _development(report: Report) -> Headline:
     if (certification := report.certification) is None:
         advice = "These are development cases: test on held-out ones before you ship."
-        return Verdict("open", "There is no threshold to certify", [_measured(report), advice])
+        return Headline("open", "There is no threshold to certify", [_measured(report), advice])
     target = f"{certification.target_accuracy * 100:g}%"
     if (threshold := report.suggested_min_confidence) is None:
         tone: Literal["open", "bad"] = "open" if certification.status == "too-few-cases" else "bad"
-        return Verdict(
+        return Headline(
             tone, f"Not yet: no threshold is certified for {target} accuracy", [certificate_sentence(report)]
         )
     promise = certificate_sentence(report).removeprefix(f"Certified threshold: {threshold:g}. ")
     advice = "Before you ship, test the frozen policy on held-out cases."
     if threshold != report.min_confidence:
         advice = f"This run used {report.min_confidence:g}: replay it at {threshold:g} to freeze that policy. {advice}"
-    return Verdict("good", f"Threshold {threshold:g} is certified for {target} accuracy", [promise, advice])
+    return Headline("good", f"Threshold {threshold:g} is certified for {target} accuracy", [promise, advice])
 
 
-def _held_out(report: Report, held_out: HeldOut) -> Verdict:
+def _held_out(report: Report, held_out: HeldOut) -> Headline:
     look = [sentence] if (sentence := held_out_sentence(report)) else []
     fresh = held_out.fresh
     if not fresh.cases:
-        return Verdict("bad", "Not fresh evidence: every held-out case was seen before", [*look, _measured(report)])
+        return Headline("bad", "Not fresh evidence: every held-out case was seen before", [*look, _measured(report)])
     cases = "fresh held-out cases" if held_out.seen_cases else "held-out cases"
     if fresh.ready_accuracy_interval95 is None:
-        return Verdict("bad", f"Not yet: none of the {cases} went through", [_measured(report), *look])
+        return Headline("bad", f"Not yet: none of the {cases} went through", [_measured(report), *look])
     headline = f"On {cases}, {percent(fresh.ready_accuracy)} of what goes through is right"
     if promise := target_sentence(report):
         reasons = [promise, *look] if held_out.seen_cases else [_measured(report), promise, *look]
         if held_out.target == "missed":
-            return Verdict("bad", f"Not yet: the {cases} miss the certified accuracy", reasons)
-        return Verdict("good" if held_out.target == "confirmed" else "measured", headline, reasons)
+            return Headline("bad", f"Not yet: the {cases} miss the certified accuracy", reasons)
+        return Headline("good" if held_out.target == "confirmed" else "measured", headline, reasons)
     # The threshold was not chosen for any accuracy, so the reader must set the bar.
     threshold = "with no threshold" if report.min_confidence is None else f"at threshold {report.min_confidence:g}"
     advice = (
         f"Ship it {threshold} if {percent(fresh.ready_accuracy_interval95[0])}, the low end of the interval, "
         "is good enough and production traffic is like these cases."
     )
-    return Verdict(
+    return Headline(
         "open" if held_out.seen_cases else "measured",
         headline,
         [advice, *look] if held_out.seen_cases else [_measured(report), advice, *look],
     )
 
 
-def _lists(report: Report) -> Verdict:
+def _lists(report: Report) -> Headline:
     reasons = [
         f"That is {percent(report.accuracy)} (95% interval {span(report.accuracy_interval95)}). "
         f"{CONTRACT_LIMITS} `rehear review` records what a person makes of it.",
         *filter(None, [held_out_sentence(report)]),
     ]
     headline = f"{report.correct:,} of {plural(report.cases, 'list')} passed every check"
-    return Verdict("good" if report.correct == report.cases else "bad", headline, reasons)
+    return Headline("good" if report.correct == report.cases else "bad", headline, reasons)
 
 
 def _measured(report: Report) -> str:

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 
 from rehear.jsonio import preview
 from rehear.reports.report import Report
+from rehear.reports.review_wording import review_findings, review_lines, review_sentence
 from rehear.reports.text.contract import failed_checks
-from rehear.reports.text.layout import answer, section
-from rehear.reports.text.review import review_blocks
+from rehear.reports.text.layout import answer, paragraph, section, table
 from rehear.reports.text.summary import summary
 from rehear.reports.wording import percent, span
 
@@ -87,3 +87,13 @@ def _mistakes(report: Report) -> Iterator[str]:
         yield section(
             "Mistakes, the most confident first", "<<><<", ("case", "", "confidence", "expected", "got"), rows, _ROWS
         )
+
+
+def review_blocks(report: Report, limit: int = 20) -> Iterator[str]:
+    if not (review := report.human_review):
+        return
+    yield paragraph(f"Human review: {review_sentence(report, review)}")
+    if rows := review_lines(review):
+        yield table("<<", rows)
+    for title, header, findings in review_findings(review):
+        yield section(title, "<" * len(header), header, [[cell[:110] for cell in row] for row in findings], limit)

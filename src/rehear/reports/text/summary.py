@@ -92,8 +92,8 @@ def threshold_rows(report: Report) -> list[tuple[object, ...]]:
 
 def resource_rows(report: Report) -> list[tuple[str, str]]:
     usage, latency = report.usage, report.latency_ms
-    extras = [f"{usage.reused_requests:,} reused"] * bool(usage.reused_requests)
-    extras += [plural(usage.attempts, "attempt")] * (usage.attempts != usage.requests - usage.reused_requests)
+    extras = [f"{usage.reused_requests:,} reused"] if usage.reused_requests else []
+    extras += [plural(usage.attempts, "attempt")] if usage.attempts != usage.requests - usage.reused_requests else []
     extras += [f"{usage.failed_requests:,} failed"] if usage.failed_requests else []
     calls = plural(usage.requests, "request") + (f" ({', '.join(extras)})" if extras else "")
     tokens = f"{usage.input_tokens:,} tokens in and {usage.output_tokens:,} out"

@@ -17,7 +17,7 @@ from rehear.models.protocols import wire_beside
 from rehear.models.transport import Delivery, Transport
 from rehear.recipes.watching import Watch
 from rehear.running.case_runner import CaseRunner
-from rehear.running.cluster.instance import Session
+from rehear.running.cluster.instance import RaySession
 from rehear.running.cluster.link import Broken, Link
 from rehear.running.cluster.shipping import pack
 from rehear.running.cluster.worker import Assignment, Worker
@@ -42,7 +42,7 @@ class _Lent:
 
 
 class RayExecutor(Executor):
-    def __init__(self, runner: CaseRunner, session: Session, workers: int | None) -> None:
+    def __init__(self, runner: CaseRunner, session: RaySession, workers: int | None) -> None:
         super().__init__(runner)
         self._ray = session.ray
         self._workers = workers or max(1, int(self._ray.cluster_resources().get("CPU", 1)))

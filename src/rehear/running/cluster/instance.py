@@ -11,14 +11,14 @@ from typing import Any, NamedTuple
 from rehear.errors import RehearError, describe
 
 
-class Session(NamedTuple):
+class RaySession(NamedTuple):
     ray: Any
     home: str | None = None
     """The home folder that the workers of a private instance must be given back."""
 
 
 @contextlib.contextmanager
-def ray_session(address: str | None, workers: int | None) -> Iterator[Session]:
+def ray_session(address: str | None, workers: int | None) -> Iterator[RaySession]:
     os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
     os.environ.setdefault("RAY_ENABLE_UV_RUN_RUNTIME_ENV", "0")  # Or it would upload the project, `.env` and all.
     if address is None:
@@ -28,7 +28,7 @@ def ray_session(address: str | None, workers: int | None) -> Iterator[Session]:
     except ImportError:
         raise RehearError("--executor ray needs Ray. Install rehear with its `ray` extra.") from None
     if ray.is_initialized():  # The caller's own session is theirs to end.
-        yield Session(ray)
+        yield RaySession(ray)
         return
     quiet: dict[str, Any] = {"log_to_driver": False, "logging_level": "error"}
     with tempfile.TemporaryDirectory(prefix="rehear-ray-") as home:
@@ -43,7 +43,7 @@ def ray_session(address: str | None, workers: int | None) -> Iterator[Session]:
                 f"Cannot {'join the Ray cluster' if address else 'start Ray'}: {describe(error)}"
             ) from None
         try:
-            yield Session(ray, None if address else str(Path.home()))
+            yield RaySession(ray, None if address else str(Path.home()))
         finally:
             ray.shutdown()
 

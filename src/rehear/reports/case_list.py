@@ -14,7 +14,7 @@ Rank = Callable[[Row], tuple[Any, ...] | None]
 """A row's sort key, or None to leave it out."""
 
 
-class Entry(NamedTuple):
+class ListedCase(NamedTuple):
     row: Row
     checkpoint: Checkpoint
 
@@ -27,7 +27,7 @@ def mistakes_first(row: Row) -> tuple[Any, ...]:
     return 0 if row.ready else 1 if row.error is not None else 2, -confidence, row.id
 
 
-class Casebook:
+class CaseList:
     """The first repeat of each case. They are copied to a private temporary file, so that memory stays flat."""
 
     def __init__(self, run: Run, rank: Rank = mistakes_first, limit: int | None = None) -> None:
@@ -47,11 +47,11 @@ class Casebook:
     def __len__(self) -> int:
         return len(self.ids)
 
-    def __getitem__(self, position: int) -> Entry:
+    def __getitem__(self, position: int) -> ListedCase:
         self._spool.seek(self._offsets[position])
-        return Entry(loads(self._spool.readline(), Row), loads(self._spool.readline(), Checkpoint))
+        return ListedCase(loads(self._spool.readline(), Row), loads(self._spool.readline(), Checkpoint))
 
-    def __iter__(self) -> Iterator[Entry]:
+    def __iter__(self) -> Iterator[ListedCase]:
         return map(self.__getitem__, range(len(self)))
 
     def constant_inputs(self) -> dict[str, Any]:
