@@ -17,7 +17,7 @@ from support.server import Reply, answer_anything, completion, token
 
 import rehear
 from rehear.workflows import compare_strategies, read_workflow, replay_strategies
-from rehear.workflows.text import workflow_text
+from rehear.workflows.text import strategies_text
 
 pytestmark = pytest.mark.usefixtures("example")
 
@@ -142,7 +142,7 @@ def test_failing_on_mistakes_does_not_make_them_fewer():
     report = compare_strategies({"guessing": guessing, "crashing": crashing}, cases).report
     (step,) = report.steps
     assert (step.wrong.difference, step.correct.difference, step.newly_failed, report.passed) == (0, 0, 10, False)
-    assert "Newly failed: 10 cases" in workflow_text(report)
+    assert "Newly failed: 10 cases" in strategies_text(report)
 
 
 def test_metadata_says_which_cases_must_be_reviewed(models):

@@ -109,8 +109,8 @@ def _key(endpoint: str, request: bytes, repeat: int, occurrence: int) -> bytes:
 def _from_source(source: Callable[[Request], Response | None], request: Request, wire: Wire) -> Exchange | None:
     try:
         found = source(request)
-    except Exception as error:
-        found = Response(error=f"The source failed: {describe(error)}")
+    except Exception as raised:
+        found = Response(error=f"The source failed: {describe(raised)}")
     if found is None:
         return None
     usage, error, code = found.usage or Usage(), found.error, "provider-error"

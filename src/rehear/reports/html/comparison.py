@@ -95,7 +95,7 @@ def _headline(comparison: Comparison, better: str, worse: str) -> str:
 
 def _changed_cases(
     comparison: Comparison, baseline: Run, candidate: Run
-) -> Iterator[tuple[cases.Line, list[cases.Part]]]:
+) -> Iterator[tuple[cases.CaseLine, list[cases.Part]]]:
     if (baseline.run_id, candidate.run_id) != (comparison.baseline.run_id, comparison.candidate.run_id):
         raise RehearError("These are not the runs that were compared. Give the baseline, and then the candidate.")
     ranks = {change.id: change.worst_first for change in comparison.changed}

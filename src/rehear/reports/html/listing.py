@@ -8,7 +8,7 @@ from typing import NamedTuple
 from markupsafe import Markup
 
 from rehear.jsonio import dumps
-from rehear.reports.html.cases import Line, Part
+from rehear.reports.html.cases import CaseLine, Part
 from rehear.reports.html.page import script_json
 
 MAX_CASES = 10_000
@@ -23,9 +23,9 @@ class Listing(NamedTuple):
     data: Markup
 
 
-def listing(cases: Iterable[tuple[Line, list[Part]]]) -> Listing:
+def listing(cases: Iterable[tuple[CaseLine, list[Part]]]) -> Listing:
     """Lines stay plain, to be searched. Evidence goes in gzipped bundles, unpacked when a case is opened."""
-    lines: list[Line] = []
+    lines: list[CaseLine] = []
     bundles: list[tuple[int, str]] = []
     pending: list[bytes] = []
     size = pending_size = 0
