@@ -98,6 +98,7 @@ class Redactor:
         self._in_text: list[str] = []
         self._in_data: list[bytes] = []
         self._known: set[tuple[str, bool]] = set()
+        self._looked_at: set[tuple[str, str]] = set()
         self._doubtful: set[str] = set()
         self._namespaces: list[Mapping[str, Any]] = []
         self._variable_count = len(os.environ)
@@ -123,14 +124,19 @@ class Redactor:
             self._add_held("", namespace, depth=3)
 
     def _add_variables(self, variables: Mapping[str, str]) -> None:
-        for name, value in variables.items():
+        for name, value in variables.items() - self._looked_at:
             if _MAY_NAME_A_SECRET.search(name):
                 self._add(value.strip(), from_data=len(value) >= 16 and bool(_NAMES_A_SECRET.search(name)))
             self._add_held(name, value.strip())
+            self._looked_at.add((name, value))
 
     def _add_held(self, name: str, value: Any, depth: int = 0) -> None:
         """Learn what a variable holds: a key, a connection string, or an object or a table that has one."""
         if isinstance(value, str):
+            if (name, value) in self._looked_at or len(value) > _MAX_SECRET_FILE_BYTES:
+                return
+            if len(self._looked_at) < 20 * _MAX_ITEMS:
+                self._looked_at.add((name, value))
             if _is_credential(name, value) or _is_perhaps_a_key(name, value):
                 self.add_credential(value)
             for match in _EMBEDDED.finditer(value) if len(value.split(None, 12)) < 12 else ():

@@ -145,19 +145,20 @@ def _alike_in(first: Any, other: Any, so_far: Any) -> Any:
     """True, the parts that are still alike, or something false."""
     if so_far is True and first == other:
         return True
-    ours, theirs = _parts(first), _parts(other)
-    return {
-        name: part
-        for name, earlier in (dict.fromkeys(ours, True) if so_far is True else so_far).items()
-        if name in theirs and (part := _alike_in(ours[name], theirs[name], earlier))
-    }
+    ours, theirs, alike = _parts(first), _parts(other), {}
+    for name, earlier in (dict.fromkeys(ours, True) if so_far is True else so_far).items():
+        if name in theirs and (part := _alike_in(ours[name], theirs[name], earlier)):
+            alike[name] = part
+    return alike
 
 
 def _without(value: Any, shared: SharedParts) -> Any:
     if not shared or not isinstance(value, dict | list):
         return value
-    return {
-        name: part if inner is None else _without(part, inner)
-        for name, part in _parts(value).items()
-        if (inner := shared.get(name)) is not True
-    }
+    own = _parts(value).copy()
+    for name, inner in shared.items():
+        if inner is True:
+            own.pop(name, None)
+        elif name in own:
+            own[name] = _without(own[name], inner)
+    return own
