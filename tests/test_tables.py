@@ -1,10 +1,13 @@
 """Cases from CSV, TSV and JSON arrays."""
 
 import csv
+import io
 import json
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Literal
+from unittest import mock
 
 import pytest
 from hypothesis import assume, given
@@ -14,6 +17,7 @@ from support.files import write
 from support.runs import fixture_run
 
 import rehear
+from rehear.arrays import array_items
 
 CLEAN = 'text,team\nbilling 0.9,billing\n"shipping 0.7, café",shipping\n"legal 0.6\n""now""",billing\n'
 FLAGS = ("--input", "request=text", "--expected", "suggestedRoute=team")
@@ -261,3 +265,25 @@ def test_a_row_of_totals_is_never_read_as_a_case(totals):
 @pytest.mark.parametrize("rows", ["Total,billing", "Total,3\nhello,billing"])
 def test_a_case_may_say_total(rows):
     assert "Total" in [item.input["request"] for item in read(mapped(CLEAN + rows))]
+
+
+@pytest.mark.parametrize("hosts_limit", [100, 131_072])
+def test_a_long_cell_is_read_and_the_hosts_csv_limit_is_left_alone(hosts_limit, request):
+    request.addfinalizer(partial(csv.field_size_limit, csv.field_size_limit(hosts_limit)))
+    (item,) = read(mapped(f"text,team\n{'x' * 200_000},billing\n"))
+    assert (len(item.input["request"]), csv.field_size_limit()) == (200_000, hosts_limit)
+    with pytest.raises(csv.Error, match="field limit"):
+        next(csv.reader(["x" * 200_000]))
+
+
+ITEMS = ["12345", "1.0e1", "9" * 5000, r'"\ud800x\\"', '{"a": [1, "],"], "é": {}}', "[]", "null"]
+
+
+@given(st.lists(st.sampled_from(ITEMS), max_size=5), st.sampled_from(["", " ", "\r\n" * 5]), st.integers(1, 9))
+def test_an_arrays_items_come_as_written_wherever_the_chunks_end(items, space, chunk):
+    text = space.join(["", "[", f"{space},{space}".join(items), "]", ""])
+    with mock.patch("rehear.arrays._CHUNK", chunk):
+        assert [item.decode() for item in array_items(io.StringIO(text), 9999)] == items
+        for broken in (text.rstrip()[:-1], text + '"x', text.rstrip()[:-1] + ",]"):
+            with pytest.raises(ValueError, match=r"truncated|follows the array"):
+                list(array_items(io.StringIO(broken), 9999))

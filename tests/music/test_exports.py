@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from rehear import RehearError
+from rehear import RehearError, arrays
 from rehear.jsonio import dumps
 from rehear.music.exports import documents, formats, read_exports
 from rehear.music.listening import analyze
@@ -286,7 +286,7 @@ def test_an_export_past_a_size_limit_is_refused(monkeypatch, module, limit, kind
 
 @pytest.mark.parametrize("paged", [False, True])
 def test_an_array_is_read_in_pieces_and_a_cut_one_is_refused(monkeypatch, paged):
-    monkeypatch.setattr(documents, "_CHUNK_BYTES", 256)
+    monkeypatch.setattr(arrays, "_CHUNK", 256)
     monkeypatch.setattr(documents, "MAX_RECORD_BYTES", 4096)
     plays = [scrobble("Bo", 1) | {"name": f'}}, {{"artist": {n}'} for n in range(300)]
     text = json.dumps([plays[n : n + 3] for n in range(0, 300, 3)] if paged else plays)

@@ -53,9 +53,8 @@ class CellType:
                 return value
         if self._literals:
             return text  # Validation suggests the closest label.
-        raise ValueError(
-            f"holds {preview(text, 40)}, but must be {self._shape.describe()}{', written as JSON' * self._takes_nested}"
-        )
+        written = ", written as JSON" if self._takes_nested else ""
+        raise ValueError(f"holds {preview(text, 40)}, but must be {self._shape.describe()}{written}")
 
     def _number(self, text: str) -> float | None:
         if whole := _WHOLE.fullmatch(text):

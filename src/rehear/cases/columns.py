@@ -1,7 +1,5 @@
 """Which column holds which part of a case."""
 
-import re
-import unicodedata
 from collections.abc import Callable, Iterable, Sequence
 from functools import lru_cache
 from typing import Any
@@ -16,6 +14,7 @@ from rehear.errors import RehearError
 from rehear.phrasing import did_you_mean, some
 from rehear.recipes.recipe import Recipe
 from rehear.scoring.shape import Shape
+from rehear.sheets import folded
 
 Target = tuple[str, ...]
 """A place in a case, such as `("input", "ticket", "body")`. An expected path is one step, dots and all."""
@@ -29,15 +28,11 @@ _TYPES = (
 _SHOWN = 20
 
 
-def folded(name: str) -> str:
-    return re.sub(r"[\s_-]", "", unicodedata.normalize("NFKC", name)).casefold()
-
-
 def _untyped() -> Shape:
     return Shape([{}], {})
 
 
-class Columns:
+class CaseColumns:
     def __init__(self, file: CaseFile, recipe: Recipe[Any, Any] | None) -> None:
         self._file = file
         self.given = Shape([recipe.input_schema], {}) if recipe else _untyped()
@@ -70,7 +65,7 @@ class Columns:
         shape, required = self.given if group == "input" else self._expected, True
         spelt: list[str] = []
         for step in steps:
-            known = [*shape.declared, *[THRESHOLD_KEY] * (group == "input" and not spelt)]
+            known = [*shape.declared, THRESHOLD_KEY] if group == "input" and not spelt else [*shape.declared]
             name = step if step in known else next((name for name in known if folded(name) == folded(step)), step)
             required = required and (name in shape.required or name not in known)
             spelt.append(name)

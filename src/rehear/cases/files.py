@@ -1,21 +1,22 @@
-"""Streaming the lines or the items of a case file, within limits."""
+"""Streaming the lines, the items or the rows of a case file, within limits."""
 
 import codecs
-import json
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Literal, TextIO
 
+from rehear.arrays import array_items
+from rehear.cases.columns import CaseColumns
+from rehear.cases.completing import Draft
 from rehear.cases.source import CaseFile
 from rehear.errors import RehearError
+from rehear.sheets import MAX_LINE_BYTES, HeadLine, Sheet, UnreadableLine, text_lines
 
-MAX_LINE_BYTES = 16 * 2**20
-
-_OVER_LIMIT = f"over the limit of {MAX_LINE_BYTES >> 20} MiB"
-_CHUNK = 2**16
-_SPACE = re.compile(r"[ \t\r\n]*")
+_OPENING = 2**16
+"""So much of a file's start tells what it holds."""
+_TOTALS = re.compile(r"((grand |sub-?)?totals?|sum|count)( of \w+)?:?[-+\d\s.,%]*", re.IGNORECASE)
 _WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods", ".numbers")
 
 
@@ -28,7 +29,7 @@ def layout_of(file: CaseFile) -> Literal["table", "array", "lines"]:
     if suffix not in (".json", ".txt"):
         return "lines"
     with _open_text(file) as text:
-        first = text.read(_CHUNK).lstrip()[:1]
+        first = text.read(_OPENING).lstrip()[:1]
     return "array" if first == "[" else "lines" if first == "{" or suffix == ".json" else "table"
 
 
@@ -40,6 +41,8 @@ def _reading(file: CaseFile) -> Iterator[None]:
         raise RehearError(f"Cannot read the case file {file}: {error.strerror}.") from None
     except UnicodeError:
         raise _wrong_encoding(file) from None
+    except UnreadableLine as fault:
+        raise RehearError(f"{file}:{fault.number}: {fault.problem}.") from None
 
 
 @contextmanager
@@ -64,26 +67,16 @@ def _wrong_encoding(file: CaseFile) -> RehearError:
     )
 
 
-def text_lines(file: CaseFile) -> Iterator[str]:
-    """Every line, ending in LF however it was saved."""
-    with _open_text(file) as text:
-        for number, line in enumerate(iter(lambda: text.readline(MAX_LINE_BYTES + 1), ""), 1):
-            if len(line) > MAX_LINE_BYTES:
-                raise RehearError(f"{file}:{number}: the line is {_OVER_LIMIT}.")
-            if number == 1 and "\0" in line:
-                raise _wrong_encoding(file)
-            yield line.removeprefix("\ufeff")  # Files that were joined keep each part's byte order mark.
-
-
 def json_lines(file: CaseFile) -> Iterator[tuple[int, bytes]]:
     """Each line that is not blank. Only LF ends one: other line breaks, such as U+2028, may stand inside a string."""
     if not _is_utf8(file):
-        yield from ((number, line.encode()) for number, line in enumerate(text_lines(file), 1) if line.strip())
+        with _open_text(file) as text:
+            yield from ((number, line.encode()) for number, line in enumerate(text_lines(text), 1) if line.strip())
         return
     with _reading(file), Path(file).open("rb") as stream:
         for number, line in enumerate(iter(lambda: stream.readline(MAX_LINE_BYTES + 1), b""), 1):
             if len(line) > MAX_LINE_BYTES:
-                raise RehearError(f"{file}:{number}: the line is {_OVER_LIMIT}.")
+                raise UnreadableLine(number, f"a line is over the limit of {MAX_LINE_BYTES >> 20} MiB")
             if number == 1 and b"\0" in line:
                 raise _wrong_encoding(file)
             if line := line.removeprefix(codecs.BOM_UTF8).strip():
@@ -95,58 +88,35 @@ def json_lines(file: CaseFile) -> Iterator[tuple[int, bytes]]:
                 yield number, line
 
 
-def array_items(file: CaseFile) -> Iterator[tuple[int, bytes]]:
-    """The JSON of each item of an array, which is never held whole."""
+def json_items(file: CaseFile) -> Iterator[tuple[int, bytes]]:
+    try:
+        with _open_text(file) as text:
+            yield from enumerate(array_items(text, MAX_LINE_BYTES), 1)
+    except ValueError as error:
+        raise RehearError(f"{file}: {error}.") from None
+
+
+def table_drafts(file: CaseFile, columns: CaseColumns) -> Iterator[Draft]:
     with _open_text(file) as text:
-        window, number = _Window(text), 0
-        window.take("[")
-        while not window.take("]"):
-            if number and not window.take(","):
-                raise RehearError(f"{file} is not valid JSON: a comma or a ] must follow item {number}.")
-            number += 1
-            try:
-                yield number, window.value().encode()
-            except ValueError as error:
-                raise RehearError(f"{file}: item {number} {error}.") from None
-        if window.peek():
-            raise RehearError(f"{file} is not valid JSON: something follows the array.")
+        sheet = Sheet(text, columns.is_header)
+        if not (header := sheet.header):
+            if not any(map(_filled, sheet.passed_over)):
+                return
+            likeliest = max(sheet.passed_over, key=lambda line: (columns.recognised(line.cells), min(_filled(line), 2)))
+            raise columns.missing_from([name for name in likeliest.cells if name])
+        for above in sheet.passed_over:
+            if above.separator == header.separator and _filled(above) >= max(_filled(header), 2):
+                raise RehearError(
+                    f"{file}:{above.number}: this line is above the header (line {header.number}), "
+                    "but has as many cells as a case. Move it below the header, or delete it."
+                )
+        read = columns.row_reader(header.cells, decimal_comma=header.separator == ";")
+        number, cells = header.number, header.cells
+        for number, cells, problem in sheet.rows():
+            yield Draft(number, None, [problem]) if problem else read(number, cells)
+    if _TOTALS.fullmatch(" ".join(filter(None, cells))):
+        raise RehearError(f"{file}:{number}: this looks like a row of totals. Delete it or, if a case, move it up.")
 
 
-class _Window:
-    """The part of a JSON text that is being read. msgspec cannot say where a value ends; the standard library can."""
-
-    def __init__(self, stream: TextIO) -> None:
-        self._stream, self._text, self._at = stream, "", 0
-        self._scan = json.JSONDecoder(parse_int=str, parse_float=str).raw_decode
-
-    def _extend(self) -> bool:
-        rest = self._text[self._at :]
-        more = self._stream.read(max(_CHUNK, len(rest)))
-        self._text, self._at = rest + more, 0
-        return bool(more)
-
-    def peek(self) -> str:
-        while True:
-            self._at = space.end() if (space := _SPACE.match(self._text, self._at)) else self._at
-            if self._at < len(self._text) or not self._extend():
-                return self._text[self._at : self._at + 1]
-
-    def take(self, mark: str) -> bool:
-        found = self.peek() == mark
-        self._at += found
-        return found
-
-    def value(self) -> str:
-        self.peek()
-        while True:
-            try:
-                start, self._at = self._at, self._scan(self._text, self._at)[1]
-            except RecursionError:
-                raise ValueError("is nested too deeply") from None
-            except json.JSONDecodeError as error:
-                if len(self._text) - self._at >= MAX_LINE_BYTES:
-                    raise ValueError(f"is {_OVER_LIMIT}, or is not valid JSON ({error.msg})") from None
-                if not self._extend():
-                    raise ValueError(f"is not valid JSON ({error.msg})") from None
-            else:
-                return self._text[start : self._at]
+def _filled(line: HeadLine) -> int:
+    return sum(map(bool, line.cells))

@@ -7,12 +7,11 @@ from typing import Any
 import msgspec
 
 from rehear.cases.case import Case
-from rehear.cases.columns import Columns
+from rehear.cases.columns import CaseColumns
 from rehear.cases.completing import Draft, complete
-from rehear.cases.files import array_items, json_lines, layout_of
+from rehear.cases.files import json_items, json_lines, layout_of, table_drafts
 from rehear.cases.parsing import Entry, parse, unreadable
 from rehear.cases.source import CaseFile, CaseSource
-from rehear.cases.table import table_drafts
 from rehear.errors import InvalidCases
 from rehear.jsonio import dumps, loads, preview
 from rehear.recipes.loading import RecipeSource, load_subject
@@ -24,14 +23,14 @@ def read_cases(path: str | os.PathLike[str], recipe: RecipeSource | None = None)
 
     The recipe's types say which cells of a table are not text.
     """
-    reading = Reading(path, None if recipe is None else load_subject(recipe).recipe)
+    reading = CaseReader(path, None if recipe is None else load_subject(recipe).recipe)
     entries = list(reading)
     if problems := [f"{reading.place(entry)}: {problem}" for entry in entries for problem in entry.problems]:
         raise InvalidCases(problems)
     return [entry.case for entry in entries if entry.case]
 
 
-class Reading:
+class CaseReader:
     """The entries of any source of cases."""
 
     def __init__(self, source: CaseSource, recipe: Recipe[Any, Any] | None = None) -> None:
@@ -41,7 +40,7 @@ class Reading:
         if isinstance(source, CaseFile | str | os.PathLike):
             self.file = source if isinstance(source, CaseFile) else CaseFile(source)
             self._layout = layout_of(self.file)
-            self._columns = Columns(self.file, recipe)
+            self._columns = CaseColumns(self.file, recipe)
         else:
             self._items = source
         self.unit = "line" if self._layout in ("lines", "table") else "item"
@@ -61,7 +60,7 @@ class Reading:
             return (_from_python(number, item) for number, item in enumerate(self._items, 1))
         if self._layout == "table":
             return complete(table_drafts(file, self._columns), file, self._columns.given)
-        records = array_items(file) if self._layout == "array" else json_lines(file)
+        records = json_items(file) if self._layout == "array" else json_lines(file)
         if file == CaseFile(file.path, encoding=file.encoding):
             return (parse(number, record) for number, record in records)
         return complete((self._draft(number, record) for number, record in records), file, self._columns.given)

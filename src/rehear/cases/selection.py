@@ -13,7 +13,7 @@ from rehear.cases.case import THRESHOLD_KEY, Case, Provenance, Split, recipe_inp
 from rehear.cases.content import Contents
 from rehear.cases.fingerprints import Fingerprinter
 from rehear.cases.parsing import Entry
-from rehear.cases.reading import Reading
+from rehear.cases.reading import CaseReader
 from rehear.cases.source import CaseSource
 from rehear.credentials import Redactor
 from rehear.errors import InvalidCases, RehearError, describe
@@ -39,7 +39,7 @@ class Selection:
     """
 
     def __init__(self, source: CaseSource, recipe: Recipe[Any, Any], split: Split, redactor: Redactor) -> None:
-        self.reading = reading = Reading(source, recipe)
+        self.reading = reading = CaseReader(source, recipe)
         self.split = split
         self.counts: Counter[Split] = Counter()
         self.provenance: Counter[Provenance] = Counter()

@@ -1,14 +1,19 @@
 """What the readers and writers of a listener's own files share."""
 
 import contextlib
+import re
 import zipfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
+from typing import TextIO
 
 from rehear.archive.files import private
 from rehear.archive.outputs import check_output
 from rehear.errors import RehearError
+from rehear.sheets import Sheet
+
+_MAX_LINE_LENGTH = 2**20
 
 
 @contextlib.contextmanager
@@ -16,7 +21,7 @@ def reading(name: object) -> Iterator[None]:
     """Turn whatever is wrong with a file into one message that names it."""
     try:
         yield
-    except UnicodeDecodeError:
+    except UnicodeError:
         raise RehearError(f"{name} is not UTF-8 text. Save it as UTF-8.") from None
     except OSError as error:
         raise RehearError(f"Cannot read {name}: {error.strerror or error}.") from None
@@ -24,6 +29,34 @@ def reading(name: object) -> Iterator[None]:
         raise RehearError(f"Cannot read {name}: it is nested too deeply.") from None
     except (ValueError, OverflowError, EOFError, NotImplementedError, zipfile.BadZipFile, zlib.error) as error:
         raise RehearError(f"Cannot read {name}: {error}.") from None
+
+
+def named_rows(
+    text: TextIO,
+    headings: Mapping[str, Sequence[str]],
+    required: set[str],
+    headerless: Callable[[list[str]], dict[str, int]] = lambda _: {},
+) -> Iterator[tuple[int, list[str]]] | None:
+    """Each row's line, and its cell or "" for each of the `headings`. None if no header has those `required`.
+
+    `headings` gives each column's spellings, best first. `headerless` may recognise the columns from a row of data.
+    """
+
+    def named(cells: list[str]) -> dict[str, int]:
+        # One Last.fm exporter puts the user's name after a # in its last heading.
+        found = [re.sub(r"[\s_-]|#.*", "", cell).casefold() for cell in cells]
+        columns = {name: found.index(each) for name in headings for each in reversed(headings[name]) if each in found}
+        return columns if columns.keys() >= required else {}
+
+    def rows(first: list[str]) -> Iterator[tuple[int, list[str]]]:
+        positions = list(map((named(first) or headerless(first)).get, headings))
+        for number, cells, problem in sheet.rows(pad=True, headerless=not named(first)):
+            if problem:
+                raise ValueError(f"line {number} {problem}")
+            yield number, ["" if at is None else cells[at] for at in positions]
+
+    sheet = Sheet(text, lambda cells: named(cells) or headerless(cells), _MAX_LINE_LENGTH)
+    return rows(sheet.header.cells) if sheet.header else None
 
 
 def check_new(path: Path) -> None:

@@ -8,10 +8,9 @@ from pathlib import Path
 
 from rehear.errors import RehearError
 from rehear.jsonio import Record, read_file
-from rehear.music.files import reading
+from rehear.music.files import named_rows, reading
 from rehear.music.identity import Artist, Identities, Mention, by_artist, is_placeholder, plain_mbid
 from rehear.music.playlists.tracks import Hit, credit_key
-from rehear.music.tables import read_table
 
 _HEADINGS = {
     "artist": ("artist", "artistname", "albumartist"),
@@ -20,6 +19,7 @@ _HEADINGS = {
     "artist_mbid": ("artistmbid", "mbartistid", "musicbrainzartistid"),
     "genre": ("genre", "genres"),
 }
+"""In the order of an entry's fields."""
 
 
 class LibraryEntry(Record):
@@ -80,12 +80,9 @@ def _read_entries(path: Path) -> list[LibraryEntry]:
     if path.suffix.lower() == ".json":
         entries: list[LibraryEntry] = read_file(path, list[LibraryEntry], "library")
         return entries
-    with reading(path), path.open("rb") as file:
-        if not (table := read_table(file, _HEADINGS, {"artist"})):
+    with reading(path), path.open(encoding="utf-8") as file:
+        if not (rows := named_rows(file, _HEADINGS, {"artist"})):
             raise RehearError(
                 f"The library {path} needs a header with an artist column, and title and path for tracks."
             )
-        return [
-            LibraryEntry(**{column: cells[position].strip() for column, position in table.columns.items()})
-            for _, cells in table.rows
-        ]
+        return [LibraryEntry(artist, *(cell or None for cell in cells)) for _, (artist, *cells) in rows]

@@ -1,14 +1,14 @@
 """The records of a JSON, JSON Lines or XML file, one at a time."""
 
 import codecs
-import io
 import re
 from collections.abc import Iterator
-from typing import IO, Any, TypeVar
+from typing import IO, Any, TextIO, TypeVar
 from xml.etree import ElementTree
 
 import msgspec
 
+from rehear.arrays import array_items
 from rehear.jsonio import dumps, loads
 
 T = TypeVar("T")
@@ -16,10 +16,6 @@ T = TypeVar("T")
 MAX_RECORD_BYTES = 256 * 2**20
 MAX_XML_BYTES = 32 * 2**20
 """Lower, since a tree takes many times the memory of its text."""
-_CHUNK_BYTES = 2**20
-_FIRST_KEY = re.compile(rb'\{\s*("[^"]*")')
-_ENDS_BEFORE_FIRST_KEY = re.compile(rb",\s*(\[\s*)?\{\s*\Z")
-_LONGEST_INDENT = 64
 
 
 def listed(value: list[T] | T | None) -> list[T]:
@@ -27,15 +23,16 @@ def listed(value: list[T] | T | None) -> list[T]:
     return value if isinstance(value, list) else [] if value is None else [value]
 
 
-def read_documents(file: "io.BufferedReader[Any]") -> Iterator[bytes] | None:
+def read_documents(text: TextIO) -> Iterator[bytes] | None:
     """Each item of an array, each line, or the one object, as JSON. None if the file is neither JSON nor XML."""
+    file: Any = text.buffer
     if file.peek(3).startswith(codecs.BOM_UTF8):
         file.read(3)
     head = file.peek(1).lstrip()
     if b"\0" in head[:4]:
         raise ValueError("it is not UTF-8 text; save it as UTF-8")
     if re.match(rb"\[\s*([\[\]{\"]|\Z)", head):  # A table can start with a bracket too, as in "[unknown],...".
-        return _array_items(file)
+        return array_items(text, MAX_RECORD_BYTES)
     if head.startswith(b"{"):
         return _objects(file)
     if re.match(rb"<(\?xml|!|subsonic-response)", head):
@@ -47,33 +44,6 @@ def _bounded(record: bytes) -> bytes:
     if len(record) > MAX_RECORD_BYTES:
         raise ValueError(f"it is damaged, or one record is over the limit of {MAX_RECORD_BYTES >> 20} MiB")
     return record
-
-
-def _array_items(file: IO[bytes]) -> Iterator[bytes]:
-    """Decode a long array in pieces, cut where an item seems to start. A wrong cut is not valid JSON, so it waits."""
-    pending = file.read(_CHUNK_BYTES)
-    first_key = _FIRST_KEY.search(pending)
-    while more := file.read(max(_CHUNK_BYTES, len(_bounded(pending)))):
-        pending += more
-        if not (first_key and (comma := _comma_before_last(first_key[1], pending))):
-            continue
-        try:
-            items = loads(pending[:comma] + b"]", list[msgspec.Raw])
-        except msgspec.DecodeError:
-            continue
-        pending = b"[" + pending[comma + 1 :]
-        yield from map(bytes, items)
-    yield from map(bytes, loads(pending, list[msgspec.Raw]))
-
-
-def _comma_before_last(key: bytes, data: bytes) -> int | None:
-    """Where the last object that starts with `key` follows a comma, or the last page that starts with one."""
-    end, between_objects = len(data), None
-    paged = data.lstrip()[1:].lstrip().startswith(b"[")
-    while between_objects is None and (end := data.rfind(key, 0, end)) > 0:
-        found = _ENDS_BEFORE_FIRST_KEY.search(data, max(0, end - _LONGEST_INDENT), end)
-        between_objects = found.start() if found and bool(found[1]) == paged else None
-    return between_objects
 
 
 def _objects(file: IO[bytes]) -> Iterator[bytes]:

@@ -85,19 +85,18 @@ def _read_zip(path: Path, into: Gathered) -> int:
 
 def _read_file(raw: IO[bytes], into: Gathered) -> bool:
     stream: Any = raw
-    file = io.BufferedReader(stream, 2**16)
-    documents = read_documents(file)
-    if documents is None:
-        return lastfm.read_csv(file, into)
-    first = next(documents, b"null")
-    keys = _keys(first)
-    if not (read := next((reader for marks, reader in _READERS if marks <= keys), None)):
-        return False
-    for number, document in enumerate(chain([first], documents), 1):
-        try:
-            read(document, into)
-        except ValueError as error:
-            raise ValueError(f"record {number:,}: {error}") from None
+    with io.TextIOWrapper(io.BufferedReader(stream, 2**16), "utf-8") as text:
+        if (documents := read_documents(text)) is None:
+            return lastfm.read_csv(text, into)
+        first = next(documents, b"null")
+        keys = _keys(first)
+        if not (read := next((reader for marks, reader in _READERS if marks <= keys), None)):
+            return False
+        for number, document in enumerate(chain([first], documents), 1):
+            try:
+                read(document, into)
+            except ValueError as error:
+                raise ValueError(f"record {number:,}: {error}") from None
     return True
 
 

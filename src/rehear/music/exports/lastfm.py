@@ -2,14 +2,14 @@
 
 import re
 from functools import lru_cache
-from typing import IO
+from typing import TextIO
 
 from msgspec import Struct, field
 
 from rehear.jsonio import loads
 from rehear.music.exports.documents import listed
 from rehear.music.exports.gathered import Gathered
-from rehear.music.tables import read_table
+from rehear.music.files import named_rows
 from rehear.music.times import unix_time
 
 _HEADINGS = {
@@ -94,16 +94,15 @@ def _add_tracks(tracks: list[_Track], into: Gathered) -> None:
             into.lastfm_plays.add(artist, track.name, int(track.date.uts))
 
 
-def read_csv(file: IO[bytes], into: Gathered) -> bool:
+def read_csv(file: TextIO, into: Gathered) -> bool:
     """Whether the file is a table of plays."""
-    if not (table := read_table(file, _HEADINGS, {"artist", "title", "time"}, _headerless)):
+    if not (rows := named_rows(file, _HEADINGS, {"artist", "title", "time"}, _headerless)):
         return False
-    artist, mbid, title, time, spare_time = (table.columns.get(column, -1) for column in _HEADINGS)
-    for number, cells in table.rows:
-        if not (written := cells[time].strip() or cells[spare_time].strip()):  # The track that is playing now.
+    for number, (artist, mbid, title, time, spare_time) in rows:
+        if not (written := time or spare_time):  # The track that is playing now.
             continue
         try:
-            into.lastfm_plays.add((cells[artist], cells[mbid]), cells[title], _seconds(written))
+            into.lastfm_plays.add((artist, mbid), title, _seconds(written))
         except ValueError:
             if written.casefold() not in _HEADINGS["time"]:  # The header again, where two files were joined.
                 raise ValueError(
@@ -113,10 +112,10 @@ def read_csv(file: IO[bytes], into: Gathered) -> bool:
     return True
 
 
-def _headerless(cells: list[str]) -> dict[str, int] | None:
+def _headerless(cells: list[str]) -> dict[str, int]:
     """Artist, album, track, date."""
-    dated = len(cells) >= 4 and _ANY_DATE.match(cells[3].strip()) and not any(cells[4:])
-    return {"artist": 0, "title": 2, "time": 3} if dated else None
+    dated = len(cells) >= 4 and _ANY_DATE.match(cells[3]) and not any(cells[4:])
+    return {"artist": 0, "title": 2, "time": 3} if dated else {}
 
 
 def _seconds(written: str) -> float:
