@@ -10,6 +10,7 @@ __version__ = VERSION
 if TYPE_CHECKING:
     from rehear import shapes as shapes
     from rehear import stats as stats
+    from rehear.archive.records import Row as Row
     from rehear.cases.case import Case as Case
     from rehear.cases.case import Provenance as Provenance
     from rehear.cases.reading import read_cases as read_cases
@@ -20,6 +21,9 @@ if TYPE_CHECKING:
     from rehear.errors import RehearError as RehearError
     from rehear.errors import Stopped as Stopped
     from rehear.evidence.audit.tree import audit as audit
+    from rehear.models.exchange import Origin as Origin
+    from rehear.models.exchange import Response as Response
+    from rehear.models.exchange import Usage as Usage
     from rehear.models.model import Model as Model
     from rehear.models.questions import Choose as Choose
     from rehear.models.questions import Score as Score
@@ -42,13 +46,16 @@ if TYPE_CHECKING:
     from rehear.running.evaluate import evaluate as evaluate
     from rehear.running.replay import replay as replay
     from rehear.scoring.list_contract import ListContract as ListContract
+    from rehear.scoring.scorer import Issue as Issue
 else:
     _NAMES = {
+        "archive.records": ("Row",),
         "cases.case": ("Case", "Provenance"),
         "cases.reading": ("read_cases",),
         "cases.source": ("CaseFile",),
         "errors": ("InvalidCases", "ModelError", "NotCertified", "RehearError", "Stopped"),
         "evidence.audit.tree": ("audit",),
+        "models.exchange": ("Origin", "Response", "Usage"),
         "models.model": ("Model",),
         "models.questions": ("Choose", "Score", "YesNo"),
         "policy": ("Policy",),
@@ -65,6 +72,7 @@ else:
         "running.evaluate": ("evaluate",),
         "running.replay": ("replay",),
         "scoring.list_contract": ("ListContract",),
+        "scoring.scorer": ("Issue",),
         "shapes": (),
         "stats": (),
     }

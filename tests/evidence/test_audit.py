@@ -19,7 +19,7 @@ from support.server import Reply, answer_anything
 from support.triage import TRIAGE
 
 import rehear
-from rehear.music.quality.replay import replay_capture
+from rehear.music.quality.runs import replay_capture
 
 ROWS, CHECKPOINTS = "rows.jsonl.zst", "cases/checkpoints.jsonl.zst"
 FILES = ("manifest.json", "run.json", "report.json", "policy.json", ROWS, CHECKPOINTS)

@@ -10,8 +10,7 @@ import pytest
 from rehear.music.checks import CHECKS, REFERENCE, run_checks
 from rehear.music.playlists import UNPACED
 
-A, S, T = "listening.analysis", "seeds", "playlists.tracks"
-R, J = "playlists.resolution", "playlists.jobs"
+A, S, P, J = "listening", "seeds", "playlists", "jobs"
 # For each check, one edit to our own source that it must catch.
 FAULTS = {
     "shares": (A, "largest / total", "largest"),
@@ -23,7 +22,7 @@ FAULTS = {
     "genres": (A, "for mention in group for genre", "for mention in group[:1] for genre"),
     "new-snapshot": (A, "= list(snapshots)", "= globals()['seen'] = [*globals().get('seen', ()), *snapshots]"),
     "trends": (A, "1.1, 0.9", "1, 1"),
-    "ranks": ("listening.snapshots", "=1 / rank", "=row.play_count"),
+    "ranks": (A, "=1 / rank", "=row.play_count"),
     "cap": (S, ">= size", "> size"),
     "changed-profile": (S, "(profile.top_artists,", "(globals().setdefault('first', profile).top_artists,"),
     "rotation": (S, "(last + 1)", "last"),
@@ -34,16 +33,16 @@ FAULTS = {
     "library-slots": (S, "math.floor(limit * library_ratio + 0.5)", "round(limit * library_ratio)"),
     "underfilled": (S, "    fill(listened, limit)\n", ""),
     "failing-source": (S, "report_failure(source, error)", "str(error)"),
-    "no-provider": (T, 'Status = "unavailable"', 'Status = "unmatched"'),
-    "empty-lookup": (T, 'else "unmatched"', 'else "error"'),
-    "upstream-error": (T, '"error" if status == "error" else ', ""),
-    "fallback": (T, "continue", "break"),
-    "unrelated-results": (T, "credited and not", "not"),
-    "crowded-results": (T, "(artist, SEARCH_SIZE) if", "(artist, SEARCH_SIZE)[:count] if"),
-    "secrets-in-logs": (T, "report_failure(source, error)", "report_failure(str(error), error)"),
-    "size-cap": (R, "config.size - len(tracks)", "config.size"),
-    "limited": (R, "found and not included", "False"),
-    "counters": (R, "resolved_track_count > 0", "resolved_track_count >= 0"),
+    "no-provider": (P, 'Status = "unavailable"', 'Status = "unmatched"'),
+    "empty-lookup": (P, 'else "unmatched"', 'else "error"'),
+    "upstream-error": (P, '"error" if status == "error" else ', ""),
+    "fallback": (P, "continue", "break"),
+    "unrelated-results": (P, "credited and not", "not"),
+    "crowded-results": (P, "(artist, SEARCH_SIZE) if", "(artist, SEARCH_SIZE)[:count] if"),
+    "secrets-in-logs": (P, "report_failure(source, error)", "report_failure(str(error), error)"),
+    "size-cap": (P, "config.size - len(tracks)", "config.size"),
+    "limited": (P, "found and not included", "False"),
+    "counters": (P, "resolved_track_count > 0", "resolved_track_count >= 0"),
     "owned-detail": (J, "(job.playlist_id, job.user_id) == (playlist_id, user_id)", "True"),
     "no-history": (J, "        return None", "        return {}"),
     "unusable-summary": (J, "loads(dumps(job.resolution), Resolution)", "job.resolution"),
@@ -63,10 +62,7 @@ def test_each_check_catches_its_fault(check_id, monkeypatch):
     broken = {"__name__": module.__name__}
     exec(source.replace(sound, faulty), broken)
     name = CHECKS[check_id][0]
-    if where == T:
-        monkeypatch.setattr(sys.modules[f"rehear.music.{R}"], "find_tracks", broken["find_tracks"])
-    else:
-        monkeypatch.setattr(REFERENCE, name, partial(broken[name], pace=UNPACED) if where == R else broken[name])
+    monkeypatch.setattr(REFERENCE, name, partial(broken[name], pace=UNPACED) if where == P else broken[name])
     (result,) = (
         each for each in run_checks(SimpleNamespace(**{name: getattr(REFERENCE, name)})) if each.id == check_id
     )

@@ -6,7 +6,7 @@ import pytest
 
 from rehear import RehearError, arrays
 from rehear.jsonio import dumps
-from rehear.music.exports import documents, formats, read_exports
+from rehear.music.exports import formats, read_exports
 from rehear.music.listening import analyze
 
 ONE, TWO = (f"abcdef00-0000-0000-0000-00000000000{digit}" for digit in "12")
@@ -268,18 +268,18 @@ def test_a_bad_export_is_refused_with_its_name_and_cause(export, message):
 
 
 @pytest.mark.parametrize(
-    ("module", "limit", "kind"),
+    ("limit", "kind"),
     [
-        (documents, "MAX_RECORD_BYTES", "listenbrainz-lines"),
-        (documents, "MAX_RECORD_BYTES", "spotify-extended"),
-        (documents, "MAX_XML_BYTES", "subsonic-xml"),
-        (formats, "MAX_UNPACKED_BYTES", "lastfm-top"),
+        ("MAX_RECORD_BYTES", "listenbrainz-lines"),
+        ("MAX_RECORD_BYTES", "spotify-extended"),
+        ("MAX_XML_BYTES", "subsonic-xml"),
+        ("MAX_UNPACKED_BYTES", "lastfm-top"),
     ],
 )
-def test_an_export_past_a_size_limit_is_refused(monkeypatch, module, limit, kind):
+def test_an_export_past_a_size_limit_is_refused(monkeypatch, limit, kind):
     with zipfile.ZipFile("me.zip", "w") as archive:
         archive.write(*saved(EXPORTS[kind]), "export.json")
-    monkeypatch.setattr(module, limit, 100)
+    monkeypatch.setattr(formats, limit, 100)
     with pytest.raises(RehearError, match="the limit of"):
         counts("me.zip")
 
@@ -287,7 +287,7 @@ def test_an_export_past_a_size_limit_is_refused(monkeypatch, module, limit, kind
 @pytest.mark.parametrize("paged", [False, True])
 def test_an_array_is_read_in_pieces_and_a_cut_one_is_refused(monkeypatch, paged):
     monkeypatch.setattr(arrays, "_CHUNK", 256)
-    monkeypatch.setattr(documents, "MAX_RECORD_BYTES", 4096)
+    monkeypatch.setattr(formats, "MAX_RECORD_BYTES", 4096)
     plays = [scrobble("Bo", 1) | {"name": f'}}, {{"artist": {n}'} for n in range(300)]
     text = json.dumps([plays[n : n + 3] for n in range(0, 300, 3)] if paged else plays)
     assert counts(*saved(text)) == {"Bo": 300}

@@ -5,18 +5,16 @@ from types import SimpleNamespace
 import pytest
 
 from rehear import RehearError
+from rehear.music import playlists
 from rehear.music.identity import Artist
+from rehear.music.jobs import JobFolder, as_m3u, latest_generation
 from rehear.music.playlists import (
     UNPACED,
     Candidate,
     Hit,
-    JobFolder,
     Pace,
     PlaylistConfig,
-    as_m3u,
     generate_playlist,
-    latest_generation,
-    resolution,
     resolve_artists,
     select_artists,
 )
@@ -101,7 +99,7 @@ def test_bad_settings_fail_before_any_lookup(config, provider):
 
 def test_lookups_start_half_a_second_apart(monkeypatch):
     waits = []
-    monkeypatch.setattr(resolution, "time", SimpleNamespace(monotonic=lambda: 100 + sum(waits), sleep=waits.append))
+    monkeypatch.setattr(playlists, "time", SimpleNamespace(monotonic=lambda: 100 + sum(waits), sleep=waits.append))
     resolve_artists([*map(Artist, "ABCD")], PlaylistConfig(), {"spotify": found})
     assert waits == [0, 0.5, 0.5, 0.5]
 

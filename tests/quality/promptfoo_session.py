@@ -9,13 +9,13 @@ from support.files import write_json
 from support.server import Reply, Server, completion, message
 
 import rehear
-from rehear.music.quality.live import run_models
 from rehear.music.quality.prepare import CONFIG, prepare
-from rehear.music.quality.suite import Suite
+from rehear.music.quality.runs import run_models
+from rehear.music.quality.suite import PromptSuite
 
 
 def main(promptfoo):
-    suite, script = Suite(["fixtures.json"]), json.loads(Path("script.json").read_bytes())
+    suite, script = PromptSuite(["fixtures.json"]), json.loads(Path("script.json").read_bytes())
     cases = {prompt: name for name, prompt in suite.prompts.items()}
 
     def respond(request):

@@ -13,7 +13,7 @@ from support.lists import row, rows
 
 import rehear
 from rehear.jsonio import dumps, loads
-from rehear.music.quality.contract import EXAMPLE_ARTIST, recommendation_contract
+from rehear.music.quality.prompt import EXAMPLE_ARTIST, recommendation_contract
 from rehear.scoring.stored import restore_scorer
 
 CONTRACT = recommendation_contract()

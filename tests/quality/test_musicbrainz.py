@@ -11,9 +11,8 @@ from support.lists import SOUL, SUITE, capture, good_answer, rows
 from support.server import Reply, Server, completion
 
 import rehear
-from rehear.music.quality.live import run_models
 from rehear.music.quality.musicbrainz import MusicBrainz, status
-from rehear.music.quality.replay import replay_capture
+from rehear.music.quality.runs import replay_capture, run_models
 
 ARTISTS = [
     {"id": "1", "name": "Bill Withers", "score": 100},

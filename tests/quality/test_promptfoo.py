@@ -8,7 +8,7 @@ from support.files import read_json, write_json
 from support.lists import rows
 from support.processes import ISOLATED
 
-from rehear.music.quality.fixtures import BUNDLED
+from rehear.music.quality.suite import BUNDLED
 
 GOOD = json.dumps(rows("Bill Withers"))
 TESTS_FAILED = 100

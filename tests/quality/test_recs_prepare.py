@@ -11,10 +11,9 @@ import rehear
 from rehear.jsonio import dumps, loads
 from rehear.music.profile import Cohort, TasteProfile
 from rehear.music.quality.assertion import grade
-from rehear.music.quality.fixtures import BUNDLED
 from rehear.music.quality.prepare import CONFIG, prepare
 from rehear.music.quality.prompt import INSTRUCTIONS, build_prompt
-from rehear.music.quality.suite import Suite
+from rehear.music.quality.suite import BUNDLED, PromptSuite
 
 FIRST = read_json(BUNDLED)[0]
 
@@ -52,13 +51,13 @@ def test_prepare_gives_the_same_bytes_anywhere(rehear_cli, project):
 
 
 def test_hashes_follow_the_content_and_not_the_way_it_was_saved(project):
-    plain = Suite([write_json(project / "a.json", [FIRST])])
+    plain = PromptSuite([write_json(project / "a.json", [FIRST])])
     padded = dict(reversed(FIRST.items())) | {"expectedNeighbors": [f" {name}" for name in FIRST["expectedNeighbors"]]}
     (project / "b.json").write_bytes(b"\xef\xbb\xbf" + dumps([padded]) + b"\r\n")
-    assert Suite(["b.json"]).fixture_hash == plain.fixture_hash
-    described = Suite([write_json(project / "c.json", [FIRST | {"description": "Other."}])])
+    assert PromptSuite(["b.json"]).fixture_hash == plain.fixture_hash
+    described = PromptSuite([write_json(project / "c.json", [FIRST | {"description": "Other."}])])
     assert (described.fixture_hash != plain.fixture_hash, described.prompt_hash) == (True, plain.prompt_hash)
-    prompted = Suite(["a.json"], lambda profile: "Other.")
+    prompted = PromptSuite(["a.json"], lambda profile: "Other.")
     assert (prompted.fixture_hash, prompted.prompt_hash != plain.prompt_hash) == (plain.fixture_hash, True)
 
 
@@ -76,12 +75,12 @@ def test_hashes_follow_the_content_and_not_the_way_it_was_saved(project):
 )
 def test_faulty_fixtures(project, fixtures, message):
     with pytest.raises(rehear.RehearError, match=message):
-        Suite([write_json(project / "f.json", fixtures)])
+        PromptSuite([write_json(project / "f.json", fixtures)])
 
 
 def test_a_builder_in_any_language(project):
     script = "import json, sys; print(json.loads(sys.stdin.buffer.read())['topArtists'][0]['name'])"
-    suite = Suite([write_json(project / "f.json", [FIRST])], f"cmd:{shlex.join([sys.executable, '-c', script])}")
+    suite = PromptSuite([write_json(project / "f.json", [FIRST])], f"cmd:{shlex.join([sys.executable, '-c', script])}")
     assert suite.prompts[SOUL].strip() == "Marvin Gaye"
 
 
@@ -96,7 +95,7 @@ def test_a_builder_in_any_language(project):
 )
 def test_faulty_builders(builder, message):
     with pytest.raises(rehear.RehearError, match=message):
-        Suite(prompt=builder)
+        PromptSuite(prompt=builder)
 
 
 def test_prepare_replaces_only_what_it_wrote(project):

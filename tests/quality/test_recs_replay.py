@@ -6,7 +6,7 @@ from support.files import read_json, write_json
 from support.lists import SOUL, SUITE, capture, good_answer, rows
 
 import rehear
-from rehear.music.quality.replay import replay_capture
+from rehear.music.quality.runs import replay_capture
 from rehear.reports.exports.markdown import comparison_markdown, report_markdown
 
 REPORT = Path("evaluation-results/recommendation-quality/report.json")

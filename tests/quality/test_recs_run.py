@@ -6,9 +6,8 @@ from support.lists import SOUL, SUITE, capture, case_of, good_answer
 from support.server import Reply, completion, message
 
 import rehear
-from rehear.music.quality.fixtures import BUNDLED
-from rehear.music.quality.live import run_models
-from rehear.music.quality.suite import Suite
+from rehear.music.quality.runs import run_models
+from rehear.music.quality.suite import BUNDLED, PromptSuite
 from rehear.review import Review
 
 CASES = len(SUITE.fixtures)
@@ -136,7 +135,7 @@ def test_two_prompts_compare_and_replay_without_their_builder(server, rehear_cli
 
 
 def test_a_real_small_model_fails_under_the_right_codes(llama_server, project):
-    suite = Suite([write_json(project / "one.json", read_json(BUNDLED)[:1])], lambda profile: "Name a singer.")
+    suite = PromptSuite([write_json(project / "one.json", read_json(BUNDLED)[:1])], lambda profile: "Name a singer.")
     asked = {
         "truncated": {"max_tokens": 2},
         "prose": {"stop": ["."], "max_tokens": 100},

@@ -2,9 +2,9 @@
 
 import json
 
-from rehear.music.quality.suite import Suite
+from rehear.music.quality.suite import PromptSuite
 
-SUITE = Suite()
+SUITE = PromptSuite()
 SOUL = "seventies-soul"
 
 

@@ -1,17 +1,17 @@
-"""What the readers and writers of a listener's own files share."""
+"""What the readers and writers of a listener's own files share. A time without a zone is in UTC."""
 
 import contextlib
+import os
 import re
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import TextIO
 
-from rehear.archive.files import private
-from rehear.archive.outputs import check_output
-from rehear.errors import RehearError
-from rehear.sheets import Sheet
+from rehear import RehearError
+from rehear.toolkit import Sheet, check_output
 
 _MAX_LINE_LENGTH = 2**20
 
@@ -68,10 +68,18 @@ def check_new(path: Path) -> None:
 def write_new(path: Path, data: bytes) -> None:
     """Create a file that only its owner can read. Raises `FileExistsError` rather than replace one."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    with open(path, "xb", opener=private) as file:
+    with open(path, "xb", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
         try:
             file.write(data)
             file.flush()
         except OSError:
             path.unlink()
             raise
+
+
+def aware(moment: datetime) -> datetime:
+    return moment if moment.tzinfo else moment.replace(tzinfo=UTC)
+
+
+def unix_time(iso: str) -> float:
+    return aware(datetime.fromisoformat(iso)).timestamp()

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple, TypeVar
 
-from rehear.scoring.names import name_key
+from rehear.toolkit import name_key
 
 T = TypeVar("T")
 

@@ -6,11 +6,11 @@ from collections.abc import Iterable
 from itertools import islice
 from pathlib import Path
 
-from rehear.errors import RehearError
-from rehear.jsonio import Record, read_file
+from rehear import RehearError
 from rehear.music.files import named_rows, reading
 from rehear.music.identity import Artist, Identities, Mention, by_artist, is_placeholder, plain_mbid
-from rehear.music.playlists.tracks import Hit, credit_key
+from rehear.music.playlists import Hit, credit_key
+from rehear.toolkit import Record, read_file
 
 _HEADINGS = {
     "artist": ("artist", "artistname", "albumartist"),

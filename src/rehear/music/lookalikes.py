@@ -6,7 +6,7 @@ Both tests go by names alone, so they are for a product to filter with. An evalu
 import re
 from collections.abc import Iterable
 
-from rehear.scoring.names import name_key
+from rehear.toolkit import name_key
 
 _SHORTEST_NAME = 4
 _SHORTEST_WORD = 5

@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 from msgspec import Meta
 from msgspec.structs import replace
 
-from rehear.jsonio import Record
+from rehear.toolkit import Record
 
 MAX_ARTISTS = 20
 MAX_GENRES = 10

@@ -8,11 +8,11 @@ from typing import TypeVar
 
 from msgspec.structs import replace
 
-from rehear.errors import RehearError
-from rehear.jsonio import Record
-from rehear.music.failures import report_failure
+from rehear import RehearError
 from rehear.music.identity import Artist, Identities, plain_mbid
+from rehear.music.listening import report_failure
 from rehear.music.profile import ProfileArtist, TasteProfile
+from rehear.toolkit import Record
 
 T = TypeVar("T")
 

@@ -111,3 +111,9 @@ def trends(probe: Probe) -> None:
 def ranks(probe: Probe) -> None:
     found = probe.call(Snapshot, "spotify", [[Row("A", 1), Row("B", 99)], None, [Row("A", 1)]])
     expect("scores", {row.name: row.preference_score for row in found.artists}, {"A": 1, "B": 0.5})
+
+
+BY_FUNCTION = {
+    "analyze": [shares, rescaling, repeats, order, extreme_scores, identities, genres, new_snapshot, trends],
+    "ranked_snapshot": [ranks],
+}

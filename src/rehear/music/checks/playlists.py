@@ -6,10 +6,11 @@ from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
-from rehear.jsonio import dumps
 from rehear.music.checks.probe import MBID_1, MBID_2, SECRET, Probe, expect
 from rehear.music.identity import Artist
-from rehear.music.playlists import Candidate, Generation, Hit, Job, Playlist, PlaylistConfig
+from rehear.music.jobs import Generation, Job
+from rehear.music.playlists import Candidate, Hit, Playlist, PlaylistConfig
+from rehear.toolkit import dumps
 
 _NOW = datetime(2026, 1, 1, tzinfo=UTC)
 _SUMMARY = {
@@ -139,3 +140,11 @@ def unusable_summary(probe: Probe) -> None:
     faults: list[dict[str, Any]] = [{"trackCount": -1}, {"trackCount": 0.5}, {"outcomes": [outcome]}]
     for summary in (None, "text", *(_SUMMARY | fault for fault in faults)):
         expect("resolution", probe.call(Generation, [_job(1), _job(2, "me", summary)], "mix", "me").resolution, None)
+
+
+_LOOKUPS = [no_provider, empty_lookup, upstream_error, fallback, unrelated_results, crowded_results, secrets_in_logs]
+BY_FUNCTION = {
+    "generate_playlist": [*_LOOKUPS, size_cap, counters],
+    "resolve_artists": [limited],
+    "latest_generation": [owned_detail, no_history, unusable_summary],
+}

@@ -8,8 +8,7 @@ from collections.abc import Awaitable, Callable, Iterator, Mapping
 from random import Random
 from typing import Any, NamedTuple
 
-from rehear.errors import describe
-from rehear.jsonio import dumps, loads, preview
+from rehear.toolkit import describe, dumps, loads, preview
 
 MBID_1, MBID_2 = (f"00000000-0000-4000-8000-00000000000{digit}" for digit in "12")
 SECRET = "key=hush-hush"

@@ -5,11 +5,11 @@ from copy import deepcopy
 from random import Random
 from typing import Any
 
-from rehear.jsonio import dumps
 from rehear.music.checks.probe import MBID_1, MBID_2, SECRET, Probe, expect
 from rehear.music.identity import Artist
 from rehear.music.profile import ListeningPatterns, ProfileArtist, TasteProfile
 from rehear.music.seeds import Discovery
+from rehear.toolkit import dumps
 
 _LIBRARY = [Artist(f"owned {n}") for n in range(40)]
 
@@ -90,3 +90,7 @@ def failing_source(probe: Probe) -> None:
     expect("the sound source's suggestions", sum(each.source == "good" for each in found.suggestions), 3)
     expect("failures", list(found.failures), ["bad"])
     expect("a secret was reported", SECRET.encode() in dumps(found), False)
+
+
+_CHOICE = [cap, changed_profile, rotation, controlled_randomness, unweighted, inputs_unchanged, duplicates]
+BY_FUNCTION = {"select_seeds": [*_CHOICE, library_slots, underfilled], "find_similar": [failing_source]}

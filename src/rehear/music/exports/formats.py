@@ -1,25 +1,30 @@
-"""Tell a file's format from its content, since people rename files."""
+"""From files, zips and folders to their records. A format is told from the content, since people rename files."""
 
+import codecs
 import io
 import os
+import re
 import zipfile
 from collections.abc import Callable, Iterator
 from itertools import chain
 from pathlib import Path, PurePosixPath
-from typing import IO, Any
+from typing import IO, Any, TextIO
+from xml.etree import ElementTree
 
 import msgspec
 
-from rehear.jsonio import loads
 from rehear.music.exports import lastfm, listenbrainz, spotify, subsonic
-from rehear.music.exports.documents import read_documents
-from rehear.music.exports.gathered import Gathered
+from rehear.music.exports.tallies import Gathered
 from rehear.music.files import reading
 from rehear.music.listening import Snapshot
+from rehear.toolkit import array_items, dumps, loads
 
 MAX_UNPACKED_BYTES = 8 * 2**30
 _SUFFIXES = {".json", ".jsonl", ".ndjson", ".csv", ".tsv", ".xml"}
 _ENCRYPTED = 0x1
+MAX_RECORD_BYTES = 256 * 2**20
+MAX_XML_BYTES = 32 * 2**20
+"""Lower, since a tree takes many times the memory of its text."""
 
 
 def _read_snapshot(document: bytes, into: Gathered) -> None:
@@ -86,7 +91,7 @@ def _read_zip(path: Path, into: Gathered) -> int:
 def _read_file(raw: IO[bytes], into: Gathered) -> bool:
     stream: Any = raw
     with io.TextIOWrapper(io.BufferedReader(stream, 2**16), "utf-8") as text:
-        if (documents := read_documents(text)) is None:
+        if (documents := _documents(text)) is None:
             return lastfm.read_csv(text, into)
         first = next(documents, b"null")
         keys = _keys(first)
@@ -105,3 +110,61 @@ def _keys(document: bytes) -> set[str]:
     if document.startswith(b"["):
         document = bytes(next(iter(loads(document, list[msgspec.Raw])), b""))
     return set(loads(document, dict[str, msgspec.Raw])) if document.lstrip().startswith(b"{") else set()
+
+
+def _documents(text: TextIO) -> Iterator[bytes] | None:
+    """Each item of an array, each line, or the one object, as JSON. None if the file is neither JSON nor XML."""
+    file: Any = text.buffer
+    if file.peek(3).startswith(codecs.BOM_UTF8):
+        file.read(3)
+    head = file.peek(1).lstrip()
+    if b"\0" in head[:4]:
+        raise ValueError("it is not UTF-8 text; save it as UTF-8")
+    if re.match(rb"\[\s*([\[\]{\"]|\Z)", head):  # A table can start with a bracket too, as in "[unknown],...".
+        return array_items(text, MAX_RECORD_BYTES)
+    if head.startswith(b"{"):
+        return _objects(file)
+    if re.match(rb"<(\?xml|!|subsonic-response)", head):
+        return iter([_xml_as_json(file.read(MAX_XML_BYTES + 1))])
+    return None
+
+
+def _bounded(record: bytes) -> bytes:
+    if len(record) > MAX_RECORD_BYTES:
+        raise ValueError(f"it is damaged, or one record is over the limit of {MAX_RECORD_BYTES >> 20} MiB")
+    return record
+
+
+def _objects(file: IO[bytes]) -> Iterator[bytes]:
+    lines = (line for line in iter(lambda: _bounded(file.readline(MAX_RECORD_BYTES + 1)), b"") if not line.isspace())
+    first = next(lines)
+    try:
+        loads(first, msgspec.Raw)
+    except msgspec.DecodeError:  # One object, spread over many lines.
+        yield _bounded(first + file.read(MAX_RECORD_BYTES))
+        return
+    yield first
+    yield from (line.removeprefix(codecs.BOM_UTF8) for line in lines)
+
+
+def _xml_as_json(data: bytes) -> bytes:
+    if len(data) > MAX_XML_BYTES:
+        raise ValueError(f"it is over the limit of {MAX_XML_BYTES >> 20} MiB for XML; fetch it in pages, or as JSON")
+    if b"<!ENTITY" in data:
+        raise ValueError("it declares XML entities, which no export does")
+    try:
+        root = ElementTree.fromstring(data.lstrip())
+    except (ElementTree.ParseError, LookupError) as error:
+        raise ValueError(f"the XML is malformed: {error}") from None
+    return dumps({_tag(root): _fields(root)})
+
+
+def _tag(element: ElementTree.Element) -> str:
+    return element.tag.rpartition("}")[2]
+
+
+def _fields(element: ElementTree.Element) -> dict[str, Any]:
+    children: dict[str, list[dict[str, Any]]] = {}
+    for child in element:
+        children.setdefault(_tag(child), []).append(_fields(child))
+    return {**element.attrib, **children}

@@ -6,11 +6,9 @@ from typing import TextIO
 
 from msgspec import Struct, field
 
-from rehear.jsonio import loads
-from rehear.music.exports.documents import listed
-from rehear.music.exports.gathered import Gathered
-from rehear.music.files import named_rows
-from rehear.music.times import unix_time
+from rehear.music.exports.tallies import Gathered, listed
+from rehear.music.files import named_rows, unix_time
+from rehear.toolkit import loads
 
 _HEADINGS = {
     "artist": ("artist", "artistname"),
@@ -26,7 +24,7 @@ _ANY_DATE = re.compile(r"\d+[\s./-]\w+[\s./-]\d+,?[\sT]+\d+:\d\d")
 _MILLISECONDS_FROM = 1e11
 
 
-class _Artist(Struct):
+class _LastfmArtist(Struct):
     name: str = ""
     text: str = field(name="#text", default="")
     mbid: str | None = None
@@ -38,7 +36,7 @@ class _Date(Struct):
 
 
 class _Track(Struct):
-    artist: _Artist
+    artist: _LastfmArtist
     name: str | None = None
     date: _Date | None = None
     """None for the track that is playing now."""
@@ -46,10 +44,10 @@ class _Track(Struct):
 
 class _Page(Struct):
     track: list[_Track] | _Track | None = None
-    artist: list[_Artist] | _Artist | None = None
+    artist: list[_LastfmArtist] | _LastfmArtist | None = None
 
 
-class _Response(Struct):
+class _LastfmResponse(Struct):
     recenttracks: _Page | None = None
     topartists: _Page | None = None
     track: list[_Track] | _Track | None = None
@@ -75,7 +73,7 @@ def read_scrobbles(document: bytes, into: Gathered) -> None:
 
 
 def read_response(document: bytes, into: Gathered) -> None:
-    response = loads(document, _Response)
+    response = loads(document, _LastfmResponse)
     if response.error is not None:
         raise ValueError(f"it holds Last.fm's error {response.error} in place of data; fetch it again")
     _add_tracks(listed((response.recenttracks or response).track), into)

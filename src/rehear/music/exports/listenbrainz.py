@@ -2,12 +2,11 @@
 
 from msgspec import Struct
 
-from rehear.jsonio import loads
-from rehear.music.exports.documents import listed
-from rehear.music.exports.gathered import Gathered
+from rehear.music.exports.tallies import Gathered, listed
 from rehear.music.identity import Mention
 from rehear.music.listening import Activity
 from rehear.music.profile import Count
+from rehear.toolkit import loads
 
 
 class _Credit(Struct):
@@ -54,7 +53,7 @@ class _Payload(Struct):
     last_updated: int | None = None
 
 
-class _Response(Struct):
+class _ListenBrainzResponse(Struct):
     payload: _Payload
 
 
@@ -63,7 +62,7 @@ def read_listen(document: bytes, into: Gathered) -> None:
 
 
 def read_response(document: bytes, into: Gathered) -> None:
-    payload = loads(document, _Response).payload
+    payload = loads(document, _ListenBrainzResponse).payload
     for listen in payload.listens:
         _add(listen, into)
     for artist in payload.artists:

@@ -4,10 +4,10 @@ from urllib.parse import parse_qs, urlsplit
 
 from msgspec import Struct
 
-from rehear.jsonio import Record, loads
-from rehear.music.exports.gathered import Gathered
+from rehear.music.exports.tallies import Gathered
+from rehear.music.files import unix_time
 from rehear.music.listening import SourceArtist
-from rehear.music.times import unix_time
+from rehear.toolkit import Record, loads
 
 _SHORTEST_PLAY_MS = 30_000
 _UNCOUNTED = "Podcasts, private sessions and Spotify plays under 30 seconds do not count."
@@ -34,7 +34,7 @@ class _Saved(Record):
     track: str | None = None
 
 
-class _Artist(Record):
+class _SpotifyArtist(Record):
     name: str
     popularity: int = 0
     genres: list[str] = []
@@ -43,8 +43,8 @@ class _Artist(Record):
 class _Library(Record):
     tracks: list[_Saved] = []
     albums: list[_Saved] = []
-    artists: list[_Artist] = []
-    banned_artists: list[_Artist] = []
+    artists: list[_SpotifyArtist] = []
+    banned_artists: list[_SpotifyArtist] = []
 
 
 class _PlaylistTrack(Record):
@@ -65,7 +65,7 @@ class _Playlists(Record):
     playlists: list[_Playlist]
 
 
-class _TopItem(_Artist):
+class _TopItem(_SpotifyArtist):
     type: str = "artist"
 
 

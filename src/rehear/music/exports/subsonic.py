@@ -2,10 +2,9 @@
 
 from msgspec import Struct, field
 
-from rehear.jsonio import Record, loads
-from rehear.music.exports.documents import listed
-from rehear.music.exports.gathered import Gathered
+from rehear.music.exports.tallies import Gathered, listed
 from rehear.music.identity import Mention
+from rehear.toolkit import Record, loads
 
 _Text = str | int
 """Some servers write a name such as 311 as a number, and XML writes every number as text."""
@@ -48,7 +47,7 @@ class _Error(Record):
     code: _Text = 0
 
 
-class _Response(Record):
+class _SubsonicResponse(Record):
     starred: list[_Items] | _Items | None = None
     starred2: list[_Items] | _Items | None = None
     album_list: list[_Items] | _Items | None = None
@@ -57,7 +56,7 @@ class _Response(Record):
 
 
 class _Envelope(Struct):
-    response: _Response = field(name="subsonic-response")
+    response: _SubsonicResponse = field(name="subsonic-response")
 
 
 def read_response(document: bytes, into: Gathered) -> None:

@@ -3,9 +3,13 @@
 from array import array
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable
+from dataclasses import dataclass, field
+from typing import TypeVar
 
 from rehear.music.identity import Artist, Mention, by_artist, is_placeholder, valid_mbid
 from rehear.music.listening import Activity, Snapshot, SourceArtist
+
+T = TypeVar("T")
 
 _DAY = 86_400
 _TREND_DAYS = 28
@@ -44,7 +48,7 @@ class Plays:
         return Snapshot(source, artists, _activity(by_day))
 
 
-class Totals:
+class ArtistTotals:
     """Counts that a service has already made, for whole artists or for their albums and tracks."""
 
     def __init__(self) -> None:
@@ -66,6 +70,11 @@ class Totals:
         return Snapshot(source, artists)
 
 
+def listed(value: list[T] | T | None) -> list[T]:
+    """Several services send a lone item in place of a list of one, and nothing in place of an empty list."""
+    return value if isinstance(value, list) else [] if value is None else [value]
+
+
 def _grouped(mentions: Iterable[Mention]) -> dict[Artist, list[Mention]]:
     named = [mention for mention in mentions if not is_placeholder(mention[0])]
     return by_artist(named, lambda mention: (mention[0], valid_mbid(mention[1])))
@@ -82,3 +91,23 @@ def _activity(by_day: Counter[int]) -> list[Activity]:
         Activity(sum(count for day, count in by_day.items() if start <= day < stop), start * _DAY, stop * _DAY)
         for start, stop in zip([min(by_day), *starts], [*starts, end], strict=True)
     ]
+
+
+@dataclass
+class Gathered:
+    spotify_extended: Plays = field(default_factory=Plays)
+    spotify_recent: Plays = field(default_factory=Plays)
+    spotify_top: defaultdict[str, dict[int, SourceArtist]] = field(default_factory=lambda: defaultdict(dict))
+    """Each time range's artists by position."""
+    spotify_saved: ArtistTotals = field(default_factory=ArtistTotals)
+    spotify_banned: set[str] = field(default_factory=set)
+    lastfm_plays: Plays = field(default_factory=Plays)
+    lastfm_top: ArtistTotals = field(default_factory=ArtistTotals)
+    listenbrainz_plays: Plays = field(default_factory=Plays)
+    listenbrainz_top: ArtistTotals = field(default_factory=ArtistTotals)
+    listenbrainz_activity: list[Activity] = field(default_factory=list)
+    subsonic_albums: ArtistTotals = field(default_factory=ArtistTotals)
+    subsonic_starred: ArtistTotals = field(default_factory=ArtistTotals)
+    snapshots: list[Snapshot] = field(default_factory=list)
+    uncounted: set[str] = field(default_factory=set)
+    """Why records that were read gave no play, to be said if none did."""

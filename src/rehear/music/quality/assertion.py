@@ -1,14 +1,10 @@
 """The assertion that Promptfoo calls. It is the same checker that scores rehear's own runs."""
 
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
-from rehear.errors import ModelError
-from rehear.jsonio import dumps, read_file
-from rehear.models.model import Model
-from rehear.models.openai import OpenAIChat, as_completion
-from rehear.scoring.list_contract import ListContract
-from rehear.scoring.scorer import Issue
+from rehear import Issue, ListContract, ModelError
+from rehear.toolkit import ChatWire, as_completion, dumps, read_file, wire_for
 
 
 def grade(output: Any, context: dict[str, Any], checks_file: Path) -> dict[str, Any]:
@@ -19,7 +15,7 @@ def grade(output: Any, context: dict[str, Any], checks_file: Path) -> dict[str, 
     text = output if isinstance(output, str) else dumps(output).decode()
     response = as_completion(text, (context.get("providerResponse") or {}).get("finishReason"))
     try:
-        answer = OpenAIChat(Model()).reply(dumps(response)).answer_text()
+        answer = cast(ChatWire, wire_for("capture:promptfoo")).reply(dumps(response)).answer_text()
     except ModelError as error:
         return _verdict([Issue(error.code, str(error))], {})
     mark = ListContract.restore(checks["scorer"]).mark(answer, checks["expected"][case_id])

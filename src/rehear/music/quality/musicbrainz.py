@@ -7,13 +7,8 @@ from typing import Any
 
 import msgspec
 
-from rehear.credentials import public_url
-from rehear.errors import ModelError, RehearError
-from rehear.jsonio import loads
-from rehear.models.faults import Fault, Remedy
-from rehear.models.model import check_url
-from rehear.scoring.list_contract import Lookup
-from rehear.scoring.names import name_key
+from rehear import ModelError, RehearError
+from rehear.toolkit import Fault, Remedy, check_url, loads, name_key, public_url
 
 PUBLIC_URL = "https://musicbrainz.org"
 
@@ -79,7 +74,7 @@ class MusicBrainz:
         return self._found[key]
 
     async def _hits(self, name: str) -> list[_Artist]:
-        from rehear.models.http import HttpTransport
+        from rehear.toolkit import HttpTransport  # Slow to load, and most runs look nothing up.
 
         phrase = _LUCENE_SPECIAL.sub(r"\\\g<0>", " ".join(name.split()))
         query = " OR ".join(f'{field}:"{phrase}"' for field in ("artist", "alias", "sortname"))
@@ -105,7 +100,7 @@ class MusicBrainz:
             await transport.close()
 
 
-def status(name: str, artists: list[dict[str, Any]]) -> Lookup:
+def status(name: str, artists: list[dict[str, Any]]) -> str:
     """What a search's result says of the name. An artist's own name outranks another's alias."""
     bearers = [artist for artist in artists if _key(artist["name"]) == _key(name)]
     if len(bearers or artists) > 1:

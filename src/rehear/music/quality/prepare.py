@@ -7,13 +7,10 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from rehear import Model, RehearError
-from rehear.jsonio import digest, pretty
-from rehear.models.chat import ChatWire
-from rehear.models.protocols import wire_for
-from rehear.music.quality.fixtures import Fixture
-from rehear.music.quality.promptfoo_export import HASH_LABEL
+from rehear.music.quality.capture import HASH_LABEL
 from rehear.music.quality.recipe import REVISION
-from rehear.music.quality.suite import Suite
+from rehear.music.quality.suite import Fixture, PromptSuite
+from rehear.toolkit import ChatWire, digest, pretty, wire_for
 
 CONFIG = "promptfooconfig.yaml"
 DEFAULT_MODELS = (Model("openai:gpt-6-luna"), Model("anthropic:claude-haiku-4-5"))
@@ -41,7 +38,7 @@ class Prepared(NamedTuple):
     """The config had been edited, so it was left as it was."""
 
 
-def prepare(suite: Suite, out: Path, models: Sequence[Model] = ()) -> Prepared:
+def prepare(suite: PromptSuite, out: Path, models: Sequence[Model] = ()) -> Prepared:
     """Write the files into `out`, in place of those of an earlier `prepare`."""
     manifest = {
         "schemaVersion": 1,
@@ -73,7 +70,7 @@ def prepare(suite: Suite, out: Path, models: Sequence[Model] = ()) -> Prepared:
     return Prepared(manifest, kept_config)
 
 
-def _test(suite: Suite, fixture: Fixture) -> dict[str, Any]:
+def _test(suite: PromptSuite, fixture: Fixture) -> dict[str, Any]:
     return {
         "description": f"{fixture.id}: {fixture.description}",
         "vars": {

@@ -1,11 +1,20 @@
-"""The bundled prompt: a part that is the same for everyone, so that providers can cache it, then the profile."""
+"""What a list of recommended artists must be, and the bundled prompt that asks for one.
 
-from typing import Any
+The part of the prompt that is the same for everyone comes first, so that providers can cache it.
+"""
 
-from rehear.jsonio import dumps
+from collections.abc import Sequence
+from typing import Annotated, Any, NotRequired, TypedDict
+
+from msgspec import Meta
+
+from rehear import ListContract
 from rehear.music.profile import MAX_ARTISTS, MAX_GENRES, Locale, ProfileArtist, TasteProfile
-from rehear.music.quality.contract import COUNT, EXAMPLE_ARTIST
+from rehear.toolkit import dumps
 
+COUNT = (15, 20)
+EXAMPLE_ARTIST = "Placeholder Artist Name"
+"""Stands in the prompt's example. It is nobody, so copying it can never pass for a good recommendation."""
 _GENRES_PER_ARTIST = 8
 
 _LANGUAGES: dict[Locale, str] = {
@@ -89,3 +98,17 @@ def _artist(artist: ProfileArtist) -> dict[str, Any]:
         "genres": artist.genres[:_GENRES_PER_ARTIST] if artist.genres else None,
         "genreSource": artist.genre_source,
     }
+
+
+class Recommendation(TypedDict):
+    artistName: Annotated[str, Meta(min_length=1, max_length=200)]
+    reasoning: Annotated[str, Meta(min_length=1, max_length=2000)]
+    confidence: Annotated[float, Meta(ge=0, le=1)]
+    genres: Annotated[list[Annotated[str, Meta(min_length=1, max_length=100)]], Meta(max_length=25)]
+    suggestedAlbum: NotRequired[Annotated[str, Meta(min_length=1, max_length=300)]]
+
+
+def recommendation_contract(examples: Sequence[str] = (EXAMPLE_ARTIST,)) -> ListContract:
+    return ListContract(
+        Recommendation, identity="artistName", count=COUNT, wrapper="recommendations", examples=examples
+    )

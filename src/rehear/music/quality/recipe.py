@@ -6,11 +6,10 @@ from typing import Any
 import msgspec
 
 from rehear import Context, ModelError, Recipe, RehearError
-from rehear.jsonio import Record
-from rehear.music.quality.contract import recommendation_contract
 from rehear.music.quality.musicbrainz import MusicBrainz, status
-from rehear.music.quality.suite import Suite
-from rehear.scoring.list_contract import Lookup
+from rehear.music.quality.prompt import recommendation_contract
+from rehear.music.quality.suite import PromptSuite
+from rehear.toolkit import Record
 
 NAME = "music-recommendations"
 REVISION = 1
@@ -24,11 +23,11 @@ class _Settings(Record):
     """Where names were looked up, if they were. It is only a record: nothing is ever sent there."""
 
 
-class _Request(Record):
+class _FixtureInput(Record):
     case_id: str
 
 
-def recipe_for(suite: Suite, musicbrainz: MusicBrainz | None = None) -> Recipe[Any, Any]:
+def recipe_for(suite: PromptSuite, musicbrainz: MusicBrainz | None = None) -> Recipe[Any, Any]:
     return _recipe(_Settings(suite.prompts, suite.examples, musicbrainz.endpoint if musicbrainz else None), musicbrainz)
 
 
@@ -49,14 +48,14 @@ def _recipe(settings: _Settings, musicbrainz: MusicBrainz | None) -> Recipe[Any,
             raise ModelError("A replay looks nothing up.")
         return await musicbrainz.search(name)
 
-    async def look_up(name: str, ctx: Context) -> Lookup:
+    async def look_up(name: str, ctx: Context) -> str:
         try:
             async with turn:
                 return status(name, await ctx.call("musicbrainz", search, name))
         except ModelError:
             return "lookup-error"
 
-    async def recommend(request: _Request, ctx: Context) -> Any:
+    async def recommend(request: _FixtureInput, ctx: Context) -> Any:
         output = await ctx.chat(settings.prompts[request.case_id])
         if settings.musicbrainz is None:
             return output

@@ -1,14 +1,36 @@
-"""The report on one model's recommendations, as data."""
+"""The report on one model's recommendations: as data, from an archive, and in words."""
 
-from typing import Any, Literal
+from collections import defaultdict
+from collections.abc import Sequence
+from datetime import UTC, datetime
+from typing import Any, Literal, cast
 
 import msgspec
 from msgspec import UNSET, UnsetType
 
-from rehear.jsonio import Record
-from rehear.music.quality.capture import Provenance, TokenUsage
-from rehear.reports.human_review import HumanReview, Tally
-from rehear.reports.report import ContractFigures, ContractTotals
+from rehear import ModelError, Row, Run, Usage
+from rehear.music.quality.capture import CaptureProvenance, TokenUsage
+from rehear.music.quality.suite import PromptSuite
+from rehear.toolkit import (
+    ChatWire,
+    ContractFigures,
+    ContractTally,
+    HumanReview,
+    Record,
+    Tally,
+    cohort_table,
+    contract_lines,
+    counted,
+    dumps,
+    human_review,
+    issues_of,
+    metrics_of,
+    plural,
+    preview,
+    review_lines,
+    table,
+    wire_for,
+)
 
 LIMITATIONS = (
     "A pass shows that a list keeps the contract. It does not show that anyone would enjoy the artists.",
@@ -40,8 +62,8 @@ class CaseReport(Record, kw_only=True):
     judgments: Judgments = msgspec.field(default_factory=Judgments)
 
 
-class Source(Record, kw_only=True):
-    """Where the outputs came from."""
+class QualityReport(ContractFigures, kw_only=True):
+    """The totals and the cohorts are over all the runs."""
 
     schema_version: Literal[1] = 1
     provider: str
@@ -49,13 +71,10 @@ class Source(Record, kw_only=True):
     captured_at: str
     capture_fixture_hash: str | None
     capture_prompt_hash: str | None
-    provenance: Provenance
+    provenance: CaptureProvenance
     changed_prompts: list[str] = []
     """The cases whose prompt, as the export shows it, is not the current one."""
     archive: str | None = None
-
-
-class QualityReport(Source, kw_only=True):
     evaluated_at: str
     fixture_hash: str
     prompt_hash: str
@@ -64,10 +83,6 @@ class QualityReport(Source, kw_only=True):
     passed_cases: int
     """With repeats, those that passed every time."""
     evaluated_cases: int
-    totals: ContractTotals
-    """Over all the runs, as are the cohorts."""
-    cohorts: dict[str, ContractTotals]
-    invalid_fields: dict[str, int]
     runs: list[CaseReport]
     human_review: HumanReview | UnsetType = UNSET
     limitations: tuple[str, ...] = LIMITATIONS
@@ -76,6 +91,107 @@ class QualityReport(Source, kw_only=True):
     def passed(self) -> bool:
         return self.complete and self.passed_cases == self.evaluated_cases
 
-    @property
-    def figures(self) -> ContractFigures:
-        return ContractFigures(totals=self.totals, cohorts=self.cohorts, invalid_fields=self.invalid_fields)
+
+def quality_report(suite: PromptSuite, run: Run | None, order: Sequence[str], **source: Any) -> QualityReport:
+    """`order` lists the cases that were evaluated, and there is no run if it is empty. `source` says who answered."""
+    tally, cases = ContractTally(), {}
+    if run is not None:
+        wire = cast(ChatWire, wire_for(run.info.model_settings))
+        for checkpoint, row in zip(run.checkpoints(), run.rows(), strict=True):
+            tally.add(row)
+            asked = next(exchange for exchange in checkpoint.exchanges if not exchange.usage.abandoned)
+            cases[row.id, row.repeat] = _case_report(row, _output(asked.response, wire), asked.usage, asked.duration_ms)
+    review = (run.reviewed_report().human_review or None) if run else None
+    for case_id, judgments in _judgments(review).items():
+        if first := cases.get((case_id, 0)):  # Of repeats, only the first is reviewed.
+            first.judgments = judgments
+    repeats = run.info.repeats if run else 1
+    figures, failed, evaluated = tally.figures(), {case.case_id for case in cases.values() if not case.passed}, {*order}
+    return QualityReport(
+        **source,
+        evaluated_at=datetime.now(UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z"),
+        fixture_hash=suite.fixture_hash,
+        prompt_hash=suite.prompt_hash,
+        complete=len(order) == len(suite.fixtures),
+        missing_cases=[name for name in suite.fixtures if name not in evaluated],
+        passed_cases=len(order) - len(failed),
+        evaluated_cases=len(order),
+        **msgspec.structs.asdict(figures),
+        runs=[cases[name, repeat] for name in order for repeat in range(repeats)],
+        human_review=review or UNSET,
+    )
+
+
+def _judgments(review: HumanReview | None) -> dict[str, Judgments]:
+    by_case: defaultdict[str, list[Any]] = defaultdict(list)
+    for judgement in review.judgements if review else ():
+        by_case[judgement.case_id].append(judgement)
+    return {
+        case_id: Judgments(
+            found.fits if found.fits.judged else "unjudged",
+            found.preview if found.preview.judged else "unmeasured",
+            found.exported if found.exported.judged else "unmeasured",
+        )
+        for case_id, judgements in by_case.items()
+        if (found := human_review(judgements, ignored_lines=0).lists)
+    }
+
+
+def _output(response: Any, wire: ChatWire) -> str:
+    try:
+        return "" if response is None else wire.reply(dumps(response)).content
+    except ModelError:  # The response is malformed, as the row says.
+        return ""
+
+
+def _case_report(row: Row, output: str, used: Usage, elapsed_ms: float) -> CaseReport:
+    usage = TokenUsage(*(UNSET if count is None else count for count in (used.input_tokens, used.output_tokens)))
+    return CaseReport(
+        case_id=row.id,
+        repeat=row.repeat or UNSET,
+        output=output,
+        elapsed_ms=elapsed_ms or UNSET,
+        usage=UNSET if usage == TokenUsage() else usage,
+        cohort=row.metadata["cohort"],
+        passed=row.correct,
+        issues=[issue.detail for issue in issues_of(row)],
+        codes=sorted({issue.code for issue in issues_of(row)}),
+        metrics=metrics_of(row),
+        lookups=row.result["lookups"] if isinstance(row.result, dict) else UNSET,
+    )
+
+
+def quality_text(reports: Sequence[QualityReport]) -> str:
+    blocks = [block for report in reports for block in _blocks(report)]
+    if len(reports) > 1:
+        rows = [(_name(one), f"{one.passed_cases}/{one.evaluated_cases}", counted(one.totals.codes)) for one in reports]
+        blocks.append("Side by side\n" + table("<><", [("", "passed", "failed checks"), *rows]))
+    if not any("foundCount" in report.totals.metrics for report in reports):
+        blocks.append("No artist was looked up, so an invented one passes: see --musicbrainz.")
+    return "\n\n".join(blocks)
+
+
+def _name(report: QualityReport) -> str:
+    return f"{report.provider}:{report.model}"
+
+
+def _blocks(report: QualityReport) -> list[str]:
+    heading = (
+        f"{_name(report)}: {report.passed_cases:,}/{report.evaluated_cases:,} passed, "
+        f"{len(report.missing_cases):,} missing, provenance {report.provenance}"
+    )
+    lines = contract_lines(report)
+    named = {"Missing": report.missing_cases, "Other prompt": report.changed_prompts}
+    lines += [(what, preview(cases, 90)) for what, cases in named.items() if cases]
+    if len(report.runs) > report.evaluated_cases:
+        lines.append(("Repeats", "a case passes if every repeat does; the counts are over all repeats"))
+    if failed := next((run for run in report.runs if not run.passed), None):
+        lines.append(("For example", f"{failed.case_id}: {failed.issues[0][:200]}"))
+    lines += _review_lines(report)
+    return [f"{heading}\n{table('<<', lines)}", *cohort_table(report)]
+
+
+def _review_lines(report: QualityReport) -> list[tuple[str, str]]:
+    if not (report.human_review and (lines := review_lines(report.human_review))):
+        return [("Human review", "none, so fit is unjudged, and preview and delivery are unmeasured")]
+    return [("Human review", f"{report.human_review.cases:,} of {plural(report.evaluated_cases, 'case')}"), *lines]

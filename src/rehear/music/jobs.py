@@ -1,20 +1,20 @@
-"""The record of each attempt to make a playlist, and what its owner may see of it."""
+"""Making a playlist from files: the M3U file, the record of each attempt, and what its owner may see of it."""
 
 import contextlib
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, Literal
 
 import msgspec
 
-from rehear.archive.files import replacing
-from rehear.jsonio import Record, dumps, loads, pretty, read_file
-from rehear.music.files import write_new
-from rehear.music.playlists.resolution import Playlist, Resolution
-from rehear.music.playlists.tracks import Track
-from rehear.music.times import aware
+from rehear import RehearError
+from rehear.music import playlists
+from rehear.music.files import aware, check_new, write_new
+from rehear.music.library import read_library
+from rehear.music.playlists import Playlist, PlaylistConfig, Resolution, Track
+from rehear.toolkit import Record, dumps, loads, pretty, read_file, replacing
 
 JobStatus = Literal["running", "completed", "failed"]
 
@@ -101,3 +101,50 @@ class JobFolder:
 
     def _files(self) -> list[Path]:
         return [file for file in self._path.glob("*.json") if file.stem.isdecimal()]
+
+
+def make_playlist(
+    artists: Path,
+    library: Sequence[Path],
+    config: PlaylistConfig,
+    *,
+    out: Path | None = None,
+    jobs: Path | None = None,
+    name: str = "default",
+    user: str = "me",
+) -> Playlist:
+    """Find the artists' tracks in the library. `out` is a new M3U file, and `jobs` a folder that records the job."""
+    playlists.check_config(config := msgspec.structs.replace(config, track_source_priority=("local",)))
+    if out:
+        check_new(out)
+    candidates, owned = playlists.read_candidates(artists), read_library(*library)
+    if not owned.has_tracks:
+        raise RehearError("The library has no track with an artist, a title and a path. Check its column names.")
+    folder = JobFolder(jobs) if jobs else None
+    with folder.running(name, user) if folder else contextlib.nullcontext() as job:
+        made = playlists.generate_playlist(candidates, config, {"local": owned.search}, pace=playlists.UNPACED)
+        if folder and job:
+            folder.save(job, made)
+        if out:
+            write_new(out, as_m3u(made.tracks))
+    return made
+
+
+def read_generation(jobs: Path, *, name: str = "default", user: str = "me") -> Generation | None:
+    if not jobs.is_dir():
+        raise RehearError(f"Cannot find the folder {jobs}.")
+    return latest_generation(JobFolder(jobs), name, user)
+
+
+def as_m3u(tracks: Iterable[Track]) -> bytes:
+    """Extended M3U in UTF-8. A MusicBrainz recording has nothing to play, and is left out."""
+    lines = ["#EXTM3U"]
+    for track in tracks:
+        deezer_url = track.deezer_id and f"https://www.deezer.com/track/{track.deezer_id}"
+        if not (location := track.local_path or track.spotify_uri or deezer_url):
+            continue
+        if location.splitlines() != [location]:
+            raise RehearError(f"M3U cannot hold the line break in the path of {track.track_name!r}.")
+        lines.append(" ".join(f"#EXTINF:-1,{track.artist_name} - {track.track_name}".split()))
+        lines.append(f"./{location}" if location.lstrip().startswith("#") else location)  # Or it would be a comment.
+    return "\n".join([*lines, ""]).encode("utf-8", "replace")
