@@ -7,6 +7,10 @@ from support.docs import blocks
 from support.lists import rows
 from support.server import completion
 
+from rehear.music.jobs import make_playlist, read_generation
+from rehear.music.personal import choose_seeds, save_profile
+from rehear.music.playlists import PlaylistConfig
+
 
 @pytest.fixture(autouse=True)
 def _files():
@@ -73,3 +77,13 @@ def test_a_profile_is_evaluated_by_the_command_that_it_suggests(server, rehear_c
     report = rehear_cli.json(*suggested, "--out", "leaky", status=1)
     assert (report["totals"]["codes"], report["totals"]["metrics"]["seedLeakCount"]) == ({"leak": 1}, 2)
     assert rehear_cli.json("replay", report["archive"])["report"]["contract"]["totals"] == report["totals"]
+
+
+def test_each_command_is_a_function():
+    plays, library = [Path("plays.csv")], [Path("library.csv")]
+    assert save_profile(plays, Path("me.json"), id="me").artist_count == 25
+    assert json.loads(Path("me.json").read_bytes())[0]["id"] == "me"
+    assert [each.name for each in choose_seeds(plays, limit=2).seeds] == ["Artist 24", "Artist 23"]
+    made = make_playlist(Path("answer.json"), library, PlaylistConfig(), jobs=Path("jobs"))
+    assert [track.local_path for track in made.tracks] == ["a.flac"]
+    assert read_generation(Path("jobs")).resolution == made.resolution

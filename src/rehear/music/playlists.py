@@ -152,11 +152,6 @@ class Track(Record, omit_defaults=True):
     mbid: str | None = None
 
 
-class Lookup(NamedTuple):
-    status: Status
-    tracks: list[Track]
-
-
 def credit_key(name: str) -> str:
     """The name key, with every dash alike: MusicBrainz spells with typographic ones, and shops do not."""
     return _DASHES.sub("-", name_key(name))
@@ -164,7 +159,7 @@ def credit_key(name: str) -> str:
 
 def find_tracks(
     artist: Artist, count: int, priority: Sequence[PlayableSource], providers: Mapping[TrackSource, TrackProvider]
-) -> Lookup:
+) -> tuple[Status, list[Track]]:
     """Up to `count` tracks from the first provider that has any. MusicBrainz, which has only titles, comes last."""
     order: list[TrackSource] = [*dict.fromkeys(priority)]
     if plain_mbid(artist.mbid):
@@ -181,11 +176,9 @@ def find_tracks(
             continue
         if hits:
             field = _REFERENCE_FIELDS[source]
-            return Lookup(
-                "resolved", [Track(artist.name, hit.title, source, **{field: hit.reference}) for hit in hits[:count]]
-            )
+            return "resolved", [Track(artist.name, hit.title, source, **{field: hit.reference}) for hit in hits[:count]]
         status = "error" if status == "error" else "unmatched"
-    return Lookup(status, [])
+    return status, []
 
 
 def _is_track_by(artist: Artist, hit: Hit) -> bool:
@@ -283,11 +276,11 @@ def resolve_artists(
 
 def _look_up(
     artists: list[Artist], config: PlaylistConfig, providers: Mapping[TrackSource, TrackProvider], pace: Pace
-) -> list[Lookup]:
+) -> list[tuple[Status, list[Track]]]:
     turn = threading.Lock()
     next_start = 0.0
 
-    def look_up(artist: Artist) -> Lookup:
+    def look_up(artist: Artist) -> tuple[Status, list[Track]]:
         nonlocal next_start
         with turn:
             time.sleep(max(0, next_start - time.monotonic()))

@@ -1,6 +1,6 @@
-"""What is known about one listener's taste, and the bounds that it must keep in a fixture."""
+"""What is known about one listener's taste, and the fixture in which it is evaluated."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from msgspec import Meta
 from msgspec.structs import replace
@@ -85,17 +85,38 @@ class TasteProfile(StrictRecord, kw_only=True):
     prompt_locale: Locale | None = None
 
 
-def check_fixture_bounds(profile: TasteProfile) -> None:
-    """Raise `ValueError` if the profile is too large for a fixture; made for a fixture's `__post_init__`."""
-    if len(profile.top_artists) > MAX_ARTISTS:
-        raise ValueError(f"A fixture has at most {MAX_ARTISTS} topArtists, not {len(profile.top_artists)}")
-    if len(profile.top_genres) > MAX_GENRES:
-        raise ValueError(f"A fixture has at most {MAX_GENRES} topGenres, not {len(profile.top_genres)}")
-    names = [genre.name for genre in profile.top_genres]
-    names += [name for artist in profile.top_artists for name in (artist.name, *(artist.genres or ()))]
-    for name in names:
-        if not fits_fixture(name):
-            raise ValueError(f"The name {name[:30]!r}... is longer than {MAX_NAME_LENGTH} characters")
+class Fixture(StrictRecord, kw_only=True):
+    """A profile, with what is expected of the recommendations for it."""
+
+    id: Annotated[str, Meta(pattern=FIXTURE_ID)]
+    cohort: Cohort
+    description: Annotated[str, Meta(min_length=1, max_length=MAX_DESCRIPTION_LENGTH)]
+    profile: TasteProfile
+    expected_neighbors: Annotated[list[str], Meta(max_length=MAX_NEIGHBORS)]
+    """One of them should be recommended. Empty turns that check off."""
+    excluded_artists: Annotated[list[str], Meta(max_length=MAX_EXCLUDED_ARTISTS)] = []
+    aliases: dict[str, list[str]] = {}
+    """A name, and the other names of the same artist."""
+
+    def __post_init__(self) -> None:
+        artists, genres = self.profile.top_artists, self.profile.top_genres
+        if len(artists) > MAX_ARTISTS:
+            raise ValueError(f"A fixture has at most {MAX_ARTISTS} topArtists, not {len(artists)}")
+        if len(genres) > MAX_GENRES:
+            raise ValueError(f"A fixture has at most {MAX_GENRES} topGenres, not {len(genres)}")
+        self.expected_neighbors = list(map(trimmed_name, self.expected_neighbors))
+        self.excluded_artists = list(map(trimmed_name, self.excluded_artists))
+        names = [*(genre.name for genre in genres), *self.expected_neighbors, *self.excluded_artists]
+        names += [name for artist in artists for name in (artist.name, *(artist.genres or ()))]
+        for name in names:
+            if not fits_fixture(name):
+                raise ValueError(f"The name {name[:30]!r}... is longer than {MAX_NAME_LENGTH} characters")
+
+    def expected(self) -> dict[str, Any]:
+        """What the list contract is to check."""
+        exclude = [*(artist.name for artist in self.profile.top_artists), *self.excluded_artists]
+        parts = {"exclude": exclude, "neighbors": self.expected_neighbors, "aliases": self.aliases}
+        return {name: part for name, part in parts.items() if part}
 
 
 def fixture_profile(profile: TasteProfile) -> TasteProfile:

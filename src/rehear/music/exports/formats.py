@@ -20,15 +20,11 @@ from rehear.music.listening import Snapshot
 from rehear.toolkit import array_items, dumps, loads
 
 MAX_UNPACKED_BYTES = 8 * 2**30
-_SUFFIXES = {".json", ".jsonl", ".ndjson", ".csv", ".tsv", ".xml"}
-_ENCRYPTED = 0x1
 MAX_RECORD_BYTES = 256 * 2**20
 MAX_XML_BYTES = 32 * 2**20
 """Lower, since a tree takes many times the memory of its text."""
-
-
-def _read_snapshot(document: bytes, into: Gathered) -> None:
-    into.snapshots.append(loads(document, Snapshot))
+_SUFFIXES = {".json", ".jsonl", ".ndjson", ".csv", ".tsv", ".xml"}
+_ENCRYPTED = 0x1
 
 
 _READERS: list[tuple[set[str], Callable[[bytes, Gathered], None]]] = [
@@ -47,7 +43,7 @@ _READERS: list[tuple[set[str], Callable[[bytes, Gathered], None]]] = [
     ({"listened_at", "track_metadata"}, listenbrainz.read_listen),
     ({"payload"}, listenbrainz.read_response),
     ({"subsonic-response"}, subsonic.read_response),
-    ({"source", "artists"}, _read_snapshot),
+    ({"source", "artists"}, lambda document, into: into.snapshots.append(loads(document, Snapshot))),
 ]
 """The keys by which a file's first record is known, and what reads each of its records."""
 

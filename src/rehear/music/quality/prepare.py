@@ -7,9 +7,10 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from rehear import Model, RehearError
+from rehear.music.profile import Fixture
 from rehear.music.quality.capture import HASH_LABEL
 from rehear.music.quality.recipe import REVISION
-from rehear.music.quality.suite import Fixture, PromptSuite
+from rehear.music.quality.suite import PromptSuite
 from rehear.toolkit import ChatWire, digest, pretty, wire_for
 
 CONFIG = "promptfooconfig.yaml"

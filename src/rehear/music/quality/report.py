@@ -1,6 +1,5 @@
 """The report on one model's recommendations: as data, from an archive, and in words."""
 
-from collections import defaultdict
 from collections.abc import Sequence
 from datetime import UTC, datetime
 from typing import Any, Literal, cast
@@ -8,29 +7,10 @@ from typing import Any, Literal, cast
 import msgspec
 from msgspec import UNSET, UnsetType
 
-from rehear import ModelError, Row, Run, Usage
+from rehear import ModelError, Row, Run, Usage, toolkit
 from rehear.music.quality.capture import CaptureProvenance, TokenUsage
 from rehear.music.quality.suite import PromptSuite
-from rehear.toolkit import (
-    ChatWire,
-    ContractFigures,
-    ContractTally,
-    HumanReview,
-    Record,
-    Tally,
-    cohort_table,
-    contract_lines,
-    counted,
-    dumps,
-    human_review,
-    issues_of,
-    metrics_of,
-    plural,
-    preview,
-    review_lines,
-    table,
-    wire_for,
-)
+from rehear.toolkit import ChatWire, ContractFigures, ContractTally, HumanReview, Record, Tally
 
 LIMITATIONS = (
     "A pass shows that a list keeps the contract. It does not show that anyone would enjoy the artists.",
@@ -96,15 +76,15 @@ def quality_report(suite: PromptSuite, run: Run | None, order: Sequence[str], **
     """`order` lists the cases that were evaluated, and there is no run if it is empty. `source` says who answered."""
     tally, cases = ContractTally(), {}
     if run is not None:
-        wire = cast(ChatWire, wire_for(run.info.model_settings))
+        wire = cast(ChatWire, toolkit.wire_for(run.info.model_settings))
         for checkpoint, row in zip(run.checkpoints(), run.rows(), strict=True):
             tally.add(row)
             asked = next(exchange for exchange in checkpoint.exchanges if not exchange.usage.abandoned)
             cases[row.id, row.repeat] = _case_report(row, _output(asked.response, wire), asked.usage, asked.duration_ms)
     review = (run.reviewed_report().human_review or None) if run else None
-    for case_id, judgments in _judgments(review).items():
-        if first := cases.get((case_id, 0)):  # Of repeats, only the first is reviewed.
-            first.judgments = judgments
+    if review:
+        for case_id in order:
+            cases[case_id, 0].judgments = _judgments(review, case_id)  # Of repeats, only the first is reviewed.
     repeats = run.info.repeats if run else 1
     figures, failed, evaluated = tally.figures(), {case.case_id for case in cases.values() if not case.passed}, {*order}
     return QualityReport(
@@ -122,24 +102,20 @@ def quality_report(suite: PromptSuite, run: Run | None, order: Sequence[str], **
     )
 
 
-def _judgments(review: HumanReview | None) -> dict[str, Judgments]:
-    by_case: defaultdict[str, list[Any]] = defaultdict(list)
-    for judgement in review.judgements if review else ():
-        by_case[judgement.case_id].append(judgement)
-    return {
-        case_id: Judgments(
-            found.fits if found.fits.judged else "unjudged",
-            found.preview if found.preview.judged else "unmeasured",
-            found.exported if found.exported.judged else "unmeasured",
-        )
-        for case_id, judgements in by_case.items()
-        if (found := human_review(judgements, ignored_lines=0).lists)
-    }
+def _judgments(review: HumanReview, case_id: str) -> Judgments:
+    own = [judgement for judgement in review.judgements if judgement.case_id == case_id]
+    if not (found := toolkit.human_review(own, ignored_lines=0).lists):
+        return Judgments()
+    return Judgments(
+        found.fits if found.fits.judged else "unjudged",
+        found.preview if found.preview.judged else "unmeasured",
+        found.exported if found.exported.judged else "unmeasured",
+    )
 
 
 def _output(response: Any, wire: ChatWire) -> str:
     try:
-        return "" if response is None else wire.reply(dumps(response)).content
+        return "" if response is None else wire.reply(toolkit.dumps(response)).content
     except ModelError:  # The response is malformed, as the row says.
         return ""
 
@@ -154,9 +130,9 @@ def _case_report(row: Row, output: str, used: Usage, elapsed_ms: float) -> CaseR
         usage=UNSET if usage == TokenUsage() else usage,
         cohort=row.metadata["cohort"],
         passed=row.correct,
-        issues=[issue.detail for issue in issues_of(row)],
-        codes=sorted({issue.code for issue in issues_of(row)}),
-        metrics=metrics_of(row),
+        issues=[issue.detail for issue in toolkit.issues_of(row)],
+        codes=sorted({issue.code for issue in toolkit.issues_of(row)}),
+        metrics=toolkit.metrics_of(row),
         lookups=row.result["lookups"] if isinstance(row.result, dict) else UNSET,
     )
 
@@ -164,8 +140,8 @@ def _case_report(row: Row, output: str, used: Usage, elapsed_ms: float) -> CaseR
 def quality_text(reports: Sequence[QualityReport]) -> str:
     blocks = [block for report in reports for block in _blocks(report)]
     if len(reports) > 1:
-        rows = [(_name(one), f"{one.passed_cases}/{one.evaluated_cases}", counted(one.totals.codes)) for one in reports]
-        blocks.append("Side by side\n" + table("<><", [("", "passed", "failed checks"), *rows]))
+        rows = [(_name(one), _score(one), toolkit.counted(one.totals.codes)) for one in reports]
+        blocks.append("Side by side\n" + toolkit.table("<><", [("", "passed", "failed checks"), *rows]))
     if not any("foundCount" in report.totals.metrics for report in reports):
         blocks.append("No artist was looked up, so an invented one passes: see --musicbrainz.")
     return "\n\n".join(blocks)
@@ -175,23 +151,22 @@ def _name(report: QualityReport) -> str:
     return f"{report.provider}:{report.model}"
 
 
+def _score(report: QualityReport) -> str:
+    return f"{report.passed_cases:,}/{report.evaluated_cases:,}"
+
+
 def _blocks(report: QualityReport) -> list[str]:
-    heading = (
-        f"{_name(report)}: {report.passed_cases:,}/{report.evaluated_cases:,} passed, "
-        f"{len(report.missing_cases):,} missing, provenance {report.provenance}"
-    )
-    lines = contract_lines(report)
+    missing = len(report.missing_cases)
+    heading = f"{_name(report)}: {_score(report)} passed, {missing:,} missing, provenance {report.provenance}"
+    lines = toolkit.contract_lines(report)
     named = {"Missing": report.missing_cases, "Other prompt": report.changed_prompts}
-    lines += [(what, preview(cases, 90)) for what, cases in named.items() if cases]
+    lines += [(what, toolkit.preview(cases, 90)) for what, cases in named.items() if cases]
     if len(report.runs) > report.evaluated_cases:
         lines.append(("Repeats", "a case passes if every repeat does; the counts are over all repeats"))
     if failed := next((run for run in report.runs if not run.passed), None):
         lines.append(("For example", f"{failed.case_id}: {failed.issues[0][:200]}"))
-    lines += _review_lines(report)
-    return [f"{heading}\n{table('<<', lines)}", *cohort_table(report)]
-
-
-def _review_lines(report: QualityReport) -> list[tuple[str, str]]:
-    if not (report.human_review and (lines := review_lines(report.human_review))):
-        return [("Human review", "none, so fit is unjudged, and preview and delivery are unmeasured")]
-    return [("Human review", f"{report.human_review.cases:,} of {plural(report.evaluated_cases, 'case')}"), *lines]
+    if (review := report.human_review) and (findings := toolkit.review_lines(review)):
+        lines += [("Human review", f"{review.cases:,} of {toolkit.plural(report.evaluated_cases, 'case')}"), *findings]
+    else:
+        lines.append(("Human review", "none, so fit is unjudged, and preview and delivery are unmeasured"))
+    return [f"{heading}\n{toolkit.table('<<', lines)}", *toolkit.cohort_table(report)]

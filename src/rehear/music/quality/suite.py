@@ -1,30 +1,17 @@
-"""Listening profiles, what is expected for each, and their prompts: all that is asked, whoever does the asking."""
+"""Fixtures with their rendered prompts: all that is asked, whoever does the asking."""
 
 import os
 import shlex
 import subprocess
 from collections import Counter
 from collections.abc import Callable, Sequence
-from functools import cache
 from pathlib import Path
 from typing import Annotated, Any
 
 from msgspec import Meta
 
 from rehear import Case, Provenance, RehearError
-from rehear.music.profile import (
-    FIXTURE_ID,
-    MAX_DESCRIPTION_LENGTH,
-    MAX_EXCLUDED_ARTISTS,
-    MAX_NAME_LENGTH,
-    MAX_NEIGHBORS,
-    Cohort,
-    StrictRecord,
-    TasteProfile,
-    check_fixture_bounds,
-    fits_fixture,
-    trimmed_name,
-)
+from rehear.music.profile import Fixture
 from rehear.music.quality.prompt import EXAMPLE_ARTIST, build_prompt, recommendation_contract
 from rehear.toolkit import describe, digest, dumps, load_object, loads, read_file
 
@@ -32,37 +19,9 @@ BUNDLED = Path(__file__).with_name("fixtures.json")
 PromptBuilder = Callable[[dict[str, Any]], str]
 """From a profile, as plain JSON values, to the prompt."""
 
-_any_contract = cache(recommendation_contract)
 _COMMAND_SECONDS = 60
 _MODEL_WRITTEN = Provenance("author-synthetic", "rehear's bundled profiles, written and labelled by a model.")
 _OWN = Provenance("unspecified", "A fixture file.")
-
-
-class Fixture(StrictRecord, kw_only=True):
-    id: Annotated[str, Meta(pattern=FIXTURE_ID)]
-    cohort: Cohort
-    description: Annotated[str, Meta(min_length=1, max_length=MAX_DESCRIPTION_LENGTH)]
-    profile: TasteProfile
-    expected_neighbors: Annotated[list[str], Meta(max_length=MAX_NEIGHBORS)]
-    """One of them should be recommended. Empty turns that check off."""
-    excluded_artists: Annotated[list[str], Meta(max_length=MAX_EXCLUDED_ARTISTS)] = []
-    aliases: dict[str, list[str]] = {}
-    """A name, and the other names of the same artist."""
-
-    def __post_init__(self) -> None:
-        check_fixture_bounds(self.profile)
-        self.expected_neighbors = list(map(trimmed_name, self.expected_neighbors))
-        self.excluded_artists = list(map(trimmed_name, self.excluded_artists))
-        if not all(map(fits_fixture, [*self.expected_neighbors, *self.excluded_artists])):
-            raise ValueError(f"A name is longer than {MAX_NAME_LENGTH} characters")
-        if problems := _any_contract().problems(self.expected()):
-            raise ValueError(problems[0].removeprefix("expected: "))
-
-    def expected(self) -> dict[str, Any]:
-        """What the list contract is to check."""
-        exclude = [*(artist.name for artist in self.profile.top_artists), *self.excluded_artists]
-        parts = {"exclude": exclude, "neighbors": self.expected_neighbors, "aliases": self.aliases}
-        return {name: part for name, part in parts.items() if part}
 
 
 def read_fixtures(*paths: str | os.PathLike[str]) -> list[Fixture]:
@@ -91,6 +50,9 @@ class PromptSuite:
         self.prompts = {name: _render(builder, fixture) for name, fixture in self.fixtures.items()}
         self.examples = [EXAMPLE_ARTIST, *examples]
         self.contract = recommendation_contract(self.examples)
+        for name, fixture in self.fixtures.items():
+            if problems := self.contract.problems(fixture.expected()):
+                raise RehearError(f"The fixture {name!r} is not valid: {problems[0]}.")
         self.fixture_hash = digest(list(self.fixtures.values()))
         self.prompt_hash = digest(list(self.prompts.values()))
         self._provenance = _OWN if fixtures else _MODEL_WRITTEN
