@@ -7,57 +7,45 @@ from typing import TYPE_CHECKING, Any
 
 import pytest
 
+import rehear
+
 if TYPE_CHECKING:
-    from rehear.evidence.regression import Checked
+    from rehear.evidence.checking import DatasetCheck
 
 
 @pytest.fixture
-def rehear_check(pytestconfig: pytest.Config) -> "Callable[..., list[Checked]]":
+def rehear_check(pytestconfig: pytest.Config) -> "Callable[..., list[DatasetCheck]]":
     """`rehear_check("triage")` is `rehear check triage --offline`. With no name, it checks every dataset."""
+    from rehear.project import project_root
 
-    def check_baselines(*names: str) -> "list[Checked]":
-        __tracebackhide__ = True
-        from rehear.evidence.check import check
-        from rehear.evidence.repository import Repository
+    def checks(*names: str) -> "list[DatasetCheck]":
+        with chdir(project_root()):
+            found = rehear.check(*names, offline=True)
+        if found.error:
+            raise found.error
+        return found.checks
 
-        def checks() -> "list[Checked]":
-            repository = Repository()
-            if not names:
-                repository.refuse_orphans()
-            with chdir(repository.root):
-                return list(check(repository.select(names), repository.store, offline=True))
-
-        return _require_passed(checks, pytestconfig)
-
-    return check_baselines
+    return lambda *names: _require_passed(lambda: checks(*names), pytestconfig)
 
 
 @pytest.fixture
-def rehear_replay(pytestconfig: pytest.Config) -> "Callable[..., Checked]":
+def rehear_replay(pytestconfig: pytest.Config) -> "Callable[..., DatasetCheck]":
     """`rehear_replay(RUN)` fails if today's recipe does worse on a development run's responses than the run did.
 
     It also takes `recipe`, and the tolerances `accuracy`, `ready_accuracy`, `review_rate` and `failures`.
     """
+    from rehear.evidence.checking import check_recorded
+    from rehear.evidence.config import Tolerance
 
-    def replay_run(run: str | os.PathLike[str], recipe: Any = None, **tolerances: float) -> "Checked":
-        __tracebackhide__ = True
-        from rehear.evidence.check import check_recorded
-        from rehear.evidence.config import Tolerance
-        from rehear.reports.run import read_run
+    def check(run: str | os.PathLike[str], recipe: Any = None, **tolerances: float) -> "DatasetCheck":
+        baseline = rehear.read_run(run)
+        return check_recorded(baseline.info.recipe, baseline, recipe, Tolerance.of(tolerances))
 
-        def checks() -> "list[Checked]":
-            baseline = read_run(run)
-            return [check_recorded(baseline.info.recipe, baseline, recipe, Tolerance.of(tolerances))]
-
-        return _require_passed(checks, pytestconfig)[0]
-
-    return replay_run
+    return lambda *given, **options: _require_passed(lambda: [check(*given, **options)], pytestconfig)[0]
 
 
-def _require_passed(checks: "Callable[[], list[Checked]]", config: pytest.Config) -> "list[Checked]":
-    __tracebackhide__ = True
+def _require_passed(checks: "Callable[[], list[DatasetCheck]]", config: pytest.Config) -> "list[DatasetCheck]":
     from rehear.credentials import Redactor, environment
-    from rehear.errors import RehearError
     from rehear.evidence.check_reports import check_text
     from rehear.reports.text.layout import inert
 
@@ -65,7 +53,7 @@ def _require_passed(checks: "Callable[[], list[Checked]]", config: pytest.Config
         try:
             results = checks()
             failed = [check_text(checked) for checked in results if not checked.passed]
-        except RehearError as error:
+        except rehear.RehearError as error:
             failed = [str(error)]
         if failed:
             pytest.fail(inert(Redactor(environment()).clear_secrets("\n\n".join(failed))), pytrace=False)

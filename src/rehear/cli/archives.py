@@ -1,5 +1,7 @@
 """The commands that work offline on archives."""
 
+import contextlib
+import time
 from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated, Literal
@@ -7,10 +9,12 @@ from typing import Annotated, Literal
 from cyclopts import Parameter
 
 import rehear
-from rehear.cli.case_flags import TableFlags, case_source
-from rehear.cli.exports import ExportFlags, HtmlFlag, MarkdownFlag, NoCaseTextFlag, export_comparison, export_run, wrote
-from rehear.cli.flags import JsonFlag, PlacementFlags, RunArgument
-from rehear.cli.output import progress_bar, running_user_code, say, say_json
+from rehear.cli.flags import JsonFlag, MarkdownFlag, PlacementFlags, RunArgument, TableFlags, case_source
+from rehear.cli.output import command, progress_bar, running_user_code, say, say_json
+from rehear.phrasing import plural
+
+HtmlFlag = Annotated[Path | None, Parameter(help="Write one self-contained web page to this file.")]
+NoCaseTextFlag = Annotated[bool, Parameter(show_default=False, help="Leave all case text out of that page.")]
 
 
 def replay(
@@ -53,25 +57,14 @@ def replay(
             progress=progress,
             **asdict(placement or PlacementFlags()),
         )
-    if as_json:
-        info = replayed.info
-        say_json(
-            {
-                "archive": out and str(out),
-                "sourceRun": info.source_run,
-                "policy": info.policy,
-                "report": replayed.report,
-            }
-        )
-    elif out is None:
-        say(summary(replayed.report), "Nothing was saved. Add --out DIR to keep this replay and its policy.")
-    elif replayed.info.split == "development":
-        next_step = (
-            f"Next, repeat your evaluate command with --split held-out --policy {out / 'policy.json'} and a new --out."
-        )
-        say(summary(replayed.report), f"Saved in {out}.\n{next_step}")
-    else:
-        say(summary(replayed.report), f"Saved in {out}.")
+    info, closing = replayed.info, f"Saved in {out}."
+    if out is None:
+        closing = "Nothing was saved. Add --out DIR to keep this replay and its policy."
+    elif info.split == "development":
+        policy = out / "policy.json"
+        closing += f"\nNext, repeat your evaluate command with --split held-out --policy {policy} and a new --out."
+    fields = {"archive": out and str(out), "sourceRun": info.source_run, "policy": info.policy}
+    say_json(fields | {"report": replayed.report}) if as_json else say(summary(replayed.report), closing)
     return 0 if replayed.report.passed else 1
 
 
@@ -95,18 +88,75 @@ def compare(
     """
     from rehear.reports.text.comparison import comparison_text
 
-    comparison = rehear.compare(baseline, candidate, margin=margin, on=on)
-    written = export_comparison(
-        comparison, (baseline, candidate), ExportFlags(html=html, no_case_text=no_case_text, markdown=markdown)
+    comparison = rehear.compare(
+        baseline, candidate, margin=margin, on=on, html=html, no_case_text=no_case_text, markdown=markdown
     )
-    say_json(comparison) if as_json else say(comparison_text(comparison), *wrote(written))
+    say_json(comparison) if as_json else say(comparison_text(comparison), *_wrote(html, markdown))
     return 0 if comparison.passed else 1
 
 
-def report(run: RunArgument, /, *, files: ExportFlags | None = None, as_json: JsonFlag = False) -> None:
+def report(
+    run: RunArgument,
+    /,
+    *,
+    html: HtmlFlag = None,
+    no_case_text: NoCaseTextFlag = False,
+    markdown: MarkdownFlag = None,
+    junit: Annotated[Path | None, Parameter(help="Write JUnit XML, with a test for each case, to this file.")] = None,
+    csv: Annotated[Path | None, Parameter(help="Write a row for each case, for a spreadsheet, to this file.")] = None,
+    as_json: JsonFlag = False,
+) -> None:
     """Show a run's whole report: thresholds, calibration, labels, slices and mistakes."""
     from rehear.reports.text.details import details
 
-    found = rehear.read_run(run)
-    written = export_run(found, files or ExportFlags())
-    say_json(found.reviewed_report()) if as_json else say(*wrote(written) or [details(found.reviewed_report())])
+    found = rehear.report(run, html=html, no_case_text=no_case_text, markdown=markdown, junit=junit, csv=csv)
+    say_json(found) if as_json else say(*_wrote(html, markdown, junit, csv) or [details(found)])
+
+
+def _wrote(*files: Path | None) -> list[str]:
+    return [f"Wrote {', '.join(str(file) for file in files if file)}."] if any(files) else []
+
+
+def review(
+    run: RunArgument,
+    /,
+    *,
+    reviewer: str | None = None,
+    order: Literal["mistakes", "random"] = "mistakes",
+    port: int = 0,
+    launch: Annotated[bool, Parameter(name="--open", show_default=False)] = False,
+    export: Path | None = None,
+    as_json: JsonFlag = False,
+) -> None:
+    """Work through a run's cases on a local page: check labels, or judge recommendations.
+
+    Args:
+        reviewer: The name to record. By default, your login name.
+        order: Confident mistakes first, or a random order for a fair sample.
+        port: The port on 127.0.0.1. By default, a free one.
+        launch: Open the page in your browser.
+        export: Serve nothing; write all the cases, with their corrections, to this new file.
+    """
+    from rehear.reports.review_wording import HELD_OUT_LABELS
+    from rehear.reports.text.review import review_blocks
+
+    if export:
+        written = rehear.review(run, export=export)
+        held_out = rehear.Run(run).info.split == "held-out"
+        advice = HELD_OUT_LABELS if held_out else f"Next: {command('replay', run, '--cases', export, '--out', 'DIR')}"
+        text = f"Wrote {plural(written.cases, 'case')} to {export}, {written.corrected:,} of them corrected.\n{advice}"
+        say_json(written) if as_json else say(text)
+        return
+    page = rehear.review(run, reviewer=reviewer, order=order, port=port, open=launch)
+    with page, contextlib.suppress(KeyboardInterrupt):
+        text = f"Open {page.url}\nEach judgement is saved at once in {page.log}. Press Ctrl-C to finish."
+        say_json(page) if as_json else say(text)
+        with running_user_code():  # A correction is checked by the recipe's own rules.
+            while True:
+                time.sleep(1)
+    if not as_json:
+        reviewed = rehear.report(run)
+        found = reviewed.human_review
+        corrected = found and found.labels and found.labels.corrected
+        next_step = ("review", run, "--export", "reviewed.jsonl") if corrected else ("report", run)
+        say(*review_blocks(reviewed, limit=5), f"Next: {command(*next_step)}" if found else "Nothing was recorded.")

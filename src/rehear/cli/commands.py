@@ -11,10 +11,10 @@ class Command(NamedTuple):
 
 GROUPS = {
     "Start": {
-        "demo": Command("demo", "demo", "See the whole story on bundled cases, with no key."),
-        "init": Command("evidence", "init", "Start a project with a recipe, cases and a CI workflow."),
-        "list": Command("decisions", "list_recipes", "List the catalog's recipes, with their evidence."),
-        "describe": Command("decisions", "describe", "Show a recipe's input, result and evidence."),
+        "demo": Command("start", "demo", "See the whole story on bundled cases, with no key."),
+        "init": Command("start", "init", "Start a project with a recipe, cases and a CI workflow."),
+        "list": Command("start", "list_recipes", "List the catalog's recipes, with their evidence."),
+        "describe": Command("start", "describe", "Show a recipe's input, result and evidence."),
     },
     "Measure": {
         "validate": Command("preparation", "validate", "Check a case file, and name every problem."),
@@ -23,13 +23,13 @@ GROUPS = {
         "replay": Command("archives", "replay", "Decide again from a run's responses, offline."),
         "compare": Command("archives", "compare", "Tell whether two runs really differ."),
         "report": Command("archives", "report", "Show a run's report, or write it as a page or a file."),
-        "review": Command("review", "review", "Record a person's judgements on a local page."),
-        "run": Command("decisions", "run", "Make one decision, as in production."),
+        "review": Command("archives", "review", "Record a person's judgements on a local page."),
+        "run": Command("evaluation", "run", "Make one decision, as in production."),
     },
     "Keep evidence in a repository": {
-        "baseline": Command("gates", "baseline", "Save the run that `check` holds a recipe to."),
-        "check": Command("gates", "check", "Exit 1 if a recipe got worse than its baseline."),
-        "suite": Command("gates", "suite", "Run many recipes under one budget."),
+        "baseline": Command("evidence", "baseline", "Save the run that `check` holds a recipe to."),
+        "check": Command("evidence", "check", "Exit 1 if a recipe got worse than its baseline."),
+        "suite": Command("evidence", "suite", "Run many recipes under one budget."),
         "audit": Command("evidence", "audit", "Work evidence out again from its raw responses."),
         "docs": Command("evidence", "docs", "Write a guide to each recipe, with its evidence."),
     },

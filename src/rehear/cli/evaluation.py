@@ -1,5 +1,7 @@
-"""The command that evaluates a case file."""
+"""The commands that put a recipe to a model: on a case file, or for one decision."""
 
+import codecs
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field
@@ -9,10 +11,9 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 from cyclopts import Parameter
 
 import rehear
-from rehear.cli.case_flags import TableFlags, case_source
-from rehear.cli.flags import CallFlags, CasesFlag, JsonFlag, PlacementFlags, RecipeArgument
+from rehear.cli.flags import CallFlags, CasesFlag, JsonFlag, PlacementFlags, RecipeArgument, TableFlags, case_source
 from rehear.cli.output import command, complain, progress_bar, running_user_code, say, say_json
-from rehear.errors import Stopped
+from rehear.errors import RehearError, Stopped, describe
 from rehear.phrasing import plural
 
 if TYPE_CHECKING:
@@ -74,7 +75,7 @@ def evaluate(
     from rehear.reports.text.summary import summary
 
     if out is None and not dry_run:
-        raise rehear.RehearError("evaluate needs --out, a new folder for the evidence.")
+        raise RehearError("evaluate needs --out, a new folder for the evidence.")
     arguments: dict[str, Any] = (call or CallFlags()).arguments() | asdict(run or RunFlags()) | {"out": out}
     arguments |= asdict(placement or PlacementFlags())
     source = case_source(cases, table)
@@ -139,3 +140,48 @@ def _estimate_text(estimate: "Estimate", arguments: dict[str, Any]) -> str:
     if estimate.requests > arguments["max_requests"]:
         lines.append(f"The run would stop at --max-requests {arguments['max_requests']}.")
     return "\n".join(lines)
+
+
+def run(
+    recipe: RecipeArgument,
+    /,
+    *,
+    given: Annotated[
+        str,
+        Parameter(
+            name="--input",
+            allow_leading_hyphen=True,
+            help="A JSON object, a file that holds one, or - for standard input.",
+        ),
+    ] = "-",
+    call: CallFlags | None = None,
+    as_json: Annotated[JsonFlag, Parameter(show=False)] = False,
+) -> int:
+    """Make one decision, as in production, and print it as JSON."""
+    fields = _read_input(given)
+    with running_user_code():
+        try:
+            result = rehear.decide(recipe, fields, **(call or CallFlags()).arguments())
+        except RehearError:
+            raise
+        except Exception as error:
+            raise rehear.ModelError(f"The recipe failed: {describe(error)}") from None
+    say_json(result)
+    return 0
+
+
+def _read_input(given: str) -> Any:
+    from msgspec import DecodeError
+
+    from rehear.jsonio import loads, read_file
+
+    if given != "-" and not given.lstrip().startswith("{"):
+        return read_file(Path(given), Any, "input file")
+    if given == "-" and sys.stdin.isatty():
+        raise RehearError("Give the input with --input, or on standard input.")
+    try:
+        return loads(
+            sys.stdin.buffer.read().removeprefix(codecs.BOM_UTF8) if given == "-" else given.encode("utf-8", "replace")
+        )
+    except DecodeError as error:
+        raise RehearError(f"The input is not JSON: {error}.") from None

@@ -1,43 +1,148 @@
-"""The commands about a project's evidence that call no model: init, audit and docs."""
+"""The commands that keep a project's evidence: baseline, check, suite, audit and docs."""
 
-import shlex
+from collections.abc import Callable
+from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from cyclopts import Parameter
 
 import rehear
-from rehear.cli.datasets import in_repository, shown
-from rehear.cli.flags import JsonFlag
-from rehear.cli.output import say, say_json
+from rehear.cli.flags import JsonFlag, MarkdownFlag
+from rehear.cli.output import complain, in_project, progress_bar, say, say_json
+from rehear.errors import Stopped
 from rehear.phrasing import plural
 
-_NEXT = """\
-  rehear baseline           measure the recipe on the embedded model, and keep its responses
-  rehear docs               write its guide
-  rehear check --offline    after each change: did any decision get worse?"""
+if TYPE_CHECKING:
+    from rehear.evidence.measuring import DatasetRuns
+
+_RESUME = "What was answered is saved. Repeat the command to go on."
+
+NamesArgument = Annotated[str, Parameter(help="Datasets of the project or the catalog. By default, all the project's.")]
+FeaturedFlag = Annotated[bool, Parameter(help="Take the catalog's featured recipes.")]
+BudgetFlag = Annotated[float | None, Parameter(help="Stop before all the runs together spend more dollars than this.")]
 
 
-def init(
-    folder: Annotated[Path, Parameter(help="The project's folder.", show_default=False)] = Path(),
-    /,
-    *,
+@Parameter(name="*", group="In place of the configuration")
+@dataclass(kw_only=True)
+class ServerFlags:
+    base_url: str | None = None
+    """Any compatible server. It gets no key unless --api-key-env names one."""
+    api_key_env: str | None = None
+    """The name of the environment variable that holds the key."""
+    prices: Path | None = None
+    """A JSON file of token prices, for the cost and the budget."""
+    concurrency: int | None = None
+    """Calls in flight, up to 1024."""
+
+
+@Parameter(name="*", group="In place of the configuration")
+@dataclass(kw_only=True)
+class ServerAndModelFlags(ServerFlags):
+    model: str | None = None
+    """As for evaluate."""
+    mode: Literal["live", "fixture"] | None = None
+    """Mark the runs as fixtures when their server is only a stand-in."""
+
+
+def baseline(
+    *names: NamesArgument,
+    featured: FeaturedFlag = False,
+    no_write: bool = False,
+    offline: bool = False,
+    min_confidence: float | None = None,
+    budget: BudgetFlag = None,
+    reuse: Annotated[list[Path] | None, Parameter(json_list=False)] = None,
+    flags: ServerAndModelFlags | None = None,
     as_json: JsonFlag = False,
-) -> None:
-    """Start a project: a recipe, its cases, the configuration and a CI workflow."""
-    from rehear.catalog.demo import demo_cases
-    from rehear.evidence.starter import WORKFLOW, start_project
-    from rehear.evidence.starter.installing import install_command
+) -> int:
+    """Evaluate the development cases, and save the run as the baseline that `check` holds the recipe to.
 
-    install = install_command()
-    written = [str(file) for file in start_project(folder, demo_cases(), install)]
-    move = "" if folder.samefile(".") else f"  cd {shlex.quote(str(folder))}\n"
-    blocks = ["\n  ".join(["Wrote", *written]), f"Next:\n{move}{_NEXT}"]
-    if install is None:
-        blocks.append(
-            f"CI cannot fetch rehear from where this copy came. Edit the step that installs it in {WORKFLOW}."
+    Args:
+        no_write: Show the figures and change nothing.
+        offline: Decide again from the present baseline's responses, with today's code and labels.
+        min_confidence: The threshold. By default, that of the acceptance policy, or else the recipe's.
+        reuse: An earlier run whose responses answer identical requests for free.
+    """
+    options = _options(
+        flags, reuse=[run.absolute() for run in reuse or ()], min_confidence=min_confidence, budget=budget
+    )
+    with in_project(), progress_bar() as progress:
+        made = rehear.baseline(
+            *names, featured=featured, no_write=no_write, offline=offline, progress=progress, **options
         )
-    say_json({"files": written, "install": install}) if as_json else say(*blocks)
+    closing = (
+        "Nothing was saved."
+        if no_write
+        else f"Saved in {_evidence_folder()}, with every case and response. Commit it, and run "
+        "`rehear check --offline` after each change."
+    )
+    return _show(made, closing, as_json, lambda kept: f"To go on, repeat the command with --reuse {_shown(kept)}.")
+
+
+def check(
+    *names: NamesArgument,
+    featured: FeaturedFlag = False,
+    offline: bool = False,
+    budget: BudgetFlag = None,
+    out: Path | None = None,
+    markdown: MarkdownFlag = None,
+    junit: Path | None = None,
+    flags: ServerFlags | None = None,
+    as_json: JsonFlag = False,
+) -> int:
+    """Run recipes with their baselines' model and policy, and exit 1 if any got worse.
+
+    Args:
+        offline: Answer from the baselines' recorded responses: free, and with no key.
+        out: A new folder in which to keep the runs. Without it, none is kept.
+        junit: Write JUnit XML to this file.
+    """
+    from rehear.evidence.check_reports import check_text, next_steps, verdict
+
+    options = _options(flags, out=out, markdown=markdown, junit=junit)
+    with in_project(), progress_bar() as progress:
+        found = rehear.check(*names, featured=featured, offline=offline, budget=budget, progress=progress, **options)
+    if as_json:
+        say_json(found)
+    elif checks := found.checks:
+        closing = [] if found.stopped else [" ".join([verdict(checks), *next_steps(checks)])]
+        say("\n".join(map(check_text, checks)), *closing)
+    if found.error:
+        raise found.error
+    return 0 if found.passed else 1
+
+
+def suite(
+    *names: NamesArgument,
+    out: Path,
+    featured: FeaturedFlag = False,
+    split: Literal["development", "held-out", "both"] = "development",
+    budget: BudgetFlag = None,
+    write_evidence: bool = False,
+    flags: ServerAndModelFlags | None = None,
+    as_json: JsonFlag = False,
+) -> int:
+    """Run many recipes under one budget, with no retries, and judge the held-out runs for acceptance.
+
+    Args:
+        out: The suite's folder. Give the same one to go on after a stop, and for the held-out split.
+        split: The held-out split runs under the policy that the development split froze.
+        write_evidence: Add the runs to the project's evidence, as baselines and as published results.
+    """
+    options = _options(flags, out=out, split=split, budget=budget)
+    try:
+        with in_project(), progress_bar() as progress:
+            made = rehear.suite(*names, featured=featured, write_evidence=write_evidence, progress=progress, **options)
+    except KeyboardInterrupt:
+        complain(f"Interrupted. {_RESUME}")
+        raise
+    closing = (
+        f"Added to {_evidence_folder()}. Next: rehear docs"
+        if write_evidence
+        else f"Saved in {out}. Repeat the command with --write-evidence to publish these runs, at no further cost."
+    )
+    return _show(made, closing, as_json, lambda kept: _RESUME)
 
 
 def audit(path: Path | None = None, /, *, out: Path | None = None, as_json: JsonFlag = False) -> int:
@@ -47,20 +152,11 @@ def audit(path: Path | None = None, /, *, out: Path | None = None, as_json: Json
         path: A run, or a folder to search. By default, the project's evidence.
         out: A new file for the detailed audit, as JSON.
     """
-    from rehear.archive.outputs import check_output, output_file
-    from rehear.archive.writer import refuse_existing
-    from rehear.evidence.audit.text import audit_text
-    from rehear.jsonio import pretty
+    from rehear.evidence.audit.findings import audit_text
 
-    if out is not None:
-        refuse_existing(out)
-        check_output(out)
-    path = path and path.absolute()
-    with in_repository():
-        found = rehear.audit(path)
-    if out is not None:
-        with output_file(out) as file:
-            file.write(pretty(found).decode())
+    options = _options(path=path, out=out)
+    with in_project():
+        found = rehear.audit(**options)
     say_json(found) if as_json else say(audit_text(found))
     return 0 if found.passed else 1
 
@@ -72,20 +168,44 @@ def docs(*, check: bool = False, site: Path | None = None, as_json: JsonFlag = F
         check: Write nothing, and exit 1 if a page is stale.
         site: Also build the pages as a static site in this folder.
     """
-    from rehear.evidence import guides
-    from rehear.evidence.repository import prepare_all
-    from rehear.evidence.standing import standing
-
     site = site and site.absolute()
-    with in_repository() as repository:
-        entries = prepare_all(repository.select(), lambda dataset: (dataset, standing(dataset, repository.store)))
-        pages = guides.guide_pages(entries, repository.guides) | (guides.site_pages(entries, site) if site else {})
-    stale = [shown(file) for file in (guides.stale_pages if check else guides.update_pages)(pages)]
+    with in_project():
+        found = rehear.docs(check=check, site=site)
     if as_json:
-        evidence = {dataset.name: found for dataset, found in entries}
-        say_json({"passed": not (check and stale), "stale" if check else "updated": stale, "evidence": evidence})
-    elif not stale:
-        say(f"{plural(len(pages), 'page')} up to date.")
+        say_json(found)
+    elif changed := found.stale or found.updated:
+        say("\n  ".join(["Stale; run `rehear docs` and commit:" if check else "Updated", *changed]))
     else:
-        say("\n  ".join(["Stale; run `rehear docs` and commit:" if check else "Updated", *stale]))
-    return 1 if check and stale else 0
+        guides = len(found.evidence) + 1  # With the index.
+        say(f"{plural(2 * guides if site else guides, 'page')} up to date.")
+    return 0 if found.passed else 1
+
+
+def _options(flags: ServerFlags | None = None, **others: Any) -> dict[str, Any]:
+    """With paths that still lead to the same place from the project's root."""
+    given = (asdict(flags) if flags else {}) | others
+    return {name: value.absolute() if isinstance(value, Path) else value for name, value in given.items()}
+
+
+def _evidence_folder() -> Path:
+    from rehear.evidence.datasets import Project
+
+    return _shown(Project().store.folder)
+
+
+def _shown(path: Path) -> Path:
+    return path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path
+
+
+def _show(made: "DatasetRuns", closing: str, as_json: bool, go_on: Callable[[Path], str]) -> int:
+    from rehear.evidence.measuring import runs_text
+
+    if as_json:
+        say_json(made)
+    elif made.runs:
+        say(runs_text(made.runs), *([] if made.stopped else [closing]))
+    if isinstance(stop := made.error, Stopped) and stop.archive and stop.archive.exists():
+        raise Stopped(f"{stop}\n{go_on(stop.archive)}")
+    if stop:
+        raise stop
+    return 0 if made.passed else 1

@@ -7,14 +7,17 @@ from typing import Annotated, Any, Literal
 
 from cyclopts import Parameter
 
+import rehear
 from rehear.errors import RehearError
 
+Repeated = Annotated[list[str] | None, Parameter(json_list=False)]
 RecipeArgument = Annotated[
     str,
     Parameter(help="A catalog name, file.toml, file.py:name, package.module:name, a URL, or 'cmd:PROGRAM ARGUMENTS'."),
 ]
 RunArgument = Annotated[Path, Parameter(help="A run's folder.")]
 CasesFlag = Annotated[Path, Parameter(help="A case file: CSV, TSV, JSON Lines or a JSON array.")]
+MarkdownFlag = Annotated[Path | None, Parameter(help="Write a summary for a pull request to this file.")]
 JsonFlag = Annotated[bool, Parameter(name="--json", show_default=False, help="Print one JSON object and nothing else.")]
 
 
@@ -27,7 +30,7 @@ class CallFlags:
     """Any compatible server. It gets no key unless --api-key-env names one."""
     api_key_env: str | None = None
     """The name of the environment variable that holds the key."""
-    option: Annotated[list[str] | None, Parameter(json_list=False)] = None
+    option: Repeated = None
     """NAME=VALUE to add to each request, as in temperature=0.2. VALUE may be JSON; null removes a field."""
     confidence: Literal["logprobs", "votes", "stated"] | None = None
     """Where a chat model's confidence comes from: logprobs by default, stated for Anthropic."""
@@ -70,10 +73,10 @@ def _option(text: str) -> tuple[str, Any]:
     name, equals, value = text.partition("=")
     if not (name and equals):
         raise RehearError("--option takes NAME=VALUE, as in --option temperature=0.2.")
-    return name, flag_value(f"--option {name}", value)
+    return name, _value(f"--option {name}", value)
 
 
-def flag_value(flag: str, text: str) -> Any:
+def _value(flag: str, text: str) -> Any:
     """The value that the text spells as JSON, or else the text itself."""
     try:
         return json.loads(text)
@@ -81,3 +84,69 @@ def flag_value(flag: str, text: str) -> Any:
         if text.lstrip().startswith(("{", "[")):
             raise RehearError(f"The value of {flag} is not valid JSON. Put it in single quotes.") from None
         return text
+
+
+@Parameter(name="*", group="Reading a spreadsheet")
+@dataclass(kw_only=True)
+class TableFlags:
+    input: Repeated = None
+    """FIELD=COLUMN for each input, as in request=text."""
+    expected: Repeated = None
+    """PATH=COLUMN for each label, as in suggestedRoute=category."""
+    column: Repeated = None
+    """PART=COLUMN for id, family, split, rationale, contested, adversarial or metadata.NAME."""
+    constant: Repeated = None
+    """FIELD=VALUE for an input that every case shares. VALUE is text, JSON, or @FILE for a JSON file."""
+    choices: str | None = None
+    """An input, such as routes, to fill with every label in the file."""
+    rationale: str | None = None
+    """Why the labels are right, for cases that do not say."""
+    provenance: Literal["author-synthetic", "human-reviewed", "public-dataset", "unspecified"] | None = None
+    """How the cases were labelled. It needs --source."""
+    source: str | None = None
+    """Who or what labelled the cases."""
+    null: Annotated[str | None, Parameter(allow_leading_hyphen=True)] = None
+    """The text of a cell that means null, such as '' or none. By default, null."""
+    json_column: Repeated = None
+    """A column whose cells are JSON, whatever the recipe's types say."""
+    encoding: str = "utf-8"
+    """The file's encoding, such as cp1252 or utf-16."""
+
+
+def case_source(path: Path, flags: TableFlags | None) -> "rehear.CaseFile":
+    flags = flags or TableFlags()
+    if flags.provenance and not flags.source:
+        raise RehearError("--provenance needs --source, which says who or what labelled the cases.")
+    return rehear.CaseFile(
+        path,
+        input=_pairs("--input", flags.input),
+        expected=_pairs("--expected", flags.expected),
+        columns=_pairs("--column", flags.column),
+        constants={name: _constant(name, text) for name, text in _pairs("--constant", flags.constant).items()},
+        choices=flags.choices,
+        rationale=flags.rationale,
+        provenance=rehear.Provenance(flags.provenance or "unspecified", flags.source) if flags.source else None,
+        null=flags.null,
+        json_columns=tuple(flags.json_column or ()),
+        encoding=flags.encoding,
+    )
+
+
+def _pairs(flag: str, texts: list[str] | None) -> dict[str, str]:
+    pairs: dict[str, str] = {}
+    for text in texts or ():
+        name, equals, value = text.partition("=")
+        if not (name and equals):
+            raise RehearError(f"{flag} takes FIELD={'VALUE' if flag == '--constant' else 'COLUMN'}, not {text!r}.")
+        if name in pairs:
+            raise RehearError(f"{flag} gives {name} twice.")
+        pairs[name] = value
+    return pairs
+
+
+def _constant(name: str, text: str) -> Any:
+    from rehear.jsonio import read_file
+
+    if text.startswith("@"):
+        return read_file(Path(text[1:]), Any, f"file for --constant {name}")
+    return _value(f"--constant {name}", text)

@@ -69,6 +69,15 @@ def running_user_code() -> Iterator[None]:
 
 
 @contextlib.contextmanager
+def in_project() -> Iterator[None]:
+    """Work from the project's root, so that a command does the same in any folder of it."""
+    from rehear.project import project_root
+
+    with contextlib.chdir(project_root()), running_user_code():
+        yield
+
+
+@contextlib.contextmanager
 def progress_bar() -> "Iterator[Bar | None]":
     """A bar on standard error, if that is a terminal which can redraw a line."""
     if not sys.stderr.isatty() or os.environ.get("TERM") in ("dumb", "unknown"):

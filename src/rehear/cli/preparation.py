@@ -6,8 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 from cyclopts import Parameter
 
 import rehear
-from rehear.cli.case_flags import TableFlags, case_source
-from rehear.cli.flags import CasesFlag, JsonFlag, RecipeArgument
+from rehear.cli.flags import CasesFlag, JsonFlag, RecipeArgument, TableFlags, case_source
 from rehear.cli.output import command, complain, running_user_code, say, say_json
 from rehear.errors import InvalidCases
 from rehear.phrasing import plural
@@ -74,8 +73,9 @@ def split(
     if as_json:
         say_json({"cases": str(out)} | _fields(found))
         return
-    limits = ("--max-cases", found.development, "--max-requests", found.development)
-    words = ("--cases", out, "--out", "runs/development", *limits * (found.development > Settings.max_cases))
+    words: list[object] = ["--cases", out, "--out", "runs/development"]
+    if found.development > Settings.max_cases:
+        words += ["--max-cases", found.development, "--max-requests", found.development]
     say(f"Wrote {_counts(found)} to {out}.", *_advice(found), f"Next:\n  {command('evaluate', recipe, *words)}")
 
 

@@ -6,9 +6,8 @@ from typing import TYPE_CHECKING, Annotated
 
 from cyclopts import App, Parameter
 
-from rehear.cli.case_flags import TableFlags, case_source
 from rehear.cli.evaluation import RunFlags, saving_on_stop
-from rehear.cli.flags import CallFlags, CasesFlag, JsonFlag
+from rehear.cli.flags import CallFlags, CasesFlag, JsonFlag, TableFlags, case_source
 from rehear.cli.output import command, progress_bar, running_user_code, say, say_json
 
 if TYPE_CHECKING:

@@ -1,13 +1,19 @@
 """A check for the terminal, for a pull request and for a CI system's list of tests."""
 
-from collections.abc import Sequence
+from __future__ import annotations
 
-from rehear.evidence.regression import Checked
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from rehear.exporting import Output, PathLike
 from rehear.phrasing import plural
 from rehear.reports.exports import junit, markdown
 from rehear.reports.text.comparison import changed_cases
 from rehear.reports.text.layout import section
 from rehear.reports.wording import cautions, percent
+
+if TYPE_CHECKING:
+    from rehear.evidence.checking import DatasetCheck
 
 _CASES = 20
 _COMMENT_LENGTH = 60_000
@@ -27,7 +33,7 @@ _NEXT_STEP = {
 }
 
 
-def verdict(results: Sequence[Checked]) -> str:
+def verdict(results: Sequence[DatasetCheck]) -> str:
     unchecked = sum(checked.status in ("not-checked", "code-unchanged") for checked in results)
     failed = sum(checked.status in ("regressed", "needs-responses") for checked in results)
     checks = plural(len(results) - unchecked, "check")
@@ -37,11 +43,11 @@ def verdict(results: Sequence[Checked]) -> str:
     return " ".join([*sentences, f"{plural(unchecked, 'application')} not checked."] if unchecked else sentences)
 
 
-def next_steps(results: Sequence[Checked]) -> list[str]:
+def next_steps(results: Sequence[DatasetCheck]) -> list[str]:
     return list(dict.fromkeys(_NEXT_STEP[checked.status] for checked in results if not checked.passed))
 
 
-def _figures(checked: Checked) -> list[str]:
+def _figures(checked: DatasetCheck) -> list[str]:
     if checked.comparison is None:
         return ["-"] * 4
     before, after = checked.comparison.baseline.report, checked.comparison.candidate.report
@@ -54,7 +60,7 @@ def _figures(checked: Checked) -> list[str]:
     return [now if was == now else f"{was} to {now}" for was, now in pairs]
 
 
-def check_text(checked: Checked) -> str:
+def check_text(checked: DatasetCheck) -> str:
     lines = [f"{checked.name}: {_STATUS[checked.status]}"]
     remarks = [*checked.problems, *checked.notes]
     if comparison := checked.comparison:
@@ -68,7 +74,16 @@ def check_text(checked: Checked) -> str:
     return "\n".join(lines)
 
 
-def check_markdown(results: Sequence[Checked]) -> str:
+def check_outputs(
+    results: Sequence[DatasetCheck], to_markdown: PathLike | None, to_junit: PathLike | None
+) -> list[Output]:
+    return [
+        (to_markdown, markdown.OPENING, lambda file: file.write(_markdown(results))),
+        (to_junit, junit.OPENING, lambda file: junit.write_junit(map(_suite, results), file)),
+    ]
+
+
+def _markdown(results: Sequence[DatasetCheck]) -> str:
     header = ("dataset", "check", "accuracy", "ready accuracy", "review rate", "failed")
     rows = [(markdown.Code(checked.name), _STATUS[checked.status], *_figures(checked)) for checked in results]
     blocks = [f"## rehear: {verdict(results)}", markdown.table("<<>>>>", [header, *rows]), *next_steps(results)]
@@ -81,7 +96,7 @@ def check_markdown(results: Sequence[Checked]) -> str:
     return markdown.OPENING + "\n\n".join(blocks) + "\n"
 
 
-def _details(checked: Checked) -> list[str]:
+def _details(checked: DatasetCheck) -> list[str]:
     comparison = checked.comparison
     findings = [f"- Finding: {markdown.prose(remark)}" for remark in (*checked.problems, *checked.notes)]
     changed = comparison and (comparison.changed or cautions(comparison.baseline.report))
@@ -93,7 +108,7 @@ def _details(checked: Checked) -> list[str]:
     return [block for block in blocks if block]
 
 
-def check_suite(checked: Checked) -> junit.Suite:
+def _suite(checked: DatasetCheck) -> junit.Suite:
     """A test for the gate and, if that failed, one for each case that got worse. An old mistake is no failure."""
     if checked.passed:
         verdicts = [junit.Verdict("no regression")]

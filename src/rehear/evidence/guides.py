@@ -5,24 +5,52 @@ from importlib.resources import files
 from pathlib import Path
 from urllib.parse import quote
 
+from msgspec import UNSET, UnsetType
+
 from rehear.errors import RehearError
 from rehear.evidence.acceptance import Criteria
-from rehear.evidence.datasets import Dataset
-from rehear.evidence.standing import Standing
+from rehear.evidence.datasets import Dataset, Project, prepare_all
+from rehear.evidence.recipe_evidence import RecipeEvidence, recipe_evidence
+from rehear.jsonio import Record
 from rehear.reports.exports.markdown import code, prose
 from rehear.reports.wording import percent, span
+from rehear.running.settings import PathLike
 
 MARK = "<!-- Written by `rehear docs`. Edit the dataset, not this page. -->\n"
 
-Entries = Sequence[tuple[Dataset, Standing]]
+Entries = Sequence[tuple[Dataset, RecipeEvidence]]
 Pages = dict[Path, str]
 
 
-def guide_pages(entries: Entries, folder: Path) -> Pages:
-    return {folder / name: MARK + text for name, _, text in _pages(entries, "README", ".md")}
+class Guides(Record, kw_only=True):
+    passed: bool
+    stale: list[str] | UnsetType = UNSET
+    """With `check`, the pages that are not as they would be written."""
+    updated: list[str] | UnsetType = UNSET
+    evidence: dict[str, RecipeEvidence]
 
 
-def site_pages(entries: Entries, folder: Path) -> Pages:
+def docs(*, check: bool = False, site: PathLike | None = None) -> Guides:
+    """Write a guide to each of the project's recipes, and a static site in `site`. With `check`, write nothing."""
+    project = Project()
+    entries = prepare_all(project.select(), lambda dataset: (dataset, recipe_evidence(dataset, project.store)))
+    pages = {project.guides / name: MARK + text for name, _, text in _pages(entries, "README", ".md")}
+    if site:
+        pages |= _site_pages(entries, Path(site).absolute())
+    stale, evidence = _stale(pages), {dataset.name: found for dataset, found in entries}
+    names = [project.shown(file) for file in stale]
+    if check:
+        return Guides(passed=not stale, stale=names, evidence=evidence)
+    for file in stale:
+        if file in pages:
+            file.parent.mkdir(parents=True, exist_ok=True)
+            file.write_text(pages[file], encoding="utf-8", newline="\n")
+        else:
+            file.unlink()
+    return Guides(passed=True, updated=names, evidence=evidence)
+
+
+def _site_pages(entries: Entries, folder: Path) -> Pages:
     from jinja2 import Template
     from markdown_it import MarkdownIt
 
@@ -34,7 +62,7 @@ def site_pages(entries: Entries, folder: Path) -> Pages:
     }
 
 
-def stale_pages(pages: Pages) -> list[Path]:
+def _stale(pages: Pages) -> list[Path]:
     """Those that are missing or differ, and those that were generated for a dataset that has gone."""
     folders = {(page.parent, page.suffix) for page in pages}
     present = {file: _read(file) for folder, suffix in folders for file in folder.glob(f"*{suffix}") if file.is_file()}
@@ -43,17 +71,6 @@ def stale_pages(pages: Pages) -> list[Path]:
             raise RehearError(f"{file} was not written by `rehear docs`, and will not be replaced. Move it away.")
     generated = {file for file, text in present.items() if MARK in text[:200]}
     return sorted(file for file in pages.keys() | generated if pages.get(file) != present.get(file))
-
-
-def update_pages(pages: Pages) -> list[Path]:
-    stale = stale_pages(pages)
-    for file in stale:
-        if file in pages:
-            file.parent.mkdir(parents=True, exist_ok=True)
-            file.write_text(pages[file], encoding="utf-8", newline="\n")
-        else:
-            file.unlink()
-    return stale
 
 
 def _read(file: Path) -> str:
@@ -65,12 +82,12 @@ def _pages(entries: Entries, index: str, suffix: str) -> Iterator[tuple[str, str
     if clash := next((dataset.name for dataset, _ in entries if dataset.name.casefold() == index.casefold()), None):
         raise RehearError(f"The page of a dataset called {clash} would take the index's place. Rename its folder.")
     yield index + suffix, "Recipes and their evidence", _index(entries, suffix)
-    for dataset, standing in entries:
-        yield dataset.name + suffix, dataset.name, _guide(dataset, standing, index + suffix)
+    for dataset, evidence in entries:
+        yield dataset.name + suffix, dataset.name, _guide(dataset, evidence, index + suffix)
 
 
 def _index(entries: Entries, suffix: str) -> str:
-    accepted = sum(not standing.experimental for _, standing in entries)
+    accepted = sum(not evidence.experimental for _, evidence in entries)
     lines = [
         "# Recipes and their evidence\n",
         f"Accepted: {accepted:,} of {len(entries):,}. A recipe is accepted when fresh held-out cases met the policy "
@@ -78,18 +95,19 @@ def _index(entries: Entries, suffix: str) -> str:
         "| recipe | status | evidence | split | cases | accuracy | ready | ready accuracy | 95% interval |",
         "|---|---|---|---|---:|---:|---:|---:|---:|",
     ]
-    for dataset, standing in entries:
+    for dataset, evidence in entries:
         name = code(dataset.name).replace("|", "\\|")
-        cells = [f"[{name}]({quote(dataset.name + suffix)})", standing.status, standing.kind]
-        if found := standing.measurement:
+        cells = [f"[{name}]({quote(dataset.name + suffix)})", evidence.status, evidence.kind]
+        if found := evidence.measurement:
             cells += [found.split, f"{found.cases:,}", percent(found.accuracy), f"{found.ready:,}"]
             cells += [percent(found.ready_accuracy), span(found.ready_accuracy_interval95)]
         lines.append(f"| {' | '.join(cells + ['-'] * (9 - len(cells)))} |")
-    models = sorted({standing.measurement.model for _, standing in entries if standing.measurement})
-    return "\n".join(lines + [f"\nMeasured on {', '.join(map(code, models))}."] * bool(models)) + "\n"
+    if models := sorted({evidence.measurement.model for _, evidence in entries if evidence.measurement}):
+        lines.append(f"\nMeasured on {', '.join(map(code, models))}.")
+    return "\n".join(lines) + "\n"
 
 
-def _guide(dataset: Dataset, standing: Standing, index: str) -> str:
+def _guide(dataset: Dataset, evidence: RecipeEvidence, index: str) -> str:
     card, counts = dataset.card, dataset.contents.counts
     purpose = dataset.recipe.purpose
     sizes = f"{counts['development']:,} development and {counts['held-out']:,} held-out."
@@ -102,8 +120,8 @@ def _guide(dataset: Dataset, standing: Standing, index: str) -> str:
     blocks = [
         f"# {code(dataset.name)}",
         purpose and f"Purpose: {prose(purpose)}",
-        f"## Evidence: {standing.status}",
-        "\n".join(f"- {prose(sentence)}" for sentence in standing.sentences()),
+        f"## Evidence: {evidence.status}",
+        "\n".join(f"- {prose(sentence)}" for sentence in evidence.sentences()),
         "## Cases",
         "\n".join(f"- {name}: {prose(text)}" for name, text in cases),
         f"[All recipes]({index})",

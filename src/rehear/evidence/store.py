@@ -1,25 +1,83 @@
-"""The evidence folder: archives that are only ever added, and the summaries that point at them."""
+"""The evidence folder: archives that are only ever added, and the small summaries that point at them."""
 
 import re
 import shutil
 import tempfile
 from pathlib import Path
+from typing import Any
+
+import msgspec
+from msgspec import UNSET, UnsetType
 
 from rehear.archive.files import replacing, sha256
 from rehear.archive.folder import MANIFEST, SEALED_FILES
 from rehear.cases.case import Split
 from rehear.errors import DamagedArchive, RehearError
-from rehear.evidence.summary import Summary, read_summary, summarise
-from rehear.jsonio import pretty
+from rehear.evidence.acceptance import Acceptance, judge
+from rehear.jsonio import Record, pretty, read_file
 from rehear.policy import SourceMode
+from rehear.recipes.identity import Identity
+from rehear.reports.report import Evidence, Group, HeldOut
 from rehear.reports.run import Run, read_run
 
 ARCHIVES, BASELINES, RESULTS = "archives", "baselines", "results"
 
 _ATTRIBUTES = b"# An archive's hashes cover its line ends, so git must not convert them.\n** -text linguist-generated\n"
+_FORMATS = {"rehear/1": "rehear-summary/1", "rehear/2": "rehear-summary/2"}
+"""By the format of the archive."""
 
 
-class Store:
+class RunSummary(Group, kw_only=True):
+    """All of it follows from the archive, so an audit can work it out again."""
+
+    format: str
+    manifest_sha256: str
+    """Ties the summary to every byte of its archive."""
+    recipe: str
+    model: str
+    min_confidence: float | None
+    held_out: HeldOut | None
+    acceptance: Acceptance | None
+    evidence: Evidence
+    identity: Identity | UnsetType = UNSET
+
+    @property
+    def split(self) -> Split:
+        return self.evidence.split
+
+
+class _Heading(Record):
+    format: Any = None
+
+
+def summarise(run: Run) -> RunSummary:
+    report = run.report
+    return RunSummary(
+        **msgspec.structs.asdict(msgspec.convert(report, Group, from_attributes=True)),
+        format=_FORMATS[run.info.format],
+        manifest_sha256=sha256(run.path / MANIFEST),
+        recipe=report.recipe,
+        model=report.model,
+        min_confidence=report.min_confidence,
+        held_out=report.held_out,
+        acceptance=judge(run),
+        evidence=report.evidence,
+        identity=run.info.identity or UNSET,
+    )
+
+
+def read_summary(file: Path) -> RunSummary | None:
+    """None for a report that something else wrote, whose origin cannot be known."""
+    written = read_file(file, _Heading, "summary").format
+    if not str(written).startswith("rehear-summary/"):
+        return None
+    if written not in _FORMATS.values():
+        raise RehearError(f"{file} has the format {written!r}. Upgrade rehear to read it.")
+    summary: RunSummary = read_file(file, RunSummary, "summary")
+    return summary
+
+
+class EvidenceFolder:
     def __init__(self, folder: Path, results: Path | None = None) -> None:
         self.folder = folder
         self.archives = folder / ARCHIVES
@@ -37,7 +95,7 @@ class Store:
             raise DamagedArchive(f"{run_id[:80]!r} is not a run id.")
         return self.archives / name / f"{split}-{run_id}"
 
-    def run_behind(self, name: str, summary: Summary) -> Run:
+    def run_behind(self, name: str, summary: RunSummary) -> Run:
         """The archive from which a summary was made, with its hashes verified."""
         path = self.archive(name, summary.split, summary.evidence.run_id)
         if not path.is_dir():

@@ -2,8 +2,8 @@
 
 import os
 import sys
-from collections import defaultdict
-from collections.abc import Iterator
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 import msgspec
@@ -19,7 +19,6 @@ from rehear.errors import RehearError
 from rehear.jsonio import digest, dumps
 from rehear.phrasing import plural
 from rehear.policy import DEFAULT_TARGET_ACCURACY, check_target
-from rehear.preparing.assignment import held_out_groups
 from rehear.preparing.validate import Validation, validate
 from rehear.recipes.loading import RecipeSource, load_subject
 
@@ -65,7 +64,7 @@ def split(
         for key, label in zip(keys, labels, strict=True):
             groups[related.group(key)].append(label)
         by_id = {case.id: key for (case, _, _), key in zip(selection, keys, strict=True)} if earlier else {}
-        held = held_out_groups(groups, _settled(earlier, by_id, related), held_out, seed)
+        held = _held_out_groups(groups, _settled(earlier, by_id, related), held_out, seed)
         if len(held) in (0, len(groups)):
             raise RehearError(
                 f"Cannot hold out {held_out:.0%} of {plural(len(keys), 'case')} in "
@@ -99,3 +98,42 @@ def _settled(earlier: list[tuple[str, str, bool]], keys_by_id: dict[str, str], r
                     "Move both to its development split."
                 )
     return {group: is_held for group, (is_held, _) in sides.items()}
+
+
+def _held_out_groups(
+    groups: Mapping[str, Sequence[str]], settled: Mapping[str, bool], share: float, seed: int
+) -> set[str]:
+    """The groups to hold out, given the label of each of their cases. Those that are `settled` keep their side.
+
+    Groups of several cases go first, the largest at the head, each to the side that leaves its labels closer to the
+    share. Single cases then fill each label's quota. What rounding adds to one quota is taken from the next, so
+    that the whole file meets the share even when its labels are too rare to divide.
+    """
+    totals = Counter(label for labels in groups.values() for label in labels)
+    seen: Counter[str] = Counter()
+    taken: Counter[str] = Counter()
+    singles: dict[str, list[str]] = defaultdict(list)
+    held, behind = set(), 0.0
+    for name in sorted(groups, key=lambda name: (name not in settled, -len(groups[name]), digest((seed, name)))):
+        if len(groups[name]) == 1 and name not in settled:
+            singles[groups[name][0]].append(name)
+            continue
+        labels = Counter(groups[name])
+        seen.update(labels)
+        # Positive if holding the group out lowers the sum of the squared distances from the share.
+        lack = sum(count * (share * seen[label] - taken[label] - count / 2) for label, count in sorted(labels.items()))
+        size = len(groups[name])
+        behind += share * size
+        if not any(seen[label] > count for label, count in labels.items()):  # New labels have no balance to keep.
+            lack = behind - size / 2
+        if settled.get(name, lack > 0):
+            behind -= size
+            held.add(name)
+            taken.update(labels)
+    carried = 0.0
+    for label in sorted(singles, key=lambda label: digest((seed, label))):
+        lack = min(max(share * totals[label] - taken[label], 0), len(singles[label]))
+        quota = max(0, int(lack + carried + 0.5))
+        carried += lack - quota
+        held.update(singles[label][:quota])
+    return held

@@ -5,7 +5,9 @@ import re
 import threading
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any, Generic, Self, TypedDict, Unpack, cast
+
+from typing_extensions import TypeVar
 
 from rehear.archive.records import CaseKey
 from rehear.cases.case import recipe_input
@@ -13,19 +15,24 @@ from rehear.cases.selection import input_problem
 from rehear.errors import ModelError, RehearError, Stopped
 from rehear.jsonio import dumps, loads
 from rehear.models.exchange import OUTSIDE, Exchange
+from rehear.models.model import Model
 from rehear.phrasing import some
+from rehear.policy import Policy
 from rehear.recipes.context import Threshold
 from rehear.recipes.identity import Identity, changed_files, located
-from rehear.recipes.loading import in_catalog
+from rehear.recipes.loading import RecipeSource, in_catalog
 from rehear.recipes.modules import importable
+from rehear.recipes.recipe import Recipe
 from rehear.recipes.watching import stamp_of
 from rehear.running.case_runner import threshold_for
 from rehear.running.engine import run_blocking
 from rehear.running.recording import Callee, RecipeRun, Recording
-from rehear.running.settings import CallSettings, Setup
+from rehear.running.settings import CallSettings, PathLike, Setup
 from rehear.running.sources import Connections, Live
 from rehear.running.watchdog import Watchdog
 from rehear.scoring.answer_key import AnswerKey
+
+Result = TypeVar("Result", default=Any)
 
 _LOG = logging.getLogger("rehear")
 _CONCURRENCY = 64
@@ -45,14 +52,25 @@ _NO_JUDGE = (
 )
 
 
-class Decider:
+class DecideOptions(TypedDict, total=False):
+    """As for `evaluate`."""
+
+    model: Model | str | None
+    policy: Policy | PathLike | None
+    min_confidence: float | None
+    concurrency: int
+    retries: int
+    timeout: float | None
+    client: Callable[[dict[str, Any]], Any] | None
+
+
+class Decider(Generic[Result]):
     """A recipe that is ready to decide, for an async application. Make one at start-up, and await it for each input.
 
-    It takes `model`, `policy`, `min_confidence`, `concurrency`, `retries`, `timeout` and `client`, as `evaluate` does,
-    and refuses a frozen policy whose recipe or model is not this one.
+    It refuses a frozen policy whose recipe or model is not this one.
     """
 
-    def __init__(self, recipe: Any, **options: Any) -> None:
+    def __init__(self, recipe: Recipe[Any, Result] | RecipeSource, **options: Unpack[DecideOptions]) -> None:
         options.setdefault("concurrency", _CONCURRENCY)
         settings = CallSettings(recipe, **options)
         self._setup = setup = Setup(settings, watched=False)
@@ -68,7 +86,7 @@ class Decider:
         self._lock = threading.Lock()
         self._warned: set[str] = set()
 
-    async def __call__(self, given: Any) -> Any:
+    async def __call__(self, given: Any) -> Result:
         """The recipe's own result. `given` is a dict or a value of the recipe's input type."""
         setup = self._setup
         fields = loads(dumps(given))
@@ -96,7 +114,7 @@ class Decider:
             raise run.error
         if terms.breached_by:
             self._keep_from_going_through(run.result, terms.breached_by)
-        return run.returned
+        return cast(Result, run.returned)
 
     def _with_shared_inputs(self, fields: dict[str, Any]) -> dict[str, Any]:
         if not (self._selected_on and (shared := self._selected_on.shared_inputs)):
@@ -198,11 +216,11 @@ def _is_topical(request: Any) -> bool:
     return True
 
 
-def decide(recipe: Any, given: Any, **options: Any) -> Any:
-    """Make one decision from ordinary code. It takes the options of `Decider`."""
+def decide(recipe: Recipe[Any, Result] | RecipeSource, given: Any, **options: Unpack[DecideOptions]) -> Result:
+    """Make one decision from ordinary code, and return the recipe's own result."""
     decider = Decider(recipe, **options)
 
-    async def once() -> Any:
+    async def once() -> Result:
         async with decider:
             return await decider(given)
 

@@ -8,10 +8,16 @@ from msgspec.structs import replace
 from rehear.archive.outputs import output_file
 from rehear.cases.case import UNSPECIFIED, Case, Provenance
 from rehear.errors import RehearError
-from rehear.jsonio import dumps
+from rehear.jsonio import Record, dumps
 from rehear.reports.contract import has_contract
 from rehear.reports.human_review import Ruling, rulings
 from rehear.reports.run import RunSource, read_run
+
+
+class ExportedCases(Record):
+    file: str
+    cases: int
+    corrected: int
 
 
 def reviewed_cases(run: RunSource) -> Iterator[Case]:
@@ -24,11 +30,13 @@ def reviewed_cases(run: RunSource) -> Iterator[Case]:
     return (_amended(case, ruled[case.id]) if case.id in ruled else case for case in cases)
 
 
-def export_cases(run: RunSource, path: str | os.PathLike[str]) -> None:
+def export_cases(run: RunSource, path: str | os.PathLike[str]) -> ExportedCases:
     """Write `reviewed_cases` to a new case file."""
-    cases = reviewed_cases(run)
+    cases = reviewed_cases(run := read_run(run))
     with output_file(path) as file:
         file.writelines(f"{dumps(case).decode()}\n" for case in cases)
+    found = run.reviewed_report().human_review
+    return ExportedCases(os.fspath(path), run.info.cases, found.labels.corrected if found and found.labels else 0)
 
 
 def _amended(case: Case, ruling: Ruling) -> Case:

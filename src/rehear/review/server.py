@@ -1,22 +1,27 @@
 """The server of the review page. Only a page opened from its secret address can read from it or write to it."""
 
 import contextlib
+import getpass
 import os
 import re
 import secrets
 import threading
+import webbrowser
 from collections.abc import Callable
+from functools import cached_property
 from http import HTTPStatus
 from http.server import BaseHTTPRequestHandler
 from socketserver import ThreadingTCPServer
-from typing import Any
+from typing import Any, Self, overload
 
 import msgspec
 
 from rehear.errors import RehearError
-from rehear.jsonio import dumps
+from rehear.jsonio import Record, dumps
+from rehear.reports.run import RunSource
+from rehear.review.export import ExportedCases, export_cases
 from rehear.review.page import ReviewPage
-from rehear.review.session import Review
+from rehear.review.session import Order, Review
 
 MAX_BODY = 2**20
 
@@ -29,6 +34,64 @@ _HEADERS = {
     "Cross-Origin-Resource-Policy": "same-origin",
     "X-Content-Type-Options": "nosniff",
 }
+
+
+class OpenReview(Record, dict=True):
+    """A review page, which is served until `close()` or the end of a `with` block."""
+
+    url: str
+    log: str
+    reviewer: str
+
+    @cached_property
+    def _resources(self) -> contextlib.ExitStack:
+        return contextlib.ExitStack()
+
+    def close(self) -> None:
+        self._resources.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+
+@overload
+def review(run: RunSource, *, export: str | os.PathLike[str]) -> ExportedCases: ...
+@overload
+def review(
+    run: RunSource, *, reviewer: str | None = ..., order: Order = ..., port: int = ..., open: bool = ...
+) -> OpenReview: ...
+def review(
+    run: RunSource,
+    *,
+    reviewer: str | None = None,
+    order: Order = "mistakes",
+    port: int = 0,
+    open: bool = False,
+    export: str | os.PathLike[str] | None = None,
+) -> OpenReview | ExportedCases:
+    """Serve a run's review page in the background or, with `export`, write its corrected cases to a new file."""
+    if export:
+        return export_cases(run, export)
+    with contextlib.ExitStack() as resources:
+        session = resources.enter_context(Review(run, _login() if reviewer is None else reviewer, order=order))
+        server = resources.enter_context(ReviewServer(session, port))
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        resources.callback(server.shutdown)
+        if open:  # A browser that runs in the terminal returns only when it is closed.
+            threading.Thread(target=webbrowser.open, args=[server.url], daemon=True).start()
+        page = OpenReview(server.url, str(session.run.judgement_log.path), session.reviewer)
+        page._resources = resources.pop_all()
+    return page
+
+
+def _login() -> str:
+    try:
+        return getpass.getuser()
+    except (KeyError, OSError):
+        raise RehearError("Your login name is unknown. Say who is reviewing with --reviewer NAME.") from None
 
 
 class ReviewServer(ThreadingTCPServer):

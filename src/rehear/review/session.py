@@ -22,7 +22,7 @@ Order = Literal["mistakes", "random"]
 MAX_NOTE = 2_000
 
 
-class Answers(TypedDict, total=False):
+class ItemAnswers(TypedDict, total=False):
     identity: Identity | None
     fits: bool | None
     interests: dict[str, bool]
@@ -66,7 +66,7 @@ class Review:
             raise RehearError(f"That cannot be the label: {'; '.join(problems)}.")
         return self.record(case_id, LabelFinding(verdict="corrected", was=case.expected, expected=expected), note)
 
-    def judge_item(self, case_id: str, item: int, note: str = "", **answers: Unpack[Answers]) -> Judgement:
+    def judge_item(self, case_id: str, item: int, note: str = "", **answers: Unpack[ItemAnswers]) -> Judgement:
         """Answer any of the questions about the row at position `item` of a case's list."""
         items = self.items(self._entry(case_id).row)
         if not 0 <= item < len(items):

@@ -1,5 +1,7 @@
 """The audit of one archive. Each step relies on the one before it, so the first that finds damage is the last."""
 
+import hashlib
+import os
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from itertools import islice
@@ -10,14 +12,14 @@ from msgspec import UNSET
 from msgspec.structs import replace
 
 from rehear.archive import revisions
-from rehear.archive.folder import MANIFEST, ROWS, Folder
+from rehear.archive.files import sha256
+from rehear.archive.folder import MANIFEST, ROWS, SEALED_FILES, Folder
 from rehear.archive.looks import Looks
-from rehear.archive.records import FIRST_FORMAT, SCORING_REVISION
+from rehear.archive.records import FIRST_FORMAT, SCORING_REVISION, Manifest
 from rehear.errors import RehearError, describe
-from rehear.evidence.audit.files import file_faults
 from rehear.evidence.audit.findings import ArchiveFinding, Damage
 from rehear.evidence.audit.rows import RowAudit, first_difference
-from rehear.jsonio import differences, dumps, loads, preview
+from rehear.jsonio import differences, dumps, loads, pretty, preview
 from rehear.phrasing import plural, some
 from rehear.policy import Policy
 from rehear.recipes.black_box import gated
@@ -35,6 +37,8 @@ Faults = Iterator[tuple[str, str]]
 """The name of a file in the archive, and what is wrong with it."""
 
 _MAX_FAULTS = 20
+_LEFT_BY_FILE_BROWSERS = (".DS_Store", "Thumbs.db", "desktop.ini")
+_CONVERTED = " Its line ends were converted, as git does without a `-text` line in .gitattributes."
 _NOT_REPLAYED = "so nothing shows that each result follows from its responses."
 
 
@@ -79,7 +83,7 @@ class ArchiveAudit:
         manifest = Folder(path).manifest()
         if manifest.status != "complete" and manifest.run:
             return self._set_aside("unfinished", "It is not sealed, so it has no hashes and no report to check.")
-        yield from file_faults(self.run.folder, manifest)
+        yield from _file_faults(self.run.folder, manifest)
         if manifest.status != "complete":
             yield MANIFEST, f"It says {manifest.status}, but does not say what was being run."
 
@@ -222,3 +226,38 @@ def is_foreign(path: Path) -> bool:
         return False
     plain = path / "run.json"
     return (path / "run.json.gz").is_file() or (plain.is_file() and b'"rehear/' not in plain.read_bytes())
+
+
+def _entries(archive: Path) -> dict[str, Path]:
+    """Every file and link, hidden ones included. No link is followed."""
+    found = {}
+    for parent, folders, files in os.walk(archive):
+        for path in (Path(parent, name) for name in (*files, *folders)):
+            if (path.is_symlink() or not path.is_dir()) and path.name not in _LEFT_BY_FILE_BROWSERS:
+                found[path.relative_to(archive).as_posix()] = path
+    return found
+
+
+def _file_faults(folder: Folder, manifest: Manifest) -> Faults:
+    """Each file that is not as it was sealed, with what is wrong."""
+    found = _entries(folder.path)
+    # No hash covers the manifest, but there is only one way to write it.
+    if (written := (folder.path / MANIFEST).read_bytes()) != pretty(manifest):
+        yield MANIFEST, "It is not as rehear wrote it." + (_CONVERTED if b"\r\n" in written else "")
+    for name in sorted({*found, *manifest.files, *SEALED_FILES} - {MANIFEST}):
+        path, listed = found.get(name), manifest.files.get(name)
+        if path is None:
+            yield name, f"It is missing, though {MANIFEST} lists it." if listed else "It is missing."
+        elif name not in SEALED_FILES:
+            yield name, "It is an extra file, which rehear did not write."
+        elif path.is_symlink() or not path.is_file():
+            yield name, "It is a link or a device, not a file."
+        elif sha256(path) != listed:
+            yield (
+                name,
+                f"It does not match its hash in {MANIFEST}." + (_CONVERTED if _was_converted(path, listed) else ""),
+            )
+
+
+def _was_converted(file: Path, listed: str | None) -> bool:
+    return file.suffix == ".json" and hashlib.sha256(file.read_bytes().replace(b"\r\n", b"\n")).hexdigest() == listed

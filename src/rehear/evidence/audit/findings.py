@@ -1,9 +1,19 @@
-"""What an audit finds."""
+"""What an audit finds, as data and in words."""
 
 from typing import Literal
 
-from rehear.evidence.standing import Kind
+from rehear.evidence.recipe_evidence import Kind
 from rehear.jsonio import Record
+from rehear.phrasing import plural, some
+
+_SECTIONS = {
+    "Stale: intact, but about an earlier recipe or earlier cases": ("stale",),
+    "Intact, but not checked against today's code": ("not-checked",),
+    "Historical: kept, but not evidence under today's scoring": ("historical",),
+    "Unfinished": ("unfinished",),
+    "Intact, with something left unchecked or since revised": ("current", "checked"),
+}
+_CASES = 5
 
 
 class ArchiveFinding(Record, kw_only=True):
@@ -35,7 +45,7 @@ class Damage(Record):
     message: str
 
 
-class Totals(Record, kw_only=True):
+class AuditTotals(Record, kw_only=True):
     archives: int
     reports: int
     errors: int
@@ -51,7 +61,48 @@ class Totals(Record, kw_only=True):
 class Audit(Record, kw_only=True):
     passed: bool
     """False only for damage. Stale and historical evidence is still honest evidence of something."""
-    summary: Totals
+    summary: AuditTotals
     errors: list[Damage]
     archives: list[ArchiveFinding]
     reports: list[SummaryFinding]
+
+
+def audit_text(audit: Audit) -> str:
+    findings: list[ArchiveFinding | SummaryFinding] = [*audit.archives, *audit.reports]
+    blocks = []
+    for title, statuses in _SECTIONS.items():
+        if entries := [_entry(found) for found in findings if found.status in statuses and _is_remarkable(found)]:
+            blocks.append("\n".join([title, *entries]))
+    if audit.errors:
+        blocks.append("\n".join(["DAMAGED", *(_indented(error.path, [error.message]) for error in audit.errors)]))
+    totals = audit.summary
+    damaged = sum(archive.status == "damaged" for archive in audit.archives)
+    counts = {
+        "stale": totals.stale,
+        "not checked": totals.not_checked,
+        "historical": totals.historical_archives,
+        "unfinished": totals.unfinished,
+    }
+    parts = [f"{totals.current:,} current and replayed"] if totals.current or not totals.archives else []
+    parts += [f"{count:,} {name}" for name, count in (counts | {"damaged": damaged}).items() if count]
+    summaries = f"{totals.reports:,} {'summary' if totals.reports == 1 else 'summaries'}"
+    verdict = "No damage found." if audit.passed else f"{plural(totals.errors, 'fault')} found."
+    return "\n\n".join([*blocks, f"{plural(totals.archives, 'archive')} ({', '.join(parts)}), {summaries}. {verdict}"])
+
+
+def _is_remarkable(finding: ArchiveFinding | SummaryFinding) -> bool:
+    return bool(finding.unchecked or getattr(finding, "revised", None)) or finding.status not in ("current", "checked")
+
+
+def _entry(finding: ArchiveFinding | SummaryFinding) -> str:
+    remarks = [*finding.unchecked, *getattr(finding, "revised", ())]
+    if isinstance(finding, ArchiveFinding) and (cases := finding.doubtful_cases):
+        remarks.append(
+            f"In {plural(len(cases), 'case')} the answer is an option that the model did not choose, through a rule of "
+            f"the recipe or through an edit: {some(cases, _CASES)}"
+        )
+    return _indented(finding.path, remarks)
+
+
+def _indented(path: str, remarks: list[str]) -> str:
+    return "\n    ".join([f"  {path}", *(line for remark in remarks for line in remark.split("\n"))])

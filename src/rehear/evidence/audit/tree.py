@@ -9,38 +9,50 @@ from typing import Any
 
 from rehear.archive import looks
 from rehear.archive.folder import CHECKPOINTS, MANIFEST, ROWS
+from rehear.archive.outputs import check_output, output_file
+from rehear.archive.writer import refuse_existing
 from rehear.errors import RehearError, describe
 from rehear.evidence.audit.archive import ArchiveAudit, is_foreign
-from rehear.evidence.audit.findings import Audit, Damage, SummaryFinding, Totals
+from rehear.evidence.audit.findings import Audit, AuditTotals, Damage, SummaryFinding
 from rehear.evidence.audit.rows import first_difference
-from rehear.evidence.repository import Repository
-from rehear.evidence.standing import standing_of
-from rehear.evidence.store import ARCHIVES, BASELINES, RESULTS, Store
-from rehear.evidence.summary import Summary, read_summary, summarise
+from rehear.evidence.datasets import Project
+from rehear.evidence.recipe_evidence import evidence_from
+from rehear.evidence.store import ARCHIVES, BASELINES, RESULTS, EvidenceFolder, RunSummary, read_summary, summarise
+from rehear.jsonio import pretty
 from rehear.recipes import watching
 from rehear.recipes.loading import load_located, located_file
 from rehear.recipes.recipe import Recipe
 from rehear.reports.run import Run
+from rehear.running.settings import PathLike
 
 
-def audit(path: str | os.PathLike[str] | None = None) -> Audit:
-    """Verify a run, or all the evidence in a folder; by default, the project's. It needs no network and writes nothing.
+def audit(path: PathLike | None = None, *, out: PathLike | None = None) -> Audit:
+    """Verify a run, or all the evidence in a folder; by default, the project's. It needs no network.
 
-    `passed` is false only if something is damaged. What could not be checked is listed with each archive.
+    `passed` is false only if something is damaged. What could not be checked is listed with each archive. It writes
+    nothing but `out`, a new file for the result.
     """
-    repository = Repository()
-    top = repository.store.folder if path is None else Path(path)
+    if out is not None:
+        refuse_existing(Path(out))
+        check_output(out)
+    project = Project()
+    top = project.store.folder if path is None else Path(path)
     if not top.is_dir():
         advice = " Name a folder to audit, or run `rehear baseline` first." if path is None else ""
         raise RehearError(f"There is no folder {top}.{advice}")
     with watching.offline():
-        return _Tree(top.resolve(), repository).audit()
+        found = _Tree(top.resolve(), project).audit()
+    if out is not None:
+        with output_file(out) as file:
+            file.write(pretty(found).decode())
+    return found
 
 
 class _Tree:
-    def __init__(self, top: Path, repository: Repository) -> None:
+    def __init__(self, top: Path, project: Project) -> None:
         self._top = top
-        self._repository = repository
+        self._project = project
+        self._shown = project.shown
         self._archives: dict[Path, ArchiveAudit] = {}
         self._damage: list[Damage] = []
 
@@ -60,7 +72,7 @@ class _Tree:
             raise RehearError(f"There is no run and no summary in {self._top}.")
         errors = [damage for archive in self._archives.values() for damage in archive.damage] + self._damage
         statuses = Counter(finding.status for finding in archives)
-        totals = Totals(
+        totals = AuditTotals(
             archives=len(archives),
             reports=len(reports),
             errors=len(errors),
@@ -74,9 +86,9 @@ class _Tree:
         )
         return Audit(passed=not errors, summary=totals, errors=errors, archives=archives, reports=reports)
 
-    def _walk(self) -> Iterator[Store]:
+    def _walk(self) -> Iterator[EvidenceFolder]:
         """Note each archive, and yield each evidence folder."""
-        own, ledger = self._repository.store, self._repository.root / looks.DEFAULT_NAME
+        own, ledger = self._project.store, self._project.root / looks.DEFAULT_NAME
 
         def unreadable(error: OSError) -> None:
             self._damage.append(Damage(self._shown(Path(error.filename)), f"It cannot be read: {error.strerror}."))
@@ -88,20 +100,16 @@ class _Tree:
                 if not is_foreign(here):
                     folders.clear()
             elif here == own.folder.resolve():
-                yield Store(here, own.results)
+                yield EvidenceFolder(here, own.results)
             elif ARCHIVES in folders and {BASELINES, RESULTS}.intersection(folders):
-                yield Store(here)
+                yield EvidenceFolder(here)
             folders[:] = sorted(name for name in folders if name not in (".git", ".venv", "node_modules"))
-
-    def _shown(self, path: Path) -> str:
-        root = self._repository.root
-        return (path.relative_to(root) if path.is_relative_to(root) else path).as_posix()
 
     def _find_recipe(self, run: Run) -> Recipe[Any, Any]:
         """A recipe that the project's configuration names, or else one of the catalog or of the project."""
-        if (dataset := self._repository.datasets.get(run.path.parent.name)) and dataset.recipe.name == run.info.recipe:
+        if (dataset := self._project.datasets.get(run.path.parent.name)) and dataset.recipe.name == run.info.recipe:
             return dataset.recipe
-        root, location = self._repository.root, run.info.recipe_location
+        root, location = self._project.root, run.info.recipe_location
         if located_file(location).is_relative_to(self._top) and not root.is_relative_to(self._top):
             raise RehearError("Its recipe came in the folder under audit, and is not run.")
         return load_located(location, run.path, run.info.recipe_settings)
@@ -126,7 +134,7 @@ class _Tree:
             elif difference := first_difference(info.policy, development.run.policy):
                 archive.blame("policy.json", f"It is not the policy of {development.finding.path}: {difference}.")
 
-    def _audit_summary(self, file: Path, store: Store) -> SummaryFinding:
+    def _audit_summary(self, file: Path, store: EvidenceFolder) -> SummaryFinding:
         finding = SummaryFinding(path=self._shown(file))
         try:
             if (summary := read_summary(file)) is None:
@@ -139,10 +147,10 @@ class _Tree:
             return finding
         statuses: dict[str, Any] = {"current": "checked", "not-checked": "checked"}
         finding.status = statuses.get(archive.finding.status, archive.finding.status)
-        dataset = self._repository.datasets.get(file.stem) if store.results == self._repository.store.results else None
+        dataset = self._project.datasets.get(file.stem) if store.results == self._project.store.results else None
         found = None
         with suppress(RehearError):
-            found = standing_of(dataset, summary) if dataset else None
+            found = evidence_from(dataset, summary) if dataset else None
         if found is None:
             finding.unchecked.append("This project has no valid dataset of its name to hold it against.")
             return finding
@@ -151,7 +159,7 @@ class _Tree:
             finding.status, finding.unchecked = "stale", [f"{found.label}."]
         return finding
 
-    def _archive_behind(self, file: Path, summary: Summary, store: Store) -> ArchiveAudit:
+    def _archive_behind(self, file: Path, summary: RunSummary, store: EvidenceFolder) -> ArchiveAudit:
         if file.parent == store.baselines and summary.split != "development":
             raise RehearError("It is a held-out report in a baseline's place.")
         run = store.run_behind(file.stem, summary)

@@ -8,8 +8,7 @@ from rehear.archive.records import SCORING_REVISION, ProvenanceCount
 from rehear.cases.case import Split
 from rehear.errors import RehearError
 from rehear.evidence.datasets import Dataset
-from rehear.evidence.store import Store
-from rehear.evidence.summary import Summary, read_summary, summarise
+from rehear.evidence.store import EvidenceFolder, RunSummary, read_summary, summarise
 from rehear.jsonio import Record
 from rehear.reports.numbers import Interval
 from rehear.reports.wording import percent, span
@@ -45,7 +44,7 @@ class Measurement(Record, kw_only=True):
     acceptance_met: bool | None
 
 
-class Standing(Record):
+class RecipeEvidence(Record):
     kind: Kind
     """Where the evidence comes from, and whether it is about today's recipe and cases."""
     label: str
@@ -73,35 +72,30 @@ class Standing(Record):
         return [*lines, "It met its acceptance policy on these cases, which says nothing of other traffic."]
 
 
-def unmeasured() -> Standing:
-    return Standing("fixture", "No live measurement", reasons=["no model has been measured on it"])
+def unmeasured() -> RecipeEvidence:
+    return RecipeEvidence("fixture", "No live measurement", reasons=["no model has been measured on it"])
 
 
-def standing(dataset: Dataset, store: Store) -> Standing:
-    """From the published result or, failing that, the baseline."""
-    file = store.first_summary_file(dataset.name, "held-out", "development")
-    return unmeasured() if file is None else _from_file(dataset, file, store)
+def recipe_evidence(dataset: Dataset, store: EvidenceFolder, released: Path | None = None) -> RecipeEvidence:
+    """From the published result, or else the baseline, or else a summary that was `released` with rehear.
 
-
-def released_standing(dataset: Dataset, results: Path) -> Standing:
-    """From a summary that ships with rehear. Its archive is in rehear's repository, where each commit is audited."""
-    file = results / f"{dataset.name}.json"
-    return _from_file(dataset, file, None) if file.exists() else unmeasured()
-
-
-def _from_file(dataset: Dataset, file: Path, store: Store | None) -> Standing:
+    The archive behind that one is in rehear's repository, where each commit is audited.
+    """
+    own = store.first_summary_file(dataset.name, "held-out", "development")
+    if not ((file := own or released) and file.exists()):
+        return unmeasured()
     try:
         summary = read_summary(file)
-        if summary and store and summarise(store.run_behind(dataset.name, summary)) != summary:
+        if summary and own and summarise(store.run_behind(dataset.name, summary)) != summary:
             summary = None
     except RehearError:
         summary = None
     if summary is None:
-        return Standing("unknown", "A summary of unknown origin", reasons=["no intact archive stands behind it"])
-    return standing_of(dataset, summary)
+        return RecipeEvidence("unknown", "A summary of unknown origin", reasons=["no intact archive stands behind it"])
+    return evidence_from(dataset, summary)
 
 
-def standing_of(dataset: Dataset, summary: Summary) -> Standing:
+def evidence_from(dataset: Dataset, summary: RunSummary) -> RecipeEvidence:
     """From a summary that is known to follow from its archive."""
     if summary.evidence.source_mode != "live":
         return unmeasured()
@@ -117,10 +111,10 @@ def standing_of(dataset: Dataset, summary: Summary) -> Standing:
         reasons = ["its acceptance policy is not the one that was declared before the run"]
     else:
         reasons = summary.acceptance.unmet
-    return Standing(kind, label, bool(reasons), reasons, _measurement(summary))
+    return RecipeEvidence(kind, label, bool(reasons), reasons, _measurement(summary))
 
 
-def _change_since(dataset: Dataset, summary: Summary) -> str | None:
+def _change_since(dataset: Dataset, summary: RunSummary) -> str | None:
     evidence, black_box = summary.evidence, dataset.subject.black_box
     if evidence.scoring_revision != SCORING_REVISION:
         return "under another scoring revision"
@@ -136,7 +130,7 @@ def _change_since(dataset: Dataset, summary: Summary) -> str | None:
     return "on an earlier version of the cases"
 
 
-def _measurement(summary: Summary) -> Measurement:
+def _measurement(summary: RunSummary) -> Measurement:
     evidence = summary.evidence
     return Measurement(
         model=summary.model,

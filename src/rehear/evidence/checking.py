@@ -1,42 +1,82 @@
 """Checking recipes against their baselines, live or from the recorded responses."""
 
 import tempfile
-from collections.abc import Iterator, Sequence
+from fractions import Fraction
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal, Unpack
 
 from rehear.archive.records import SCORING_REVISION
 from rehear.archive.writer import BUDGET_LEDGER, refuse_existing
 from rehear.errors import RehearError
+from rehear.evidence.acceptance import exact
+from rehear.evidence.check_reports import check_outputs
 from rehear.evidence.config import Tolerance
-from rehear.evidence.datasets import Dataset
-from rehear.evidence.regression import Checked, judge_change
-from rehear.evidence.repository import prepare_all
-from rehear.evidence.store import Store
-from rehear.evidence.summary import read_summary
+from rehear.evidence.datasets import Dataset, Project, SeriesResult, ServerOptions, prepare_all, refuse_live_options
+from rehear.evidence.store import EvidenceFolder, read_summary
+from rehear.exporting import require_writable, write_outputs
+from rehear.jsonio import Record
 from rehear.models.model import Model
+from rehear.phrasing import some
 from rehear.recipes.identity import application_changes
 from rehear.recipes.loading import RecipeSource
+from rehear.reports.compare import compare
+from rehear.reports.comparison import Change, Comparison, PairedTest
 from rehear.reports.run import Run
+from rehear.reports.text.comparison import failure_sentences
+from rehear.reports.wording import percent, unrepeatable_sentence
 from rehear.running.recording import Unrecorded
 from rehear.running.replay import ChangedCalls, replay
 from rehear.running.series import Series
-from rehear.running.settings import OnProgress
+from rehear.running.settings import OnProgress, PathLike
+
+LIVE_TOLERANCE = 0.05
+"""A live model's answers vary from run to run. Recorded ones do not, so offline any loss is real."""
+
+
+class DatasetCheck(Record, kw_only=True):
+    """The check of one dataset."""
+
+    name: str
+    status: Literal["passed", "regressed", "needs-responses", "not-checked", "code-unchanged"]
+    """The last is for a black box whose source is as it was, but which works with what cannot be seen offline."""
+    problems: list[str] = []
+    worse: list[Change] = []
+    """The cases that got worse, even if the rates stayed within their tolerances."""
+    notes: list[str] = []
+    comparison: Comparison | None = None
+
+    @property
+    def passed(self) -> bool:
+        return self.status in ("passed", "code-unchanged")
+
+
+class Checks(SeriesResult, kw_only=True):
+    offline: bool
+    checks: list[DatasetCheck] = []
 
 
 def check(
-    datasets: Sequence[Dataset],
-    store: Store,
-    *,
+    *names: str,
+    featured: bool = False,
     offline: bool = False,
     budget: float | None = None,
-    out: Path | None = None,
+    out: PathLike | None = None,
+    markdown: PathLike | None = None,
+    junit: PathLike | None = None,
     progress: OnProgress | None = None,
-) -> Iterator[Checked]:
-    """Check each dataset, once all are known to be checkable. Nothing is kept unless there is an `out`."""
+    **options: Unpack[ServerOptions],
+) -> Checks:
+    """Hold the named datasets, or all the project's, to their baselines. No run is kept unless there is an `out`."""
+    refuse_live_options(offline, budget, *options.values())
+    project, result = Project(**options), Checks(offline=offline)
+    outputs = check_outputs(result.checks, markdown, junit)
+    require_writable(*outputs)
+    datasets, store = project.select(names, featured), project.store
+    if not (names or featured):
+        project.refuse_orphans()
     if out is not None:
-        refuse_existing(out)
-    with tempfile.TemporaryDirectory(prefix="rehear-") as scratch:
+        refuse_existing(Path(out))
+    with result.collecting(result.checks), tempfile.TemporaryDirectory(prefix="rehear-") as scratch:
         series = Series(out or scratch, budget=budget, budget_ledger=Path(scratch, BUDGET_LEDGER), progress=progress)
 
         def prepare(dataset: Dataset) -> Run:
@@ -54,15 +94,18 @@ def check(
         for dataset, baseline in zip(datasets, baselines, strict=True):
             name, tolerance = dataset.name, dataset.options.tolerance
             if offline:
-                options = {"out": series.out / name, "progress": progress}
-                checked = check_recorded(name, baseline, dataset.evaluated, tolerance, **options)
+                arguments = {"out": series.out / name, "progress": progress}
+                checked = check_recorded(name, baseline, dataset.evaluated, tolerance, **arguments)
             else:
                 checked = judge_change(name, baseline, next(live)[1], tolerance)
             checked.notes += _unchecked_settings(dataset, baseline)
-            yield checked
+            result.checks.append(checked)
+    if not result.stopped:
+        write_outputs(*outputs)
+    return result
 
 
-def read_baseline(dataset: Dataset, store: Store) -> Run:
+def read_baseline(dataset: Dataset, store: EvidenceFolder) -> Run:
     advice = f"Run `rehear baseline {dataset.name}`."
     file = store.first_summary_file(dataset.name, "development", "held-out")
     if file is None:
@@ -83,13 +126,13 @@ def read_baseline(dataset: Dataset, store: Store) -> Run:
 
 def check_recorded(
     name: str, baseline: Run, recipe: RecipeSource | None, tolerance: Tolerance | None, **options: Any
-) -> Checked:
+) -> DatasetCheck:
     """Run today's code on a run's recorded responses. Without a `recipe`, it is the one that the run names."""
     try:
         candidate = replay(baseline, recipe=recipe, allow_changed_recipe=True, **options)
     except (Unrecorded, ChangedCalls) as error:
         finding = error.finding if isinstance(error, Unrecorded) else str(error)
-        return Checked(name=name, status="needs-responses", problems=[finding])
+        return DatasetCheck(name=name, status="needs-responses", problems=[finding])
     checked = judge_change(name, baseline, candidate, tolerance)
     info = baseline.info
     if not checked.passed or info.model_settings.vendor != "black-box":
@@ -97,7 +140,7 @@ def check_recorded(
     is_here = recipe is not None or application_changes(info.identity) is not None
     if info.requested_model.startswith("black-box:http") or not is_here or (info.identity and info.identity.is_unseen):
         unseen = "rehear cannot see this application's code, so its recorded answers say nothing of it today."
-        return Checked(name=name, status="not-checked", problems=[unseen])
+        return DatasetCheck(name=name, status="not-checked", problems=[unseen])
     if info.identity is None:
         checked.notes.append("This baseline does not list the files that the application read. A new one would.")
     elif info.identity.outside:
@@ -130,3 +173,53 @@ def _unchecked_settings(dataset: Dataset, baseline: Run) -> list[str]:
         )
         if configured not in (None, used)
     ]
+
+
+def judge_change(name: str, baseline: Run, candidate: Run, tolerance: Tolerance | None) -> DatasetCheck:
+    comparison = compare(baseline, candidate)
+    default = 0 if candidate.info.mode == "replay" else LIVE_TOLERANCE
+    problems = _regressions(comparison, tolerance or Tolerance(), default)
+    problems += filter(None, [unrepeatable_sentence(candidate.report)])
+    failures = failure_sentences(comparison)
+    return DatasetCheck(
+        name=name,
+        status="regressed" if problems else "passed",
+        problems=problems,
+        worse=sorted(
+            (change for change in comparison.changed if change.is_worse), key=lambda change: change.worst_first
+        ),
+        notes=[" ".join(failures)] if failures else [],
+        comparison=comparison,
+    )
+
+
+def _regressions(comparison: Comparison, tolerance: Tolerance, default: float) -> list[str]:
+    def loss(what: str, test: PairedTest | None, given: float | None, *, rising: bool = False) -> str | None:
+        if test is None:
+            return None
+        # With no ready case, nothing wrong got through: a candidate that lets mistakes through is worse than that.
+        was, now = (
+            Fraction(part, whole) if whole else Fraction(0 if rising else 1)
+            for part, whole in (test.baseline_counts, test.candidate_counts)
+        )
+        allowed = default if given is None else given
+        if (now - was if rising else was - now) <= exact(allowed):
+            return None
+        limit = f", by more than {allowed * 100:g} points" if allowed else ""
+        return f"{what} from {percent(float(was))} to {percent(float(now))}{limit}."
+
+    tests, with_mended = comparison.tests, comparison.ready_accuracy_with_mended
+    found = [
+        loss("Accuracy fell", tests.accuracy, tolerance.accuracy),
+        loss("Ready accuracy fell", tests.ready_accuracy, tolerance.ready_accuracy)
+        or loss("With the mended cases, ready accuracy fell", with_mended, tolerance.ready_accuracy),
+        loss("The review rate rose", tests.review_rate, tolerance.review_rate, rising=True),
+    ]
+    if (failures := len(comparison.newly_failed)) > (tolerance.failures or 0):
+        before, after = comparison.baseline.report.failed, comparison.candidate.report.failed
+        found.append(
+            f"Failed cases rose from {before:,} to {after:,}."
+            if after - before == failures
+            else f"Newly failed: {some([*map(repr, comparison.newly_failed)], 5)}."
+        )
+    return [problem for problem in found if problem]

@@ -1,0 +1,16 @@
+from .certificate import (
+    Certificate as Certificate,
+    certify_outcomes as certify_outcomes,
+    certify_threshold as certify_threshold,
+)
+from .curve import ThresholdPoint as ThresholdPoint, threshold_curve as threshold_curve
+from .grid import THRESHOLDS as THRESHOLDS, Outcome as Outcome
+from .intervals import accuracy_interval as accuracy_interval, rate_interval as rate_interval
+from .outcomes import ThresholdOutcomes as ThresholdOutcomes
+from .paired import Difference as Difference, paired_difference as paired_difference
+from .scores import (
+    Calibration as Calibration,
+    CalibrationBin as CalibrationBin,
+    calibration as calibration,
+    precision_recall_f1 as precision_recall_f1,
+)
