@@ -138,7 +138,7 @@ def review(
         export: Serve nothing; write all the cases, with their corrections, to this new file.
     """
     from rehear.reports.review_wording import HELD_OUT_LABELS
-    from rehear.reports.text.review import review_blocks
+    from rehear.reports.text.details import review_blocks
 
     if export:
         written = rehear.review(run, export=export)
