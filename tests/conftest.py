@@ -34,7 +34,7 @@ def project(tmp_path, monkeypatch):
         if name.endswith(("_API_KEY", "_BASE_URL")) or name.lower().endswith("_proxy"):
             monkeypatch.delenv(name)
     monkeypatch.setenv("PYTHONWARNDEFAULTENCODING", "1")
-    monkeypatch.setenv("PYTHONWARNINGS", "error::EncodingWarning:rehear")
+    monkeypatch.setenv("PYTHONWARNINGS", "error::EncodingWarning:rehear,ignore::EncodingWarning:lazy_loader")
     return tmp_path
 
 

@@ -46,7 +46,7 @@ def rehear_replay(pytestconfig: pytest.Config) -> "Callable[..., DatasetCheck]":
 
 def _require_passed(checks: "Callable[[], list[DatasetCheck]]", config: pytest.Config) -> "list[DatasetCheck]":
     from rehear.credentials import Redactor, environment
-    from rehear.evidence.check_reports import check_text
+    from rehear.evidence.checking import check_text
     from rehear.reports.text.layout import inert
 
     with chdir(config.rootpath):  # A test may be working in a folder of its own.

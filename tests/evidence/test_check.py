@@ -308,7 +308,7 @@ import sys
 
 def test_inert():
     assert sorted(name for name in sys.modules if name.startswith("rehear.")) == [
-        "rehear.lazy", "rehear.pytest_plugin", "rehear.version"
+        "rehear.pytest_plugin", "rehear.version"
     ]
 
 def test_baseline(rehear_check, tmp_path, monkeypatch):

@@ -18,7 +18,7 @@ import rehear
 from rehear.jsonio import same
 from rehear.reports.html.text import label
 from rehear.review import Review, ReviewServer, reviewed_cases
-from rehear.review.labels import read_label
+from rehear.review.page import read_label
 
 LOG = Path("run.review.jsonl")
 

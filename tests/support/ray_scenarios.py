@@ -73,6 +73,7 @@ def cluster(server):
 
         processes = {row.result["process"] for row in rehear.evaluate(process_id, cases, **on_ray).rows()}
         assert os.getpid() not in processes
+    assert not {"RAY_USAGE_STATS_ENABLED", "RAY_ENABLE_UV_RUN_RUNTIME_ENV"} & os.environ.keys()
     assert KEY.encode() not in ray_logs() + every_byte(".")
 
 

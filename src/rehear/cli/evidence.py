@@ -98,7 +98,7 @@ def check(
         out: A new folder in which to keep the runs. Without it, none is kept.
         junit: Write JUnit XML to this file.
     """
-    from rehear.evidence.check_reports import check_text, next_steps, verdict
+    from rehear.evidence.checking import check_text, next_steps, verdict
 
     options = _options(flags, out=out, markdown=markdown, junit=junit)
     with in_project(), progress_bar() as progress:

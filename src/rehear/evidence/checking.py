@@ -1,6 +1,7 @@
-"""Checking recipes against their baselines, live or from the recorded responses."""
+"""Checking recipes against their baselines, and saying so to a terminal, a pull request or a CI system."""
 
 import tempfile
+from collections.abc import Sequence
 from fractions import Fraction
 from pathlib import Path
 from typing import Any, Literal, Unpack
@@ -9,21 +10,22 @@ from rehear.archive.records import SCORING_REVISION
 from rehear.archive.writer import BUDGET_LEDGER, refuse_existing
 from rehear.errors import RehearError
 from rehear.evidence.acceptance import exact
-from rehear.evidence.check_reports import check_outputs
 from rehear.evidence.config import Tolerance
 from rehear.evidence.datasets import Dataset, Project, SeriesResult, ServerOptions, prepare_all, refuse_live_options
 from rehear.evidence.store import EvidenceFolder, read_summary
-from rehear.exporting import require_writable, write_outputs
+from rehear.exporting import Output, require_writable, write_outputs
 from rehear.jsonio import Record
 from rehear.models.model import Model
-from rehear.phrasing import some
+from rehear.phrasing import plural, some
 from rehear.recipes.identity import application_changes
 from rehear.recipes.loading import RecipeSource
 from rehear.reports.compare import compare
 from rehear.reports.comparison import Change, Comparison, PairedTest
+from rehear.reports.exports import junit, markdown
 from rehear.reports.run import Run
-from rehear.reports.text.comparison import failure_sentences
-from rehear.reports.wording import percent, unrepeatable_sentence
+from rehear.reports.text.comparison import changed_cases, failure_sentences
+from rehear.reports.text.layout import section
+from rehear.reports.wording import cautions, percent, unrepeatable_sentence
 from rehear.running.recording import Unrecorded
 from rehear.running.replay import ChangedCalls, replay
 from rehear.running.series import Series
@@ -31,6 +33,22 @@ from rehear.running.settings import OnProgress, PathLike
 
 LIVE_TOLERANCE = 0.05
 """A live model's answers vary from run to run. Recorded ones do not, so offline any loss is real."""
+_CASES = 20
+_COMMENT_LENGTH = 60_000
+"""GitHub refuses a comment of more than 65,536 characters."""
+
+_STATUS = {
+    "passed": "passed",
+    "regressed": "REGRESSED",
+    "needs-responses": "NEEDS NEW RESPONSES",
+    "not-checked": "not checked",
+    "code-unchanged": "code unchanged, answers not checked",
+}
+_NEXT_STEP = {
+    "regressed": "If the change is intended, accept it with `rehear baseline`.",
+    "needs-responses": "Run `rehear check` live to judge the change, and `rehear baseline` to record its responses.",
+    "not-checked": "Run `rehear check` live for what was not checked.",
+}
 
 
 class DatasetCheck(Record, kw_only=True):
@@ -69,7 +87,7 @@ def check(
     """Hold the named datasets, or all the project's, to their baselines. No run is kept unless there is an `out`."""
     refuse_live_options(offline, budget, *options.values())
     project, result = Project(**options), Checks(offline=offline)
-    outputs = check_outputs(result.checks, markdown, junit)
+    outputs = _outputs(result.checks, markdown, junit)
     require_writable(*outputs)
     datasets, store = project.select(names, featured), project.store
     if not (names or featured):
@@ -97,7 +115,7 @@ def check(
                 arguments = {"out": series.out / name, "progress": progress}
                 checked = check_recorded(name, baseline, dataset.evaluated, tolerance, **arguments)
             else:
-                checked = judge_change(name, baseline, next(live)[1], tolerance)
+                checked = _judge_change(name, baseline, next(live)[1], tolerance)
             checked.notes += _unchecked_settings(dataset, baseline)
             result.checks.append(checked)
     if not result.stopped:
@@ -133,7 +151,7 @@ def check_recorded(
     except (Unrecorded, ChangedCalls) as error:
         finding = error.finding if isinstance(error, Unrecorded) else str(error)
         return DatasetCheck(name=name, status="needs-responses", problems=[finding])
-    checked = judge_change(name, baseline, candidate, tolerance)
+    checked = _judge_change(name, baseline, candidate, tolerance)
     info = baseline.info
     if not checked.passed or info.model_settings.vendor != "black-box":
         return checked
@@ -175,7 +193,7 @@ def _unchecked_settings(dataset: Dataset, baseline: Run) -> list[str]:
     ]
 
 
-def judge_change(name: str, baseline: Run, candidate: Run, tolerance: Tolerance | None) -> DatasetCheck:
+def _judge_change(name: str, baseline: Run, candidate: Run, tolerance: Tolerance | None) -> DatasetCheck:
     comparison = compare(baseline, candidate)
     default = 0 if candidate.info.mode == "replay" else LIVE_TOLERANCE
     problems = _regressions(comparison, tolerance or Tolerance(), default)
@@ -223,3 +241,89 @@ def _regressions(comparison: Comparison, tolerance: Tolerance, default: float) -
             else f"Newly failed: {some([*map(repr, comparison.newly_failed)], 5)}."
         )
     return [problem for problem in found if problem]
+
+
+def verdict(results: Sequence[DatasetCheck]) -> str:
+    unchecked = sum(checked.status in ("not-checked", "code-unchanged") for checked in results)
+    failed = sum(checked.status in ("regressed", "needs-responses") for checked in results)
+    checks = plural(len(results) - unchecked, "check")
+    sentences = (
+        [f"{failed:,} of {checks} failed." if failed else f"{checks} passed."] if unchecked < len(results) else []
+    )
+    return " ".join([*sentences, f"{plural(unchecked, 'application')} not checked."] if unchecked else sentences)
+
+
+def next_steps(results: Sequence[DatasetCheck]) -> list[str]:
+    return list(dict.fromkeys(_NEXT_STEP[checked.status] for checked in results if not checked.passed))
+
+
+def _figures(checked: DatasetCheck) -> list[str]:
+    if checked.comparison is None:
+        return ["-"] * 4
+    before, after = checked.comparison.baseline.report, checked.comparison.candidate.report
+    pairs = [
+        (percent(before.accuracy), percent(after.accuracy)),
+        (percent(before.ready_accuracy), percent(after.ready_accuracy)),
+        (percent(before.review_rate), percent(after.review_rate)),
+        (f"{before.failed:,}", f"{after.failed:,}"),
+    ]
+    return [now if was == now else f"{was} to {now}" for was, now in pairs]
+
+
+def check_text(checked: DatasetCheck) -> str:
+    lines = [f"{checked.name}: {_STATUS[checked.status]}"]
+    remarks = [*checked.problems, *checked.notes]
+    if comparison := checked.comparison:
+        lines[0] += " (accuracy {}, ready accuracy {}, review {}, failed {})".format(*_figures(checked))
+        remarks += [f"Changed: {difference}" for difference in comparison.differences]
+        remarks += [f"Caution: {caution}" for caution in cautions(comparison.baseline.report)]
+    lines += [f"  {line}" for remark in remarks for line in remark.split("\n")]
+    if checked.worse:
+        title = f"  {plural(len(checked.worse), 'case')} got worse:"
+        lines.append(section(title, "<<<", ("case", "before", "after"), changed_cases(checked.worse), _CASES))
+    return "\n".join(lines)
+
+
+def _outputs(results: Sequence[DatasetCheck], to_markdown: PathLike | None, to_junit: PathLike | None) -> list[Output]:
+    return [
+        (to_markdown, markdown.OPENING, lambda file: file.write(_markdown(results))),
+        (to_junit, junit.OPENING, lambda file: junit.write_junit(map(_suite, results), file)),
+    ]
+
+
+def _markdown(results: Sequence[DatasetCheck]) -> str:
+    header = ("dataset", "check", "accuracy", "ready accuracy", "review rate", "failed")
+    rows = [(markdown.Code(checked.name), _STATUS[checked.status], *_figures(checked)) for checked in results]
+    blocks = [f"## rehear: {verdict(results)}", markdown.table("<<>>>>", [header, *rows]), *next_steps(results)]
+    for checked in sorted(results, key=lambda checked: checked.passed):
+        details = _details(checked)
+        if sum(map(len, blocks + details)) > _COMMENT_LENGTH:
+            blocks.append("The rest is left out; `rehear check` shows it.")
+            break
+        blocks += details
+    return markdown.OPENING + "\n\n".join(blocks) + "\n"
+
+
+def _details(checked: DatasetCheck) -> list[str]:
+    comparison = checked.comparison
+    findings = [f"- Finding: {markdown.prose(remark)}" for remark in (*checked.problems, *checked.notes)]
+    changed = comparison and (comparison.changed or cautions(comparison.baseline.report))
+    if not (findings or changed):
+        return []
+    blocks = [f"### {markdown.code(checked.name)}", "\n".join(findings)]
+    if comparison:  # Without the marker and the title of a document of its own.
+        blocks.append(markdown.comparison_markdown(comparison).partition("\n\n")[2].rstrip())
+    return [block for block in blocks if block]
+
+
+def _suite(checked: DatasetCheck) -> junit.TestSuite:
+    """A test for the gate and, if that failed, one for each case that got worse. An old mistake is no failure."""
+    if checked.passed:
+        verdicts = [junit.TestCase("no regression")]
+    else:
+        fault = junit.Problem("failure" if checked.comparison else "error", checked.status, "\n".join(checked.problems))
+        verdicts = [junit.TestCase("no regression", fault)] + [
+            junit.TestCase(case, junit.Problem("failure", "worse", f"was {before}; is now {after}"))
+            for case, before, after in changed_cases(checked.worse)
+        ]
+    return junit.TestSuite(f"{checked.name}.check", lambda: verdicts)

@@ -29,7 +29,7 @@ T = TypeVar("T")
 CARD, CASES = "dataset.json", "cases.jsonl"
 
 _FEATURED = Extensions("rehear.datasets")
-"""The folders of the datasets that come with each installed catalog."""
+"""Functions that give the folders of the datasets which come with a catalog."""
 _NAMES_A_FILE = re.compile(r"(?!cmd:|https?:).*\.(toml|py:[\w.]+)", re.IGNORECASE)
 
 
@@ -201,7 +201,7 @@ class Project:
         """The named datasets, or the featured ones, or else all the project's. Its own hide bundled ones."""
         if names and featured:
             raise RehearError("Name datasets or give --featured, not both.")
-        bundled = {folder.name: self.dataset(folder) for folders in _FEATURED.values() for folder in folders}
+        bundled = {folder.name: self.dataset(folder) for folders in _FEATURED.values() for folder in folders()}
         known = bundled | self.datasets
         if name := min(self.config.dataset.keys() - known.keys(), default=None):
             raise RehearError(

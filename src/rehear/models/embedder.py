@@ -100,7 +100,8 @@ class Embedder:
 
 
 def _runtime() -> Any:
-    # ONNX Runtime reports to Microsoft unless this is set before it loads.
+    # ONNX Runtime reports to Microsoft unless this is set as it loads. It reads it once, for the life of the process.
+    is_ours = "ORT_DISABLE_TELEMETRY" not in os.environ
     os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
     try:
         import onnxruntime
@@ -110,6 +111,9 @@ def _runtime() -> Any:
             "has a wheel: Python 3.11 to 3.14 on Windows, Linux with glibc, or macOS 14 and later on Apple silicon. "
             "Name another model with --model, or install a build of onnxruntime yourself."
         ) from None
+    finally:
+        if is_ours:
+            os.environ.pop("ORT_DISABLE_TELEMETRY", None)
     onnxruntime.disable_telemetry_events()
     return onnxruntime
 

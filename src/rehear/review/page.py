@@ -1,15 +1,25 @@
-"""The review page, and the data that it asks for."""
+"""The review page, of labels or of generated lists: what it shows, and what it sends back."""
 
-from typing import Any
+from fnmatch import fnmatchcase
+from typing import Any, Literal
 
+import msgspec
+
+from rehear.archive.judgements import Identity, ItemFinding, LabelFinding
+from rehear.cases.case import Case
 from rehear.errors import RehearError
+from rehear.jsonio import Record, loads
+from rehear.reports.case_list import ListedCase
 from rehear.reports.html import cases
+from rehear.reports.html.cases import MAX_BLOCK
 from rehear.reports.html.page import render
-from rehear.reports.html.text import block, shown
+from rehear.reports.html.text import answer, block, label, shown
 from rehear.reports.review_wording import HELD_OUT_LABELS
-from rehear.review.labels import label_view, submit_label
-from rehear.review.lists import list_view, profile_of, submit_item
 from rehear.review.session import MAX_NOTE, Review
+
+_MAX_CHOICES = 1_000
+_MAX_INTERESTS = 30
+_MAX_TEXT = 4_000
 
 
 class ReviewPage:
@@ -41,20 +51,20 @@ class ReviewPage:
     def case(self, position: int) -> dict[str, Any]:
         entry = self._review.book[self._checked(position)]
         case = entry.checkpoint.case
-        given = (self._lists and profile_of(case)) or cases.varying(case.input, self._constant)
+        given = (self._lists and _profile_of(case)) or cases.varying(case.input, self._constant)
         return {
             "position": position,
             "total": len(self._review.book),
             "started": len(self._started()),
             "line": cases.line(entry, self._constant, self._review.identity_field),
-            "input": [(shown(key, 200), block(value, cases.MAX_BLOCK)) for key, value in given.items()],
-            "rationale": shown(case.rationale, cases.MAX_BLOCK),
+            "input": [(shown(key, 200), block(value, MAX_BLOCK)) for key, value in given.items()],
+            "rationale": shown(case.rationale, MAX_BLOCK),
             "evidence": cases.case_parts(entry) + cases.answer_parts(entry),
-            **(list_view if self._lists else label_view)(self._review, entry),
+            **(_list_view if self._lists else _label_view)(self._review, entry),
         }
 
     def submit(self, position: int, body: bytes) -> dict[str, Any]:
-        (submit_item if self._lists else submit_label)(self._review, self._review.book[self._checked(position)], body)
+        (_submit_item if self._lists else _submit_label)(self._review, self._review.book[self._checked(position)], body)
         return self.case(position)
 
     def _checked(self, position: int) -> int:
@@ -64,3 +74,148 @@ class ReviewPage:
 
     def _started(self) -> set[str]:
         return {judgement.case_id for judgement in self._review.own.values() if judgement.has_answers}
+
+
+class LabelForm(Record, forbid_unknown_fields=True):
+    action: Literal["confirm", "accept", "correct", "doubt", "withdraw", "note"]
+    values: list[str] = []
+    """For a correction, what was typed for each expected path."""
+    note: str = ""
+
+
+def _label_view(review: Review, entry: ListedCase) -> dict[str, Any]:
+    row = entry.row
+    finding = _own_finding(review, row.id)
+    own = review.own.get((row.id, None))
+    return {
+        "expected": shown(answer(row.expected), MAX_BLOCK),
+        "answer": shown(row.error or answer(row.actual or {}), MAX_BLOCK),
+        "canAccept": bool(row.actual) and not row.correct,
+        "fields": [
+            {"path": shown(path, 200), "value": label(value), "choices": _choices(review, entry, path)}
+            for path, value in (finding.expected or row.expected).items()
+        ],
+        "verdict": finding.verdict,
+        "correction": finding.expected and shown(answer(finding.expected), MAX_BLOCK),
+        "note": own.note if own else "",
+    }
+
+
+def _submit_label(review: Review, entry: ListedCase, body: bytes) -> None:
+    form, row = loads(body, LabelForm), entry.row
+    match form.action:
+        case "confirm":
+            review.confirm(row.id, form.note)
+        case "doubt":
+            review.doubt(row.id, form.note)
+        case "accept" if row.actual:
+            review.correct(row.id, row.actual, form.note)
+        case "correct" if len(form.values) == len(row.expected):
+            typed = zip(row.expected.items(), form.values, strict=True)
+            review.correct(row.id, {path: read_label(text, old) for (path, old), text in typed}, form.note)
+        case "withdraw":
+            review.record(row.id, LabelFinding(), form.note)
+        case "note":
+            review.record(row.id, _own_finding(review, row.id), form.note)
+        case _:
+            raise RehearError("That gives no label for this case.")
+
+
+def read_label(text: str, old: Any) -> Any:
+    """The reverse of `label`, except that a number typed in place of a string, such as a code, stays a string."""
+    if not (text := text.strip()):
+        raise RehearError('The label is blank. For no value, type null; for an empty string, "".')
+    try:
+        value = loads(text.encode("utf-8", "backslashreplace"))
+    except msgspec.DecodeError:
+        return text
+    return text if isinstance(old, str) and type(value) in (int, float) else value
+
+
+def _own_finding(review: Review, case_id: str) -> LabelFinding:
+    own = review.own.get((case_id, None))
+    return own.finding if own and isinstance(own.finding, LabelFinding) else LabelFinding()
+
+
+def _choices(review: Review, entry: ListedCase, path: str) -> list[str]:
+    """The options of the input among which the label stands, and the run's labels and answers at this path."""
+    current = entry.row.expected[path]
+    tables = (value for value in entry.checkpoint.case.input.values() if isinstance(value, dict | list))
+    offered = [option for table in tables if current in list(table) for option in table]
+    # A report pools the positions of a list as `*`.
+    fields = (field for pooled, field in review.run.report.fields.items() if fnmatchcase(path, pooled))
+    names = dict.fromkeys(map(label, offered + [row.label for field in fields for row in field.labels[:_MAX_CHOICES]]))
+    return [name for name in names if len(name) <= 200][:_MAX_CHOICES]
+
+
+class ItemForm(Record, forbid_unknown_fields=True):
+    item: int
+    identity: Identity | None = None
+    fits: bool | None = None
+    interests: list[bool | None] = []
+    """In the order of `_interests_of`."""
+    unfamiliar: bool | None = None
+    preview: bool | None = None
+    exported: bool | None = None
+    note: str = ""
+
+
+def _interests_of(case: Case) -> list[str]:
+    """A case's `metadata.interests`, or else the top genres of an eclectic listening profile."""
+    named = case.metadata.get("interests")
+    if not isinstance(named, list):
+        named = _names(case, "topGenres") if case.metadata.get("cohort") == "eclectic" else []
+    return list(dict.fromkeys(name for name in named if isinstance(name, str)))[:_MAX_INTERESTS]
+
+
+def _profile_of(case: Case) -> dict[str, str]:
+    """What a listening profile says of its listener's taste. Empty for any other input."""
+    lists = {"Top artists": _names(case, "topArtists"), "Top genres": _names(case, "topGenres")}
+    return {title: _readable(names) for title, names in lists.items() if names}
+
+
+def _list_view(review: Review, entry: ListedCase) -> dict[str, Any]:
+    interests = _interests_of(entry.checkpoint.case)
+
+    def item_view(position: int, item: dict[str, Any]) -> dict[str, Any]:
+        form = ItemForm(position, interests=[None] * len(interests))
+        if (own := review.own.get((entry.row.id, position))) and isinstance(found := own.finding, ItemFinding):
+            served = [found.interests.get(name) for name in interests]
+            form = ItemForm(
+                position, found.identity, found.fits, served, found.unfamiliar, found.preview, found.exported, own.note
+            )
+        facts = [(shown(key, 80), _readable(value)) for key, value in item.items() if key != review.identity_field]
+        return {"name": _readable(item.get(review.identity_field or "", "")), "facts": facts, "form": form}
+
+    return {
+        "interests": [shown(name, 200) for name in interests],
+        "items": [item_view(*numbered) for numbered in enumerate(review.items(entry.row))],
+    }
+
+
+def _submit_item(review: Review, entry: ListedCase, body: bytes) -> None:
+    form, interests = loads(body, ItemForm), _interests_of(entry.checkpoint.case)
+    if len(form.interests) > len(interests):
+        raise RehearError("This case does not have so many interests.")
+    review.judge_item(
+        entry.row.id,
+        form.item,
+        form.note,
+        identity=form.identity,
+        fits=form.fits,
+        interests={name: said for name, said in zip(interests, form.interests, strict=False) if said is not None},
+        unfamiliar=form.unfamiliar,
+        preview=form.preview,
+        exported=form.exported,
+    )
+
+
+def _names(case: Case, key: str) -> list[Any]:
+    profile = case.input.get("profile")
+    entries = profile.get(key) if isinstance(profile, dict) else None
+    return [entry.get("name") for entry in entries if isinstance(entry, dict)] if isinstance(entries, list) else []
+
+
+def _readable(value: Any) -> str:
+    values = value if isinstance(value, list) else [value]
+    return shown(", ".join(each if isinstance(each, str) else label(each) for each in values), _MAX_TEXT)

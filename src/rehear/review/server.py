@@ -19,9 +19,8 @@ import msgspec
 from rehear.errors import RehearError
 from rehear.jsonio import Record, dumps
 from rehear.reports.run import RunSource
-from rehear.review.export import ExportedCases, export_cases
 from rehear.review.page import ReviewPage
-from rehear.review.session import Order, Review
+from rehear.review.session import ExportedCases, Order, Review, export_cases
 
 MAX_BODY = 2**20
 

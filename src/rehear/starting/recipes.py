@@ -10,8 +10,6 @@ from rehear.jsonio import Record
 from rehear.recipes.loading import RecipeSource, Subject, load_subject
 from rehear.recipes.outline import labelled_paths
 
-DATASETS = [catalog.dataset_folder(name) for name in catalog.FEATURED]
-
 
 class ListedRecipe(Record):
     name: str
@@ -68,6 +66,11 @@ def describe_loaded(subject: Subject) -> RecipeDescription:
         cases=str(bundled / CASES) if bundled else None,
         evidence=_evidence(Project(), subject),
     )
+
+
+def featured_datasets() -> list[Path]:
+    """For `--featured`, which finds them through an entry point."""
+    return [catalog.dataset_folder(name) for name in catalog.FEATURED]
 
 
 def _bundled(subject: Subject) -> Path | None:

@@ -19,10 +19,18 @@ class RaySession(NamedTuple):
 
 @contextlib.contextmanager
 def ray_session(address: str | None, workers: int | None) -> Iterator[RaySession]:
-    os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
-    os.environ.setdefault("RAY_ENABLE_UV_RUN_RUNTIME_ENV", "0")  # Or it would upload the project, `.env` and all.
+    # Ray reads these as it is imported and as it starts a process, so they can go once the session has ended.
+    defaults = {
+        "RAY_USAGE_STATS_ENABLED": "0",
+        "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",  # Or it would upload the project, `.env` and all.
+    }
     if address is None:
-        os.environ.setdefault("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0")  # On any system, this means loopback only.
+        defaults["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"  # On any system, this means loopback only.
+    with _variables({name: os.environ.get(name, value) for name, value in defaults.items()}):
+        yield from _session(address, workers)
+
+
+def _session(address: str | None, workers: int | None) -> Iterator[RaySession]:
     try:
         import ray
     except ImportError:
@@ -48,13 +56,19 @@ def ray_session(address: str | None, workers: int | None) -> Iterator[RaySession
             ray.shutdown()
 
 
-@contextlib.contextmanager
-def _as_home(folder: Path) -> Iterator[None]:
+def _as_home(folder: Path) -> contextlib.AbstractContextManager[None]:
     """Even with usage statistics off, Ray asks the clouds' metadata services where it is, unless it finds this file."""
     (folder / "ray_bootstrap_config.yaml").write_bytes(b"{}")
-    os.environ.setdefault("PYTHONUSERBASE", site.getuserbase())
-    own, os.environ["HOME"] = str(Path.home()), str(folder)
+    return _variables({"HOME": str(folder), "PYTHONUSERBASE": os.environ.get("PYTHONUSERBASE", site.getuserbase())})
+
+
+@contextlib.contextmanager
+def _variables(values: dict[str, str]) -> Iterator[None]:
+    earlier = {name: os.environ[name] for name in values if name in os.environ}
+    os.environ.update(values)
     try:
         yield
     finally:
-        os.environ["HOME"] = own
+        for name in values.keys() - earlier.keys():
+            os.environ.pop(name, None)
+        os.environ.update(earlier)
