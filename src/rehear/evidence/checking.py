@@ -68,7 +68,7 @@ class DatasetCheck(Record, kw_only=True):
         return self.status in ("passed", "code-unchanged")
 
 
-class Checks(SeriesResult, kw_only=True):
+class DatasetChecks(SeriesResult, kw_only=True):
     offline: bool
     checks: list[DatasetCheck] = []
 
@@ -83,10 +83,10 @@ def check(
     junit: PathLike | None = None,
     progress: OnProgress | None = None,
     **options: Unpack[ServerOptions],
-) -> Checks:
+) -> DatasetChecks:
     """Hold the named datasets, or all the project's, to their baselines. No run is kept unless there is an `out`."""
     refuse_live_options(offline, budget, *options.values())
-    project, result = Project(**options), Checks(offline=offline)
+    project, result = Project(**options), DatasetChecks(offline=offline)
     outputs = _outputs(result.checks, markdown, junit)
     require_writable(*outputs)
     datasets, store = project.select(names, featured), project.store

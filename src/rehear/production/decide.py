@@ -5,7 +5,7 @@ import re
 import threading
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, Generic, Self, TypedDict, Unpack, cast
+from typing import Any, Generic, Protocol, Self, TypedDict, Unpack, cast
 
 from typing_extensions import TypeVar
 
@@ -52,6 +52,14 @@ _NO_JUDGE = (
 )
 
 
+class _Function(Protocol):
+    __name__: str
+
+
+NameOrBlackBox = PathLike | Callable[[Any], Any] | _Function
+"""A recipe's name, or a black box. `Callable[..., Any]` would match a `Recipe` too, and so lose its result's type."""
+
+
 class DecideOptions(TypedDict, total=False):
     """As for `evaluate`."""
 
@@ -70,9 +78,9 @@ class Decider(Generic[Result]):
     It refuses a frozen policy whose recipe or model is not this one.
     """
 
-    def __init__(self, recipe: Recipe[Any, Result] | RecipeSource, **options: Unpack[DecideOptions]) -> None:
+    def __init__(self, recipe: Recipe[Any, Result] | NameOrBlackBox, **options: Unpack[DecideOptions]) -> None:
         options.setdefault("concurrency", _CONCURRENCY)
-        settings = CallSettings(recipe, **options)
+        settings = CallSettings(cast(RecipeSource, recipe), **options)
         self._setup = setup = Setup(settings, watched=False)
         self._selected_on = selected_on = setup.policy.selected_on
         if selected_on:
@@ -216,7 +224,7 @@ def _is_topical(request: Any) -> bool:
     return True
 
 
-def decide(recipe: Recipe[Any, Result] | RecipeSource, given: Any, **options: Unpack[DecideOptions]) -> Result:
+def decide(recipe: Recipe[Any, Result] | NameOrBlackBox, given: Any, **options: Unpack[DecideOptions]) -> Result:
     """Make one decision from ordinary code, and return the recipe's own result."""
     decider = Decider(recipe, **options)
 
