@@ -206,7 +206,7 @@ def test_bad_requests_get_a_message_and_record_nothing(run):
         assert {ask(server.url, "cases/0", form)[0] for form in forms} == {400}
         assert ask(server.url, "cases/5") == (400, "The run has only 5 cases.")
         assert ask(server.url, "cases/0", b" ", Content_Length=str(2**21))[0] == 413
-        with Review(run, "second") as review, pytest.raises(rehear.RehearError, match="Choose another --port"):
+        with Review(run, "second") as review, pytest.raises(rehear.RehearError, match="Choose another `port`"):
             ReviewServer(review, server.server_address[1])
     assert not LOG.exists()
 
