@@ -208,6 +208,16 @@ def test_library_calls_leave_the_process_as_it_was(server, monkeypatch):
     assert seen == {before[0]}
 
 
+def test_reading_a_spreadsheet_leaves_the_csv_modules_limit():
+    file = write("cases.csv", "text,team\nI was charged twice,billing\nWhere is my parcel,shipping\n")
+    cases = rehear.CaseFile(
+        file, input={"request": "text"}, expected={"suggestedRoute": "team"}, choices="routes", rationale="Made up."
+    )
+    earlier = csv.field_size_limit(100_000)
+    assert rehear.validate("route", cases).development == 2
+    assert csv.field_size_limit(earlier) == 100_000
+
+
 def test_another_thread_keeps_the_network_during_an_audit(server, monkeypatch):
     start()
     edit("triage.py", "@rehear.recipe", "import sys\nsys.modules['meeting']()\n\n@rehear.recipe")
