@@ -67,7 +67,7 @@ class Stopped(RehearError):
         self.archive = archive
 
 
-def describe(error: BaseException) -> str:
+def describe_error(error: BaseException) -> str:
     """One line for an exception, with its type unless the message was written for users."""
     while isinstance(error, BaseExceptionGroup):
         error = error.exceptions[0]

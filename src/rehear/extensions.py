@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from functools import cache
 from typing import Any
 
-from rehear.errors import RehearError, describe
+from rehear.errors import RehearError, describe_error
 
 
 class Extensions(Mapping[str, Any]):
@@ -18,7 +18,9 @@ class Extensions(Mapping[str, Any]):
         try:
             return entry.load()
         except Exception as error:
-            raise RehearError(f"Cannot load {entry.value}, which extends {self._group}: {describe(error)}") from None
+            raise RehearError(
+                f"Cannot load {entry.value}, which extends {self._group}: {describe_error(error)}"
+            ) from None
 
     def __contains__(self, name: object) -> bool:
         return name in _entry_points().get(self._group, ())

@@ -3,7 +3,7 @@ from .archive.outputs import check_output as check_output
 from .archive.writer import refuse_existing as refuse_existing
 from .arrays import array_items as array_items
 from .credentials import public_url as public_url
-from .errors import describe as describe
+from .errors import describe_error as describe_error
 from .jsonio import Record as Record
 from .jsonio import digest as digest
 from .jsonio import dumps as dumps

@@ -16,7 +16,7 @@ from rehear.cases.parsing import Entry
 from rehear.cases.reading import CaseReader
 from rehear.cases.source import CaseSource
 from rehear.credentials import Redactor
-from rehear.errors import InvalidCases, RehearError, describe
+from rehear.errors import InvalidCases, RehearError, describe_error
 from rehear.jsonio import dumps, loads, preview
 from rehear.recipes.recipe import Recipe
 
@@ -129,7 +129,7 @@ def input_problem(given: dict[str, Any], recipe: Recipe[Any, Any]) -> tuple[Any,
     except msgspec.ValidationError as error:
         return None, f"invalid input: {' '.join(str(error).split())}"
     except Exception as error:  # From the input type's own checks, such as an assert.
-        return None, f"invalid input: {describe(error)}"
+        return None, f"invalid input: {describe_error(error)}"
 
 
 def recipe_problems(case: Case, recipe: Recipe[Any, Any]) -> list[str]:
@@ -139,7 +139,7 @@ def recipe_problems(case: Case, recipe: Recipe[Any, Any]) -> list[str]:
         try:
             problem = recipe.check(given, case.expected)
         except Exception as error:
-            problem = f"the recipe's check failed: {describe(error)}"
+            problem = f"the recipe's check failed: {describe_error(error)}"
     return problems if problem is None else [problem, *problems]
 
 

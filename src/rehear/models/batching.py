@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rehear.errors import describe
+from rehear.errors import describe_error
 from rehear.models.embedder import Embedder, Vectors
 from rehear.models.faults import Fault, Remedy
 
@@ -83,7 +83,9 @@ class Batcher:
         try:
             finish = partial(self._finish, batch, self._embed(batch))
         except Exception as error:  # Or every caller would wait for ever.
-            finish = partial(self._finish, batch, Fault(f"The local model failed: {describe(error)}", Remedy.STOP))
+            finish = partial(
+                self._finish, batch, Fault(f"The local model failed: {describe_error(error)}", Remedy.STOP)
+            )
         with suppress(RuntimeError):  # The loop has closed.
             self.loop.call_soon_threadsafe(finish)
 

@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from tokenizers import Tokenizer
 
 from rehear.credentials import environment
-from rehear.errors import RehearError, describe
+from rehear.errors import RehearError, describe_error
 
 REPOSITORY = "Xenova/all-MiniLM-L6-v2"
 REVISION = "751bff37182d3f1213fa05d7196b954e230abad9"
@@ -96,11 +96,12 @@ class Embedder:
         try:
             yield
         except Exception as error:  # Neither library has a narrower base class.
-            raise RehearError(f"Cannot load the local model from {self._folder}: {describe(error)}") from None
+            raise RehearError(f"Cannot load the local model from {self._folder}: {describe_error(error)}") from None
 
 
 def _runtime() -> Any:
-    # ONNX Runtime reports to Microsoft unless this is set before it loads.
+    # ONNX Runtime reports to Microsoft unless this is set as it loads. It reads it once, for the life of the process.
+    is_ours = "ORT_DISABLE_TELEMETRY" not in os.environ
     os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
     try:
         import onnxruntime
@@ -110,6 +111,9 @@ def _runtime() -> Any:
             "has a wheel: Python 3.11 to 3.14 on Windows, Linux with glibc, or macOS 14 and later on Apple silicon. "
             "Name another model with --model, or install a build of onnxruntime yourself."
         ) from None
+    finally:
+        if is_ours:
+            os.environ.pop("ORT_DISABLE_TELEMETRY", None)
     onnxruntime.disable_telemetry_events()
     return onnxruntime
 

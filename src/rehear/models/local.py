@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import msgspec
 import numpy as np
 
-from rehear.errors import RehearError, describe
+from rehear.errors import RehearError, describe_error
 from rehear.jsonio import dumps, loads
 from rehear.models.batching import Batcher, Embedding, outcome
 from rehear.models.embedder import Embedder, Vectors
@@ -72,7 +72,7 @@ class LocalTransport(Transport):
             state = _text_in(fields.state)
             questions = {name: _asked(question, state) for name, question in fields.questions.items()}
         except (AttributeError, KeyError, TypeError, ValueError) as error:  # `ctx.send` may send anything.
-            raise Fault(f"That is not a System One request: {describe(error)}", billable=False) from None
+            raise Fault(f"That is not a System One request: {describe_error(error)}", billable=False) from None
         for asked in questions.values():
             _check_length("the text to judge", len(asked.judged))
             _check_length("an option's description", max(map(len, asked.options), default=0))

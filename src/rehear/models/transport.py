@@ -10,7 +10,7 @@ import time
 from collections.abc import Awaitable, Callable
 from typing import Any, NamedTuple, Self
 
-from rehear.errors import describe
+from rehear.errors import describe_error
 from rehear.jsonio import dumps, loads
 from rehear.models.faults import Fault, Remedy
 
@@ -105,12 +105,12 @@ class FunctionTransport(Transport):
         except (Exception, SystemExit, Hung) as error:
             if limit.expired() or isinstance(error, Hung):
                 raise Fault(f"No answer within {self._timeout:g} s.", Remedy.FAIL, code="timeout") from None
-            raise Fault(describe(error), Remedy.FAIL, code="call-failed") from None
+            raise Fault(describe_error(error), Remedy.FAIL, code="call-failed") from None
         except asyncio.CancelledError as error:
             if (task := asyncio.current_task()) and task.cancelling():
                 raise
             # The function awaited something that it had cancelled itself.
-            raise Fault(describe(error), Remedy.FAIL, code="call-failed") from None
+            raise Fault(describe_error(error), Remedy.FAIL, code="call-failed") from None
         finally:
             self._places.leave(thread)
 
@@ -128,7 +128,7 @@ def start_anywhere(
         try:
             outcome.set_result(function(*args))
         except (StopIteration, SystemExit) as error:  # Neither can pass through an asyncio future.
-            outcome.set_exception(RuntimeError(describe(error)))
+            outcome.set_exception(RuntimeError(describe_error(error)))
         except Exception as error:
             outcome.set_exception(error)
 

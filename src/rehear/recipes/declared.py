@@ -4,7 +4,7 @@ import ast
 import re
 from pathlib import Path
 
-from rehear.errors import RehearError, describe
+from rehear.errors import RehearError, describe_error
 from rehear.recipes import reach
 from rehear.recipes.fingerprint import own_files
 
@@ -14,7 +14,7 @@ def declares_recipe(file: Path, name: str) -> bool:
     try:
         statements = ast.parse(file.read_bytes()).body
     except SyntaxError as error:
-        raise RehearError(f"Cannot load {file}: {describe(error)}") from None
+        raise RehearError(f"Cannot load {file}: {describe_error(error)}") from None
     imported = _imported(statements)
     if any(_is_decorated(node, name) for node in statements):
         return True

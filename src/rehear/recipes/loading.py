@@ -17,7 +17,7 @@ from weakref import WeakKeyDictionary
 from msgspec import UnsetType
 
 from rehear.credentials import Redactor
-from rehear.errors import RehearError, describe
+from rehear.errors import RehearError, describe_error
 from rehear.extensions import CATALOGS, MAKERS
 from rehear.models.model import Model
 from rehear.phrasing import did_you_mean
@@ -144,8 +144,8 @@ def load_located(location: str | None, archive: Path, settings: Any = None) -> R
     """The recipe that an archive names. An archive is not trusted, so nothing runs unless it is a project's recipe."""
     if location == black_box.gated.name:
         return black_box.gated
-    if location is not None and location in catalog():
-        return catalog()[location]
+    if location is not None and location in installed_recipes():
+        return installed_recipes()[location]
     if location and location in MAKERS and isinstance(settings, dict):
         made: Recipe[Any, Any] = MAKERS[location](settings)
         return made
@@ -162,14 +162,14 @@ def load_located(location: str | None, archive: Path, settings: Any = None) -> R
     return found.recipe
 
 
-def catalog() -> Mapping[str, Recipe[Any, Any]]:
+def installed_recipes() -> Mapping[str, Recipe[Any, Any]]:
     """Every installed catalog's recipes. No package can take a name that rehear's own has."""
     names = sorted(CATALOGS, key=lambda name: (name != "rehear", name))
     return ChainMap(*(CATALOGS[name] for name in names))
 
 
 def in_catalog(recipe: Recipe[Any, Any]) -> bool:
-    return recipe.name in (recipes := catalog()) and recipes[recipe.name] is recipe
+    return recipe.name in (recipes := installed_recipes()) and recipes[recipe.name] is recipe
 
 
 def _is_archive(folder: Path) -> bool:
@@ -215,10 +215,10 @@ def load_object(text: str) -> Any:
         return _load_declaration(Path(text), maker)
     where, _, attribute = text.rpartition(":")  # From the right, since a Windows path has a colon of its own.
     if not where:
-        if text in catalog():
-            return catalog()[text]
+        if text in installed_recipes():
+            return installed_recipes()[text]
         raise RehearError(
-            f"Unknown recipe {text!r}{did_you_mean(text, catalog())}. Give a name from `rehear list`, "
+            f"Unknown recipe {text!r}{did_you_mean(text, installed_recipes())}. Give a name from `rehear list`, "
             "file.toml, file.py:name, package.module:name, a URL, or a command as 'cmd:PROGRAM ARGUMENTS'."
         )
     found: Any = load_module(where)
@@ -242,7 +242,7 @@ def load_module(where: str) -> types.ModuleType:
     except (Exception, SystemExit) as error:
         frame = traceback.extract_tb(error.__traceback__)[-1]
         place = "" if isinstance(error, SyntaxError) else f" ({Path(frame.filename).name}, line {frame.lineno})"
-        raise RehearError(f"Cannot load {where}: {describe(error)}{place}") from None
+        raise RehearError(f"Cannot load {where}: {describe_error(error)}{place}") from None
 
 
 def _import_module(name: str) -> types.ModuleType:

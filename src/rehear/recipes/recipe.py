@@ -7,7 +7,7 @@ from collections.abc import Awaitable, Callable, Sequence
 from functools import cached_property
 from typing import Any, Generic, TypedDict, TypeVar, Unpack, overload
 
-from rehear.errors import RehearError, describe
+from rehear.errors import RehearError, describe_error
 from rehear.jsonio import digest, schema_of
 from rehear.recipes.context import Context
 from rehear.scoring.answer_key import AnswerKey
@@ -107,13 +107,15 @@ class Recipe(Generic[Input, Result]):
         try:
             return typing.get_type_hints(self.function, localns={"Context": Context}, include_extras=True)
         except (NameError, TypeError) as error:
-            raise RehearError(f"Cannot read the annotations of the recipe {self.name}: {describe(error)}.") from None
+            raise RehearError(
+                f"Cannot read the annotations of the recipe {self.name}: {describe_error(error)}."
+            ) from None
 
     def _schema(self, kind: Any) -> dict[str, Any]:
         try:
             return schema_of(kind)
         except (NameError, TypeError, ValueError) as error:
-            raise RehearError(f"The recipe {self.name} uses a type that is not JSON: {describe(error)}") from None
+            raise RehearError(f"The recipe {self.name} uses a type that is not JSON: {describe_error(error)}") from None
 
 
 @overload

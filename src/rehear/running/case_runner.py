@@ -9,7 +9,7 @@ import msgspec
 
 from rehear.archive.records import Row
 from rehear.cases.case import THRESHOLD_KEY, Case, recipe_input
-from rehear.errors import ModelError, describe
+from rehear.errors import ModelError, describe_error
 from rehear.jsonio import differences, dumps, loads, preview
 from rehear.models.connection import MAX_ERROR_LENGTH
 from rehear.models.exchange import OUTSIDE
@@ -147,7 +147,7 @@ def _departure(first: RecipeRun, again: RecipeRun) -> str | None:
     if first.error or again.error:
         if type(first.error) is type(again.error):
             return None
-        return f"failed ({describe(again.error)})" if again.error else "did not fail"
+        return f"failed ({describe_error(again.error)})" if again.error else "did not fail"
     if first.result != again.result:
         stored = (loads(first.recording.redactor.data(dumps(run.result))) for run in (first, again))
         if difference := result_difference(*stored):
@@ -170,4 +170,4 @@ def _failure(error: BaseException, recipe: Recipe[Any, Any]) -> tuple[str, str]:
         return error.message, error.code
     file = recipe.function.__code__.co_filename
     lines = [line for frame, line in traceback.walk_tb(error.__traceback__) if frame.f_code.co_filename == file]
-    return describe(error) + (f" ({Path(file).name}, line {lines[-1]})" if lines else ""), "recipe-error"
+    return describe_error(error) + (f" ({Path(file).name}, line {lines[-1]})" if lines else ""), "recipe-error"

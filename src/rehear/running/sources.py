@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from rehear.archive.folder import Folder
 from rehear.archive.records import CaseKey, now
 from rehear.archive.revisions import upgraded_request, was_cut_short
-from rehear.errors import RehearError, describe
+from rehear.errors import RehearError, describe_error
 from rehear.jsonio import dumps, loads
 from rehear.models.connection import Connection, InFlight, Payer, StopSignal
 from rehear.models.exchange import OUTSIDE, Exchange, Origin, Request, Response, Usage
@@ -110,7 +110,7 @@ def _from_source(source: Callable[[Request], Response | None], request: Request,
     try:
         found = source(request)
     except Exception as raised:
-        found = Response(error=f"The source failed: {describe(raised)}")
+        found = Response(error=f"The source failed: {describe_error(raised)}")
     if found is None:
         return None
     usage, error, code = found.usage or Usage(), found.error, "provider-error"

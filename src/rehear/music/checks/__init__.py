@@ -14,7 +14,7 @@ from rehear.music.jobs import latest_generation
 from rehear.music.listening import analyze, ranked_snapshot
 from rehear.music.playlists import UNPACED, generate_playlist, resolve_artists
 from rehear.music.seeds import find_similar, select_seeds
-from rehear.toolkit import Record, describe, load_module, load_object
+from rehear.toolkit import Record, describe_error, load_module, load_object
 
 REFERENCE = SimpleNamespace(
     analyze=analyze,
@@ -61,5 +61,5 @@ def _run(check_id: str, implementation: object, seed: int, loop: asyncio.Abstrac
     try:
         check(Probe(getattr(implementation, name), Random(seed), loop))
     except (Exception, SystemExit) as error:
-        return CheckResult(check_id, "failed", str(error) if isinstance(error, CheckFailed) else describe(error))
+        return CheckResult(check_id, "failed", str(error) if isinstance(error, CheckFailed) else describe_error(error))
     return CheckResult(check_id, "passed")

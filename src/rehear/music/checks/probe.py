@@ -8,7 +8,7 @@ from collections.abc import Awaitable, Callable, Iterator, Mapping
 from random import Random
 from typing import Any, NamedTuple
 
-from rehear.toolkit import describe, dumps, loads, preview
+from rehear.toolkit import describe_error, dumps, loads, preview
 
 MBID_1, MBID_2 = (f"00000000-0000-4000-8000-00000000000{digit}" for digit in "12")
 SECRET = "key=hush-hush"
@@ -59,7 +59,7 @@ async def _awaited(result: Awaitable[Any]) -> Any:
     try:
         return await result
     except SystemExit as error:  # It would stop the loop, and the check would wait for ever.
-        raise CheckFailed(describe(error)) from None
+        raise CheckFailed(describe_error(error)) from None
 
 
 def _as_async(service: Callable[..., Any]) -> Callable[..., Awaitable[Any]]:

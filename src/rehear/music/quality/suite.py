@@ -13,7 +13,7 @@ from msgspec import Meta
 from rehear import Case, Provenance, RehearError
 from rehear.music.profile import Fixture
 from rehear.music.quality.prompt import EXAMPLE_ARTIST, build_prompt, recommendation_contract
-from rehear.toolkit import describe, digest, dumps, load_object, loads, read_file
+from rehear.toolkit import describe_error, digest, dumps, load_object, loads, read_file
 
 BUNDLED = Path(__file__).with_name("fixtures.json")
 PromptBuilder = Callable[[dict[str, Any]], str]
@@ -76,7 +76,7 @@ def _render(builder: PromptBuilder | None, fixture: Fixture) -> str:
     try:
         prompt = builder(loads(dumps(fixture.profile)))
     except (Exception, SystemExit) as error:
-        raise RehearError(f"The prompt builder failed on {fixture.id!r}: {describe(error)}") from None
+        raise RehearError(f"The prompt builder failed on {fixture.id!r}: {describe_error(error)}") from None
     if not isinstance(prompt, str) or not prompt.strip():
         given = "nothing" if isinstance(prompt, str) else f"a {type(prompt).__name__}"
         raise RehearError(f"The prompt builder must return text, but gave {given} for {fixture.id!r}.")

@@ -4,7 +4,7 @@ import sys
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from rehear.errors import RehearError, describe
+from rehear.errors import RehearError, describe_error
 from rehear.recipes.loading import Subject, load_subject, locate
 from rehear.recipes.recipe import Recipe
 
@@ -26,7 +26,7 @@ def pack(code: Recipe[Any, Any] | Callable[..., Any]) -> ShippedCode:
         return ShippedCode(_name_of(code) or cloudpickle.dumps(code), subject.fingerprint, search_path)
     except TypeError as error:
         raise RehearError(
-            f"Cannot send the recipe to Ray ({describe(error)}). Put it in a module of its own."
+            f"Cannot send the recipe to Ray ({describe_error(error)}). Put it in a module of its own."
         ) from None
 
 

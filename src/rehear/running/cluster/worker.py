@@ -11,7 +11,7 @@ import msgspec
 from rehear.archive.records import CaseKey, Row
 from rehear.cases.case import Case
 from rehear.credentials import Redactor
-from rehear.errors import RehearError, describe
+from rehear.errors import RehearError, describe_error
 from rehear.jsonio import dumps
 from rehear.models.endpoints import open_transport
 from rehear.models.exchange import Exchange
@@ -97,7 +97,7 @@ class Worker:
             with watched(self._subject.code.watch):
                 return msgspec.Raw(dumps(await start_anywhere(self._outside[number])[1]))
         except Exception as error:
-            raise RehearError(self._redactor.text(describe(error))) from None
+            raise RehearError(self._redactor.text(describe_error(error))) from None
 
     async def compute(self, request: bytes) -> Delivery:
         """Answer as the run's own model: the embedded one, or a plain function."""
