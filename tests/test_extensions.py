@@ -45,7 +45,7 @@ def installed(tmp_path_factory, monkeypatch):
 def test_a_catalog_a_provider_and_a_scorer_serve_every_command(installed, rehear_cli):
     report = rehear_cli.json(*EVALUATE)["report"]
     assert (report["correct"], report["ready"], report["model"], report["usage"]["input_tokens"]) == (2, 3, "v1", 11)
-    assert rehear_cli.json("replay", "run", "--min-confidence", 0.95, "--out", "strict")["report"]["ready"] == 1
+    assert rehear_cli.json("replay", "run", "--min-confidence", 0.99, "--out", "strict")["report"]["ready"] == 1
     assert [archive["status"] for archive in rehear_cli.json("audit", ".")["archives"]] == ["current"] * 2
     assert (
         rehear_cli.json("run", "helpdesk-queue", "--policy", "run", "--input", '{"text": "refund"}')["status"]
@@ -97,7 +97,8 @@ def test_a_sources_error_or_fault_fails_only_its_case():
         return rehear.Response(system_one(request.body))
 
     report = rehear.evaluate("route", mixed_cases(3), client=system_one, source=source).report
-    assert (report.failed, report.failures[0].error) == (1, "The job expired.")
+    assert report.failed == 1
+    assert {failure.id: failure.error for failure in report.failures if failure.error} == {"case-0": "The job expired."}
     broken = rehear.evaluate("route", [case(1)], client=system_one, source=lambda request: 1 / 0)
     assert only_row(broken).error == "The source failed: ZeroDivisionError: division by zero"
     assert rehear.audit(broken).passed
