@@ -1,4 +1,4 @@
-from . import documents as documents, shapes as shapes, stats as stats, workflows as workflows
+from . import documents as documents, shapes as shapes, stats as stats, toolkit as toolkit, workflows as workflows
 from .archive.records import Row as Row
 from .cases.case import Case as Case, Provenance as Provenance
 from .cases.reading import read_cases as read_cases

@@ -2,15 +2,13 @@
 
 import re
 from functools import lru_cache
-from typing import IO
+from typing import TextIO
 
 from msgspec import Struct, field
 
-from rehear.jsonio import loads
-from rehear.music.exports.documents import listed
-from rehear.music.exports.gathered import Gathered
-from rehear.music.tables import read_table
-from rehear.music.times import unix_time
+from rehear.music.exports.tallies import Gathered, listed
+from rehear.music.files import named_rows, unix_time
+from rehear.toolkit import loads
 
 _HEADINGS = {
     "artist": ("artist", "artistname"),
@@ -26,7 +24,7 @@ _ANY_DATE = re.compile(r"\d+[\s./-]\w+[\s./-]\d+,?[\sT]+\d+:\d\d")
 _MILLISECONDS_FROM = 1e11
 
 
-class _Artist(Struct):
+class _LastfmArtist(Struct):
     name: str = ""
     text: str = field(name="#text", default="")
     mbid: str | None = None
@@ -38,7 +36,7 @@ class _Date(Struct):
 
 
 class _Track(Struct):
-    artist: _Artist
+    artist: _LastfmArtist
     name: str | None = None
     date: _Date | None = None
     """None for the track that is playing now."""
@@ -46,10 +44,10 @@ class _Track(Struct):
 
 class _Page(Struct):
     track: list[_Track] | _Track | None = None
-    artist: list[_Artist] | _Artist | None = None
+    artist: list[_LastfmArtist] | _LastfmArtist | None = None
 
 
-class _Response(Struct):
+class _LastfmResponse(Struct):
     recenttracks: _Page | None = None
     topartists: _Page | None = None
     track: list[_Track] | _Track | None = None
@@ -75,7 +73,7 @@ def read_scrobbles(document: bytes, into: Gathered) -> None:
 
 
 def read_response(document: bytes, into: Gathered) -> None:
-    response = loads(document, _Response)
+    response = loads(document, _LastfmResponse)
     if response.error is not None:
         raise ValueError(f"it holds Last.fm's error {response.error} in place of data; fetch it again")
     _add_tracks(listed((response.recenttracks or response).track), into)
@@ -94,16 +92,15 @@ def _add_tracks(tracks: list[_Track], into: Gathered) -> None:
             into.lastfm_plays.add(artist, track.name, int(track.date.uts))
 
 
-def read_csv(file: IO[bytes], into: Gathered) -> bool:
+def read_csv(file: TextIO, into: Gathered) -> bool:
     """Whether the file is a table of plays."""
-    if not (table := read_table(file, _HEADINGS, {"artist", "title", "time"}, _headerless)):
+    if not (rows := named_rows(file, _HEADINGS, {"artist", "title", "time"}, _headerless)):
         return False
-    artist, mbid, title, time, spare_time = (table.columns.get(column, -1) for column in _HEADINGS)
-    for number, cells in table.rows:
-        if not (written := cells[time].strip() or cells[spare_time].strip()):  # The track that is playing now.
+    for number, (artist, mbid, title, time, spare_time) in rows:
+        if not (written := time or spare_time):  # The track that is playing now.
             continue
         try:
-            into.lastfm_plays.add((cells[artist], cells[mbid]), cells[title], _seconds(written))
+            into.lastfm_plays.add((artist, mbid), title, _seconds(written))
         except ValueError:
             if written.casefold() not in _HEADINGS["time"]:  # The header again, where two files were joined.
                 raise ValueError(
@@ -113,10 +110,10 @@ def read_csv(file: IO[bytes], into: Gathered) -> bool:
     return True
 
 
-def _headerless(cells: list[str]) -> dict[str, int] | None:
+def _headerless(cells: list[str]) -> dict[str, int]:
     """Artist, album, track, date."""
-    dated = len(cells) >= 4 and _ANY_DATE.match(cells[3].strip()) and not any(cells[4:])
-    return {"artist": 0, "title": 2, "time": 3} if dated else None
+    dated = len(cells) >= 4 and _ANY_DATE.match(cells[3]) and not any(cells[4:])
+    return {"artist": 0, "title": 2, "time": 3} if dated else {}
 
 
 def _seconds(written: str) -> float:

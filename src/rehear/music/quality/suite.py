@@ -3,26 +3,37 @@
 import os
 import shlex
 import subprocess
+from collections import Counter
 from collections.abc import Callable, Sequence
-from typing import Any
+from pathlib import Path
+from typing import Annotated, Any
+
+from msgspec import Meta
 
 from rehear import Case, Provenance, RehearError
-from rehear.errors import describe
-from rehear.jsonio import digest, dumps, loads
-from rehear.music.quality.contract import EXAMPLE_ARTIST, recommendation_contract
-from rehear.music.quality.fixtures import Fixture, read_fixtures
-from rehear.music.quality.prompt import build_prompt
-from rehear.recipes.loading import load_object
+from rehear.music.profile import Fixture
+from rehear.music.quality.prompt import EXAMPLE_ARTIST, build_prompt, recommendation_contract
+from rehear.toolkit import describe, digest, dumps, load_object, loads, read_file
 
+BUNDLED = Path(__file__).with_name("fixtures.json")
 PromptBuilder = Callable[[dict[str, Any]], str]
 """From a profile, as plain JSON values, to the prompt."""
 
 _COMMAND_SECONDS = 60
-_BUNDLED = Provenance("author-synthetic", "rehear's bundled profiles, written and labelled by a model.")
+_MODEL_WRITTEN = Provenance("author-synthetic", "rehear's bundled profiles, written and labelled by a model.")
 _OWN = Provenance("unspecified", "A fixture file.")
 
 
-class Suite:
+def read_fixtures(*paths: str | os.PathLike[str]) -> list[Fixture]:
+    """The fixtures of all the files, each a JSON array. Without a file, the bundled ones."""
+    one_file = Annotated[list[Fixture], Meta(min_length=1)]
+    fixtures = [fixture for path in paths or [BUNDLED] for fixture in read_file(Path(path), one_file, "fixture file")]
+    if repeated := [name for name, count in Counter(fixture.id for fixture in fixtures).items() if count > 1]:
+        raise RehearError(f"The fixture id {repeated[0]!r} is used more than once.")
+    return fixtures
+
+
+class PromptSuite:
     """`fixtures` are files, and `prompt` is a function, `file.py:name`, `package.module:name` or `cmd:COMMAND`.
 
     Each is the bundled one by default. `examples` are the artists that your prompt shows as examples.
@@ -39,9 +50,12 @@ class Suite:
         self.prompts = {name: _render(builder, fixture) for name, fixture in self.fixtures.items()}
         self.examples = [EXAMPLE_ARTIST, *examples]
         self.contract = recommendation_contract(self.examples)
+        for name, fixture in self.fixtures.items():
+            if problems := self.contract.problems(fixture.expected()):
+                raise RehearError(f"The fixture {name!r} is not valid: {problems[0]}.")
         self.fixture_hash = digest(list(self.fixtures.values()))
         self.prompt_hash = digest(list(self.prompts.values()))
-        self._provenance = _OWN if fixtures else _BUNDLED
+        self._provenance = _OWN if fixtures else _MODEL_WRITTEN
 
     def case(self, case_id: str) -> Case:
         """The prompt is the recipe's and no part of the case, so that runs of two prompts can be compared."""
