@@ -6,13 +6,13 @@ import gc
 import inspect
 import json
 import os
+import pkgutil
 import re
 import socket
 import subprocess
 import sys
 import typing
 from concurrent.futures import ThreadPoolExecutor
-from operator import attrgetter
 from pathlib import Path
 from urllib.request import urlopen
 
@@ -77,6 +77,14 @@ NAMED_OTHERWISE = {
     "strategies report": "workflows.read_workflow",
     "documents cases": "documents.build_cases",
     "documents report": "documents.document_report",
+    "recs prepare": "music.quality.prepare.prepare",
+    "recs run": "music.quality.runs.run_models",
+    "recs replay": "music.quality.runs.replay_capture",
+    "recs profile": "music.personal.save_profile",
+    "recs seeds": "music.personal.choose_seeds",
+    "recs playlist": "music.jobs.make_playlist",
+    "recs generation": "music.jobs.read_generation",
+    "recs check": "music.checks.run_checks",
 }
 # Python has `Model`, `CaseFile`, `estimate` and its own values for these.
 SPELT_OTHERWISE = {
@@ -103,12 +111,13 @@ def options_of(function):
         yield from typing.get_args(parameter.annotation)[0].__annotations__ if is_group else [name]
 
 
-@pytest.mark.parametrize("name", [name for name in COMMANDS if name != "recs"])
+@pytest.mark.parametrize("name", COMMANDS)
 def test_every_command_has_a_typed_function_with_its_options(name):
     app = parser_for(name)[name]
     inner = [f"{name} {word}" for word in app if not word.startswith("-")]
     for command in inner or [name]:
-        function = attrgetter(NAMED_OTHERWISE.get(command, command))(rehear)
+        path = NAMED_OTHERWISE.get(command, command)
+        function = pkgutil.resolve_name(f"rehear.{path}") if inner else getattr(rehear, path)
         assert inspect.signature(function).return_annotation not in (inspect.Signature.empty, typing.Any, None)
     if not inner:
         flags = {

@@ -4,6 +4,7 @@ import ast
 import dataclasses
 import inspect
 import io
+import pkgutil
 import subprocess
 import sys
 import typing
@@ -19,6 +20,16 @@ from rehear.cli.commands import COMMANDS, overview
 
 MARK = "<!-- Written by `python docs/reference/generate.py`. Edit the source, not this page. -->"
 SHOWN_SPECIAL_METHODS = ("__init__", "__call__")
+RECS_FUNCTIONS = (
+    "rehear.music.quality.prepare.prepare",
+    "rehear.music.quality.runs.run_models",
+    "rehear.music.quality.runs.replay_capture",
+    "rehear.music.personal.save_profile",
+    "rehear.music.personal.choose_seeds",
+    "rehear.music.jobs.make_playlist",
+    "rehear.music.jobs.read_generation",
+    "rehear.music.checks.run_checks",
+)
 
 
 def cli_page() -> Iterator[str]:
@@ -48,6 +59,9 @@ def python_page() -> Iterator[str]:
             elif not inspect.ismodule(member):
                 summary = f"\n\n{inspect.getdoc(member)}" if inspect.isfunction(member) else ""
                 yield f"### {module.__name__}.{name}{summary}"
+    yield "## rehear.music\n\nThe functions of the `recs` commands."
+    for name in RECS_FUNCTIONS:
+        yield f"### {name}\n\n{outline(pkgutil.resolve_name(name), mentioned)}"
     yield "## Options and results\n\nThe types that those above take or return, and that need no import."
     for kind in mentioned:
         if kind not in public:
