@@ -1,3 +1,4 @@
+import compileall
 import json
 import os
 import shutil
@@ -24,6 +25,11 @@ settings.load_profile("quick")
 REHEAR = str(Path(sys.executable).with_name("rehear"))
 
 
+def pytest_sessionstart():
+    """Compile the source as an installer would. Under PYTHONDONTWRITEBYTECODE, each command run would do it again."""
+    compileall.compile_dir(REPOSITORY / "src", quiet=2)
+
+
 @pytest.fixture(autouse=True)
 def project(tmp_path, monkeypatch):
     """Each test works in an empty project of its own, with no key that could reach a real provider."""
@@ -40,9 +46,11 @@ def project(tmp_path, monkeypatch):
 
 @pytest.fixture(scope="session")
 def shared():
-    """Reference data that is not part of the repository."""
+    """Other people's data, which the repository does not hold. Its tests fail only if it is there and unusable."""
     folder = REPOSITORY.parent / "shared"
-    return required(folder.is_dir() and folder, f"the reference data in {folder}")
+    if not os.path.lexists(folder):
+        pytest.skip(f"needs the reference data in {folder}")
+    return folder
 
 
 @pytest.fixture(scope="session")

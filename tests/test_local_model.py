@@ -141,8 +141,8 @@ def test_the_demo_runs_from_an_installed_copy(source):
     required(shutil.which("uv"), "uv")
     if source == "wheel":
         run("uv", "build", "--wheel", "--out-dir", "dist", REPOSITORY)
-    elif not (REPOSITORY / ".git").exists():
-        pytest.skip("not a git checkout")
+    else:
+        required((REPOSITORY / ".git").exists(), "a git checkout")
     requirement = next(Path("dist").glob("*.whl")) if source == "wheel" else f"git+{REPOSITORY.as_uri()}"
     run("uv", "venv", "--python", sys.executable, "installed")
     run("uv", "pip", "install", "--python", "installed", requirement)

@@ -4,7 +4,7 @@ import pytest
 
 
 def required(found, what):
-    """Skip a test whose tool or data is absent, except in CI, where nothing may be skipped."""
+    """Skip a test whose tool is absent, except in CI, which installs them all."""
     if not found:
         (pytest.fail if os.environ.get("REHEAR_FULL_SUITE") else pytest.skip)(f"needs {what}")
     return found
