@@ -18,6 +18,9 @@ class Timing(NamedTuple):
     seconds: float
     mebibytes: float
 
+    def __str__(self):
+        return f"{self.seconds:.2f} s, {self.mebibytes:.0f} MiB"
+
 
 def job(*command, fresh=(), statuses=(0,)):
     """A function that times one run of a command. Each path in `fresh` is removed first."""
@@ -72,13 +75,3 @@ def evaluate(*arguments, runs=3, **options):
 
 def size(path):
     return sum(file.stat().st_size for file in [Path(path), *Path(path).rglob("*")] if file.is_file())
-
-
-def row(*cells):
-    print("| " + " | ".join(map(str, cells)) + " |", flush=True)
-
-
-def heading(title, *columns):
-    print(f"\n## {title}\n")
-    row(*columns)
-    row(*["---"] * len(columns))

@@ -1,4 +1,4 @@
-"""Recipes and applications of shapes that the engine was not tuned on."""
+"""Recipes and applications of other shapes than plain routing."""
 
 import json
 import sys

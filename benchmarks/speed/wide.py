@@ -1,17 +1,38 @@
-"""Every feature at its usual size and at ten times that, through the command line and through Python."""
+"""rehear by itself: as a run grows, with each feature at two sizes, and on Ray."""
 
 import csv
 import json
+import os
+import subprocess
 import sys
 import time
 from pathlib import Path
 
-from speed.measure import REHEAR, evaluate, heading, row, timed
+from speed.measure import REHEAR, evaluate, timed
 from speed.workload import ROUTES, answer, labelled, route_cases, tickets, write_lines
 
 SUBJECTS = Path(__file__).with_name("subjects.py")
 PRICE = {"model": "jev-1.13.0", "inputPerMillion": 0.042, "outputPerMillion": 0}
 USUAL = {"model": "jev-1.13.0", "concurrency": 32, "max_cases": 10**7, "max_requests": 10**8}
+
+
+def at_scale():
+    yield "Cases", "evaluate", "replay --out", "compare", "audit"
+    for count in (50, 10_000, 100_000, 1_000_000):
+        first, second, runs = f"scale-{count}", f"scale-{count}-again", 3 if count <= 10_000 else 1
+        yield (
+            f"{count:,}",
+            evaluate(write_lines("scale.jsonl", route_cases(count)), first, runs=runs),
+            timed(REHEAR, "replay", first, "--min-confidence", 0.9, "--out", second, fresh=[second], runs=runs),
+            timed(REHEAR, "compare", first, second, runs=runs),
+            timed(REHEAR, "audit", first, runs=runs),
+        )
+
+
+def download_embedded_model():
+    """There is no network later. In a process of its own, since a child's peak memory starts from its parent's."""
+    given = json.dumps({"request": "Hello", "routes": ROUTES})
+    subprocess.run([REHEAR, "run", "route", "--input", given], check=True, stdout=subprocess.DEVNULL)
 
 
 def _batches(count):
@@ -38,6 +59,10 @@ def _routing(count, **options):
     return {"recipe": "route", "cases": _file(route_cases(count))} | options
 
 
+def _slow_server(count):
+    return _routing(count, base_url=os.environ["TYPESAFE_BASE_URL"].removesuffix("/0") + "/50", concurrency=256)
+
+
 def _budgeted(count):
     write_lines("price.json", [PRICE | {"currency": "USD", "date": "2026-09-27", "source": "Made up."}])
     return _routing(count, prices="price.json", budget=100)
@@ -56,6 +81,8 @@ def _lists(count):
 MANY_ROUTES = {f"route-{number}": f"Requests of kind {number}" for number in range(254)}
 EVALUATIONS = {
     "plain routing": (1000, _routing),
+    "embedded model": (1000, lambda n: _routing(n, model="local")),
+    "50 ms latency, concurrency 256": (5000, _slow_server),
     "254 routes": (1000, lambda n: {"recipe": "route", "cases": _file(route_cases(n, MANY_ROUTES))}),
     "500-item batches": (10, lambda n: {"recipe": "route-many", "cases": _file(_batches(n))}),
     "100 KB inputs": (100, lambda n: {"recipe": "route", "cases": _file(route_cases(n, words=19_000))}),
@@ -94,17 +121,17 @@ def _both_ways(options):
     )
 
 
-def _report(work, size, usual, larger):
+def _row(work, size, usual, larger):
     cells = [f"{by_command.seconds:.2f} / {by_python.seconds:.2f} s" for by_command, by_python in (usual, larger)]
-    row(work, f"{size:,}", *cells, f"{larger[0].seconds / usual[0].seconds:.1f}x", f"{larger[0].mebibytes:.0f} MiB")
+    return work, f"{size:,}", *cells, f"{larger[0].seconds / usual[0].seconds:.1f}x", f"{larger[0].mebibytes:.0f} MiB"
 
 
-def other_shapes(options):
-    heading("Other shapes (command line / Python)", "Work", "Size", "At that size", "At ten times", "Growth", "Peak")
+def other_shapes():
+    yield "Work", "Size", "At that size", "At ten times", "Growth", "Peak"
     for work, (size, prepare) in EVALUATIONS.items():
-        _report(work, size, _both_ways(prepare(size)), _both_ways(prepare(size * 10)))
+        yield _row(work, size, _both_ways(prepare(size)), _both_ways(prepare(size * 10)))
     for work, (size, measure) in OTHERS.items():
-        _report(work, size, measure(size), measure(size * 10))
+        yield _row(work, size, measure(size), measure(size * 10))
 
 
 def _page(count):
@@ -130,15 +157,9 @@ def _listening(count):
 OTHERS = {"report --html": (10_000, _page), "listening history, in plays": (100_000, _listening)}
 
 
-def on_ray(options):
-    heading("A CPU-bound recipe, 3,000 cases of about 15 ms", "In one process", "On two Ray workers", "Ratio", "Target")
+def on_ray():
+    yield "In one process", "On two Ray workers", "Ratio"
     cases, recipe = _file(route_cases(3000)), f"{SUBJECTS}:cpu_bound"
     alone = evaluate(cases, "alone", recipe=recipe, runs=1)
     spread = evaluate(cases, "spread", "--executor", "ray", "--workers", 2, recipe=recipe, runs=1)
-    ratio = alone.seconds / spread.seconds
-    row(
-        f"{alone.seconds:.1f} s",
-        f"{spread.seconds:.1f} s",
-        f"{ratio:.2f}x",
-        f"1.6x: {'met' if ratio >= 1.6 else 'MISSED'}",
-    )
+    yield f"{alone.seconds:.1f} s", f"{spread.seconds:.1f} s", f"{alone.seconds / spread.seconds:.2f}x"
