@@ -11,7 +11,7 @@ from rehear.shapes.records import Json, Status, check_name, one_of, record, with
 from rehear.shapes.single import Choice, gate_fields, gated, yes_no
 
 
-class Label(msgspec.Struct, forbid_unknown_fields=True):
+class _Sides(msgspec.Struct, forbid_unknown_fields=True):
     """When a label applies, and when it does not."""
 
     present: str
@@ -31,7 +31,7 @@ def _validate(labels: Json) -> None:
         if name in RESERVED or name == "decision":
             raise ValueError(f"a label cannot be named {name!r}, which has another meaning")
         try:
-            msgspec.convert(label, str | Label)
+            msgspec.convert(label, str | _Sides)
         except msgspec.ValidationError:
             raise ValueError(f"labels.{name} must be a statement, or a table with present and absent") from None
 
