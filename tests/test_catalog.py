@@ -9,6 +9,7 @@ import msgspec
 import pytest
 from support.answers import answering, criteria, items, labelled
 from support.cases import ROUTES
+from support.docs import commands
 from support.runs import fixture_run, outcomes
 
 import rehear
@@ -54,6 +55,10 @@ def test_fingerprints_and_requests_are_stable(name):
     rehear.decide(name, example(name), client=client)
     recipe = catalog.RECIPES[name]
     assert (recipe.name, recipe.fingerprint[:12], digest(json.dumps(client.requests))[:12]) == (name, *PINS[name])
+
+
+def test_every_dataset_is_of_a_featured_recipe():
+    assert {folder.name for folder in catalog.dataset_folder("route").parent.iterdir()} == set(catalog.FEATURED)
 
 
 @pytest.mark.parametrize("name", catalog.FEATURED)
@@ -184,6 +189,11 @@ def test_list_shows_every_recipe_under_its_collection(rehear_cli):
     assert (len(listed), sum(recipe["featured"] for recipe in listed)) == (24, 20)
     text = rehear_cli("list").stdout
     assert all(recipe["purpose"] and recipe["purpose"] in text and recipe["collection"] in text for recipe in listed)
+
+
+def test_the_first_commands_of_the_docs_need_no_key(rehear_cli):
+    _, _, decision, *_ = [rehear_cli(*words) for words in commands("catalog.md")]
+    assert json.loads(decision.stdout)["route"] == "billing"
 
 
 def test_describe_shows_bounds_paths_and_commands_that_work(rehear_cli):
