@@ -195,10 +195,9 @@ def test_the_catalog_shows_its_shipped_evidence_until_a_project_has_its_own(serv
         return {entry["name"]: entry for entry in rehear_cli.json("list")["recipes"]}
 
     shipped = listed()
-    assert {(entry["featured"], entry["evidence"]["kind"]) for entry in shipped.values()} == {
-        (True, "synthetic"),
-        (False, "fixture"),
-    }
+    kinds = {name: entry["evidence"]["kind"] for name, entry in shipped.items()}
+    assert kinds == dict.fromkeys(shipped, "fixture") | {"route": "synthetic", "route-many": "synthetic"}
+    assert "No live measurement" in rehear_cli("describe", "handoff").stdout
     assert rehear_cli.json("describe", "route")["evidence"] == shipped["route"]["evidence"]
     assert "MiniLM" in rehear_cli("describe", "route").stdout
     runs = publish(rehear_cli, "--featured", "--model", "jev-1.13.0", "--prices", write_price())["runs"]
