@@ -39,7 +39,8 @@ def _chat(request):
     if request.get("logprobs"):
         parts = [('{"answer":"', 1), (label, max(confidence, 0.01)), ('"}', 1)]
         choice["message"]["content"] = "".join(text for text, _ in parts)
-        choice["logprobs"] = {"content": [{"token": text, "logprob": math.log(share)} for text, share in parts]}
+        tokens = [{"token": text, "logprob": math.log(share)} for text, share in parts]
+        choice["logprobs"] = {"content": [token | {"top_logprobs": [token]} for token in tokens]}
     elif "artistName" in prompt:
         rows = [
             {"artistName": f"Act {n}", "reasoning": "Fits. " * 30, "confidence": 0.5, "genres": []} for n in range(18)

@@ -7,6 +7,7 @@ import subprocess
 import sys
 import time
 from pathlib import Path
+from unittest.mock import patch
 
 from speed.measure import REHEAR, evaluate, timed
 from speed.workload import ROUTES, answer, labelled, route_cases, tickets, write_lines
@@ -59,10 +60,6 @@ def _routing(count, **options):
     return {"recipe": "route", "cases": _file(route_cases(count))} | options
 
 
-def _slow_server(count):
-    return _routing(count, base_url=os.environ["TYPESAFE_BASE_URL"].removesuffix("/0") + "/50", concurrency=256)
-
-
 def _budgeted(count):
     write_lines("price.json", [PRICE | {"currency": "USD", "date": "2026-09-27", "source": "Made up."}])
     return _routing(count, prices="price.json", budget=100)
@@ -82,7 +79,6 @@ MANY_ROUTES = {f"route-{number}": f"Requests of kind {number}" for number in ran
 EVALUATIONS = {
     "plain routing": (1000, _routing),
     "embedded model": (1000, lambda n: _routing(n, model="local")),
-    "50 ms latency, concurrency 256": (5000, _slow_server),
     "254 routes": (1000, lambda n: {"recipe": "route", "cases": _file(route_cases(n, MANY_ROUTES))}),
     "500-item batches": (10, lambda n: {"recipe": "route-many", "cases": _file(_batches(n))}),
     "100 KB inputs": (100, lambda n: {"recipe": "route", "cases": _file(route_cases(n, words=19_000))}),
@@ -154,7 +150,17 @@ def _listening(count):
     return by_command, timed(sys.executable, "-c", program, runs=1)
 
 
-OTHERS = {"report --html": (10_000, _page), "listening history, in plays": (100_000, _listening)}
+def _slow_server(count):
+    usual = os.environ["TYPESAFE_BASE_URL"]
+    with patch.dict(os.environ, TYPESAFE_BASE_URL=usual.removesuffix("/0") + "/50"):
+        return _both_ways(_routing(count, concurrency=256))
+
+
+OTHERS = {
+    "50 ms latency, concurrency 256": (5000, _slow_server),
+    "report --html": (10_000, _page),
+    "listening history, in plays": (100_000, _listening),
+}
 
 
 def on_ray():
