@@ -33,5 +33,5 @@ def test_on_ray(scenario):
 
 
 def test_rays_flags_need_ray():
-    with pytest.raises(rehear.RehearError, match="need --executor ray"):
+    with pytest.raises(rehear.RehearError, match="need executor='ray'"):
         rehear.replay("run", workers=2)

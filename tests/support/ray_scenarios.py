@@ -60,7 +60,7 @@ def cluster(server):
         assert list(replays[0].rows()) == list(replays[1].rows())
 
         server.requests.clear()
-        with pytest.raises(rehear.Stopped, match="--max-requests"):
+        with pytest.raises(rehear.Stopped, match="max_requests"):
             live_run(cases, max_requests=50, out="limited", **on_ray)
         assert len(server.requests) == 50
         server.respond = lambda request: system_one(request.body) | {"usage": None}

@@ -15,7 +15,7 @@ from rehear.errors import RehearError
 from rehear.jsonio import loads, preview
 from rehear.phrasing import did_you_mean, some
 from rehear.recipes.recipe import Recipe
-from rehear.scoring.shape import Shape
+from rehear.scoring.shape import ValueShape
 from rehear.sheets import folded
 
 Target = tuple[str, ...]
@@ -34,16 +34,16 @@ _NUMBER = re.compile(r"[+-]?(?:[0-9]+(?:[.,][0-9]*)?|[.,][0-9]+)(?:[eE][+-]?[0-9
 _MAYBE_THOUSANDS = re.compile(r"[+-]?[1-9][0-9]{0,2}([.,])[0-9]{3}")
 
 
-def _untyped() -> Shape:
-    return Shape([{}], {})
+def _untyped() -> ValueShape:
+    return ValueShape([{}], {})
 
 
 class CaseColumns:
     def __init__(self, file: CaseFile, recipe: Recipe[Any, Any] | None) -> None:
         self._file = file
-        self.given = Shape([recipe.input_schema], {}) if recipe else _untyped()
+        self.given = ValueShape([recipe.input_schema], {}) if recipe else _untyped()
         """The recipe's input."""
-        self._expected: Shape = getattr(recipe.scorer, "shape", _untyped()) if recipe else _untyped()
+        self._expected: ValueShape = getattr(recipe.scorer, "shape", _untyped()) if recipe else _untyped()
         self.unused: dict[str, None] = {}
         self._mapped: dict[Target, str] = {}
         for name, column in file.mapping.items():
@@ -66,7 +66,7 @@ class CaseColumns:
         steps = self._walk(group, path.split("."))[0]
         return (group, *steps) if group == "input" else (group, ".".join(steps))
 
-    def _walk(self, group: str, steps: Iterable[str]) -> tuple[list[str], Shape, bool]:
+    def _walk(self, group: str, steps: Iterable[str]) -> tuple[list[str], ValueShape, bool]:
         """The steps as the recipe spells them, the type at their end, and whether the recipe needs a value there."""
         shape, required = self.given if group == "input" else self._expected, True
         spelt: list[str] = []
@@ -174,12 +174,12 @@ class CaseColumns:
         ]
         return Draft(number, None if problems else fields, problems)
 
-    def _type(self, target: Target) -> tuple[Shape, bool]:
+    def _type(self, target: Target) -> tuple[ValueShape, bool]:
         group, *steps = target
         if not steps:
-            return Shape([{"type": _TYPES[group]}], {}), False
+            return ValueShape([{"type": _TYPES[group]}], {}), False
         if target == ("input", THRESHOLD_KEY):
-            return Shape([{"type": "number"}], {}), False
+            return ValueShape([{"type": "number"}], {}), False
         if group == "input":
             return self._walk(group, steps)[1:]
         return self._walk(group, steps[0].split("."))[1] if group == "expected" else _untyped(), False
@@ -189,7 +189,7 @@ class CellType:
     """How to read the cells of one column. Each stays text unless the recipe's type says otherwise."""
 
     def __init__(
-        self, shape: Shape, *, null: str | None, required: bool, as_json: bool = False, decimal_comma: bool = False
+        self, shape: ValueShape, *, null: str | None, required: bool, as_json: bool = False, decimal_comma: bool = False
     ) -> None:
         """An empty cell is a value only if one is `required`. Otherwise the field is left out."""
         self._shape, self._as_json, self._decimal_comma = shape, as_json, decimal_comma

@@ -13,7 +13,7 @@ from rehear.cases.source import CaseFile
 from rehear.errors import RehearError
 from rehear.jsonio import digest, dumps, loads, preview
 from rehear.phrasing import did_you_mean
-from rehear.scoring.shape import Shape
+from rehear.scoring.shape import ValueShape
 
 MAX_CHOICES = 1000
 NO_RATIONALE = "The file gives no rationale."
@@ -27,7 +27,7 @@ class Draft(NamedTuple):
     problems: list[str]
 
 
-def complete(drafts: Iterable[Draft], file: CaseFile, given: Shape) -> Iterator[Entry]:
+def complete(drafts: Iterable[Draft], file: CaseFile, given: ValueShape) -> Iterator[Entry]:
     """Ids and choices depend on the whole file, so its rows wait in a temporary one until all have been seen."""
     ids, choices = _Ids(), _Choices()
     with tempfile.TemporaryFile() as spool:
@@ -61,7 +61,7 @@ def complete(drafts: Iterable[Draft], file: CaseFile, given: Shape) -> Iterator[
             yield Entry(number, entry.case, problems + entry.problems, None if content else entry.id)
 
 
-def _constants(file: CaseFile, choices: "_Choices", given: Shape) -> dict[str, Any]:
+def _constants(file: CaseFile, choices: "_Choices", given: ValueShape) -> dict[str, Any]:
     constants = dict(file.constants)
     for name in [*constants, *filter(None, [file.choices])]:
         if given.field(name) is None and name != THRESHOLD_KEY:

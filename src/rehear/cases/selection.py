@@ -31,7 +31,7 @@ _SPLITS: tuple[Split, ...] = get_args(Split)
 _READ_AT_ONCE = 2**16
 
 
-class Selection:
+class SelectedCases:
     """The validated cases of one split.
 
     They are copied to a private temporary file, so that memory stays flat and an edit to the case file during a

@@ -64,7 +64,7 @@ class _Recipes(Mapping[str, Recipe[Any, Any]]):
 RECIPES: Mapping[str, Recipe[Any, Any]] = _Recipes()
 
 
-class Entry(NamedTuple):
+class CatalogEntry(NamedTuple):
     """A recipe as the catalog presents it."""
 
     name: str
@@ -78,10 +78,10 @@ class Entry(NamedTuple):
     recipe: Recipe[Any, Any]
 
 
-def entry(name: str) -> Entry:
+def entry(name: str) -> CatalogEntry:
     recipe = RECIPES[name]
     dataset = dataset_folder(name) if name in FEATURED else None
-    return Entry(name, _COLLECTION_OF[name], recipe.purpose, recipe.example or {}, dataset, recipe)
+    return CatalogEntry(name, _COLLECTION_OF[name], recipe.purpose, recipe.example or {}, dataset, recipe)
 
 
 def dataset_folder(name: str) -> Path:

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, TypedDict, TypeVar, Unpack
 
 from rehear.cases.case import Split
-from rehear.cases.selection import Selection
+from rehear.cases.selection import SelectedCases
 from rehear.credentials import Redactor, environment
 from rehear.errors import RehearError, Stopped
 from rehear.evidence.acceptance import Criteria
@@ -93,9 +93,9 @@ class Dataset:
         return self.card.acceptance.min_confidence if self.card.acceptance else None
 
     @cached_property
-    def contents(self) -> Selection:
+    def contents(self) -> SelectedCases:
         """The counts and fingerprints of both splits, once every case is known to be valid."""
-        with Selection(self.cases, self.recipe, "development", Redactor(environment())) as selection:
+        with SelectedCases(self.cases, self.recipe, "development", Redactor(environment())) as selection:
             return selection
 
     def fingerprint(self, split: Split) -> str:

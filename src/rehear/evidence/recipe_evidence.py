@@ -55,7 +55,7 @@ class RecipeEvidence(Record):
 
     @property
     def status(self) -> str:
-        return "experimental" if self.experimental else "accepted"
+        return "not measured" if self.kind == "fixture" else "experimental" if self.experimental else "accepted"
 
     def sentences(self) -> list[str]:
         lines = [f"{self.label}."]

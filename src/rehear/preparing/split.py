@@ -12,7 +12,7 @@ from rehear.archive.outputs import check_output, output_file
 from rehear.cases.case import Case
 from rehear.cases.completing import is_made_up
 from rehear.cases.content import Related
-from rehear.cases.selection import Selection
+from rehear.cases.selection import SelectedCases
 from rehear.cases.source import CaseSource
 from rehear.credentials import Redactor, environment
 from rehear.errors import RehearError
@@ -47,10 +47,10 @@ def split(
     loaded, redactor, related = load_subject(recipe).recipe, Redactor(environment()), Related()
     earlier: list[tuple[str, str, bool]] = []
     if keep is not None:
-        with Selection(keep, loaded, "development", redactor) as kept:
+        with SelectedCases(keep, loaded, "development", redactor) as kept:
             # Its id ties a case to its earlier self when its wording has changed.
             earlier = [(case.id, key, case.split == "held-out") for case, key in _keyed(kept, related)]
-    with Selection(cases, loaded, "development", redactor) as selection:
+    with SelectedCases(cases, loaded, "development", redactor) as selection:
         keys, labels = [], []
         for case, key in _keyed(selection, related):
             keys.append(key)
@@ -80,7 +80,7 @@ def split(
     return msgspec.structs.replace(found, unused_columns=selection.reading.unused_columns)
 
 
-def _keyed(selection: Selection, related: Related) -> Iterator[tuple[Case, str]]:
+def _keyed(selection: SelectedCases, related: Related) -> Iterator[tuple[Case, str]]:
     for case, content in zip(selection.every_case(), selection.contents.hashes, strict=True):
         # A family that was made up for copies follows their spelling, and their content ties them anyway.
         yield case, related.add(content, None if is_made_up(case) else case.family)

@@ -9,7 +9,7 @@ import msgspec
 
 from rehear.cases.case import Case, Split
 from rehear.cases.completing import label_key
-from rehear.cases.selection import Selection
+from rehear.cases.selection import SelectedCases
 from rehear.cases.source import CaseSource
 from rehear.credentials import Redactor, environment
 from rehear.jsonio import Record, canonical, preview
@@ -48,7 +48,7 @@ def validate(
     """Count the cases of each split and advise on them, or raise `InvalidCases` with every problem that they have."""
     check_target(target_accuracy)
     loaded, adviser = load_subject(recipe).recipe, Adviser()
-    with Selection(cases, loaded, "development", Redactor(environment())) as selection:
+    with SelectedCases(cases, loaded, "development", Redactor(environment())) as selection:
         for case, content in zip(selection.every_case(), selection.contents.hashes, strict=True):
             adviser.add(msgspec.structs.replace(case, family=selection.families.get(case.id, case.family)), content)
         advice = adviser.advice(None if loaded.min_confidence is None else target_accuracy)

@@ -11,7 +11,7 @@ from rehear.archive.folder import Folder
 from rehear.archive.records import FORMAT, ProvenanceCount, RecordedUnder, RunInfo, now
 from rehear.cases.case import Case
 from rehear.cases.content import Contents, content_hash, in_both
-from rehear.cases.selection import Selected, Selection
+from rehear.cases.selection import Selected, SelectedCases
 from rehear.errors import RehearError
 from rehear.models.prices import read_prices
 from rehear.phrasing import plural, some
@@ -56,7 +56,7 @@ class Plan(Setup):
         self.subject.code.begin()
         rules = Rules(self.policy.min_confidence, self.timeout_for(None), sweep=not held_out, verify=True)
         self.runner = CaseRunner(self.subject, self.wire, rules)
-        self.selection = Selection(settings.cases, self.recipe, settings.split, self.redactor)
+        self.selection = SelectedCases(settings.cases, self.recipe, settings.split, self.redactor)
 
     def __enter__(self) -> Self:
         try:

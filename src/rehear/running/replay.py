@@ -12,7 +12,7 @@ from rehear.archive.revisions import revision_of
 from rehear.archive.writer import Writer, refuse_existing
 from rehear.cases.case import Case
 from rehear.cases.differences import explain_differences
-from rehear.cases.selection import Selection
+from rehear.cases.selection import SelectedCases
 from rehear.cases.source import CaseSource
 from rehear.credentials import Redactor, environment
 from rehear.errors import NotCertified, RehearError
@@ -200,7 +200,7 @@ class Replayer:
     def _relabel(self, cases: CaseSource) -> None:
         """Validate the cases against the recipe as it now is, and take in whatever labels are new."""
         info = self._info
-        with Selection(cases, self._subject.recipe, info.split, self._redactor) as selection:
+        with SelectedCases(cases, self._subject.recipe, info.split, self._redactor) as selection:
             fingerprints = selection.fingerprints[info.split]
             if fingerprints.input != info.input_fingerprint:
                 recorded = ((row.id, row.input_hash, None) for row in self._source.rows())

@@ -8,7 +8,7 @@ from typing import Any, Literal, NamedTuple
 from rehear.jsonio import dumps, preview, same
 from rehear.phrasing import did_you_mean
 from rehear.scoring.scorer import Mark, Scorer
-from rehear.scoring.shape import RESERVED, Schema, Shape
+from rehear.scoring.shape import RESERVED, Schema, ValueShape
 
 Role = Literal["label", "metadata", "gated"]
 """What a path of the result is to a case: one to label, metadata, or one that depends on the threshold."""
@@ -20,7 +20,7 @@ _ABSENT = object()
 class _Path(NamedTuple):
     steps: tuple[tuple[str, int | None], ...]
     """Each segment, with the list position that it spells, if any."""
-    shape: Shape
+    shape: ValueShape
     problem: str | None
     role: Role = "label"
 
@@ -28,11 +28,11 @@ class _Path(NamedTuple):
 class AnswerKey(Scorer):
     def __init__(self, schema: Schema) -> None:
         self._schema = schema
-        self.shape = Shape([schema], {})
+        self.shape = ValueShape([schema], {})
         if not self.shape.declared and self.shape.can_be("object"):
             # An untyped result declares nothing, yet its own "status": "review" must not pass for ready.
             reserved: Schema = {name: {} for name in sorted(RESERVED)}
-            self.shape = Shape([{"type": "object", "properties": reserved, "additionalProperties": True}], {})
+            self.shape = ValueShape([{"type": "object", "properties": reserved, "additionalProperties": True}], {})
         self._sound: set[bytes] = set()
         self._path = lru_cache(maxsize=10_000)(self._read_path)
 
@@ -125,7 +125,7 @@ def _step(value: Any, key: str, index: int | None) -> Any:
     return _ABSENT
 
 
-def _metadata_values(name: str, value: Any, shape: Shape) -> Iterator[Any]:
+def _metadata_values(name: str, value: Any, shape: ValueShape) -> Iterator[Any]:
     if isinstance(value, dict) and name in value and name in shape.metadata:
         yield value[name]
     for _, part, child in shape.children(value):

@@ -5,7 +5,7 @@ from typing import Any
 
 from rehear.errors import RehearError
 from rehear.scoring.scorer import Issue
-from rehear.scoring.shape import Schema, Shape
+from rehear.scoring.shape import Schema, ValueShape
 
 
 class RowSchema:
@@ -13,7 +13,7 @@ class RowSchema:
 
     def __init__(self, schema: Schema) -> None:
         self.schema = schema
-        self.shape = Shape([schema], {})
+        self.shape = ValueShape([schema], {})
 
     @cached_property
     def validator(self) -> Any:

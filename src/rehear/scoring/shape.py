@@ -16,13 +16,13 @@ RESERVED = frozenset(
 _JSON_TYPES = {type(None): "null", bool: "boolean", int: "integer", float: "number", str: "string", list: "array"}
 
 
-class Shape:
+class ValueShape:
     """All the branches of a union at one position. Children are built on demand, so types may be recursive."""
 
     def __init__(self, schemas: Iterable[Any], definitions: dict[str, Schema]) -> None:
         self._definitions = definitions
         self._branches = [branch for schema in schemas for branch in self._flatten(schema)]
-        self._children: dict[str | int | None, Shape | None] = {}
+        self._children: dict[str | int | None, ValueShape | None] = {}
         self.is_payload = any(not branch.keys() & {"type", "enum", "const"} for branch in self._branches)
         """Any JSON at all: the caller's own data."""
         self.declared = dict.fromkeys(name for branch in self._branches for name in branch.get("properties", ()))
@@ -46,7 +46,7 @@ class Shape:
     def can_be(self, json_type: str) -> bool:
         return self.is_payload or any(json_type in _types(branch) for branch in self._branches)
 
-    def field(self, name: str) -> "Shape | None":
+    def field(self, name: str) -> "ValueShape | None":
         key = name if name in self.declared else None  # The keys of a free-form map share one shape.
         if key not in self._children:
             maps = (branch for branch in self._branches if "object" in _types(branch))
@@ -56,7 +56,7 @@ class Shape:
             )
         return self._children[key]
 
-    def item(self, index: int) -> "Shape | None":
+    def item(self, index: int) -> "ValueShape | None":
         index = min(index, self._tuple_length)
         if index not in self._children:
             lists = (branch for branch in self._branches if "array" in _types(branch))
@@ -68,11 +68,11 @@ class Shape:
             )
         return self._children[index]
 
-    def _child(self, schemas: Iterable[Any]) -> "Shape | None":
+    def _child(self, schemas: Iterable[Any]) -> "ValueShape | None":
         possible = [schema for schema in (*schemas, self.is_payload) if schema is not False]
-        return Shape(possible, self._definitions) if possible else None
+        return ValueShape(possible, self._definitions) if possible else None
 
-    def children(self, value: Any) -> Iterator[tuple[Any, Any, "Shape | None"]]:
+    def children(self, value: Any) -> Iterator[tuple[Any, Any, "ValueShape | None"]]:
         """The key, value and shape of each part of `value` that is not metadata."""
         if isinstance(value, dict):
             yield from ((key, part, self.field(key)) for key, part in value.items() if key not in self.metadata)

@@ -20,10 +20,7 @@ class RaySession(NamedTuple):
 @contextlib.contextmanager
 def ray_session(address: str | None, workers: int | None) -> Iterator[RaySession]:
     # Ray reads these as it is imported and as it starts a process, so they can go once the session has ended.
-    defaults = {
-        "RAY_USAGE_STATS_ENABLED": "0",
-        "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",  # Or it would upload the project, `.env` and all.
-    }
+    defaults = {"RAY_USAGE_STATS_ENABLED": "0"}
     if address is None:
         defaults["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"  # On any system, this means loopback only.
     with _variables({name: os.environ.get(name, value) for name, value in defaults.items()}):
@@ -33,6 +30,7 @@ def ray_session(address: str | None, workers: int | None) -> Iterator[RaySession
 def _session(address: str | None, workers: int | None) -> Iterator[RaySession]:
     try:
         import ray
+        from ray._private import ray_constants as constants
     except ImportError:
         raise RehearError("--executor ray needs Ray. Install rehear with its `ray` extra.") from None
     if ray.is_initialized():  # The caller's own session is theirs to end.
@@ -40,6 +38,8 @@ def _session(address: str | None, workers: int | None) -> Iterator[RaySession]:
         return
     quiet: dict[str, Any] = {"log_to_driver": False, "logging_level": "error"}
     with tempfile.TemporaryDirectory(prefix="rehear-ray-") as home:
+        # Under `uv run`, Ray would upload the project, `.env` and all. It read its variable when it was imported.
+        uploads, constants.RAY_ENABLE_UV_RUN_RUNTIME_ENV = constants.RAY_ENABLE_UV_RUN_RUNTIME_ENV, False
         try:
             if address is None:
                 with _as_home(Path(home)):
@@ -50,6 +50,8 @@ def _session(address: str | None, workers: int | None) -> Iterator[RaySession]:
             raise RehearError(
                 f"Cannot {'join the Ray cluster' if address else 'start Ray'}: {describe_error(error)}"
             ) from None
+        finally:
+            constants.RAY_ENABLE_UV_RUN_RUNTIME_ENV = uploads
         try:
             yield RaySession(ray, None if address else str(Path.home()))
         finally:
