@@ -46,6 +46,9 @@ def private_instance(server):
 def cluster(server):
     cases, recipe = mixed_cases(200), f"{write('roaming.py', ROAMING)}:triage"
     alone = live_run(cases, recipe)
+    from ray._private.runtime_env import uv_runtime_env_hook  # As a host does that has imported Ray, under `uv run`.
+
+    uv_runtime_env_hook._get_uv_run_cmdline = lambda: pytest.fail("Ray is about to upload the project")
     with two_nodes() as address:
         on_ray = {"executor": "ray", "ray_address": address}
 
@@ -73,7 +76,7 @@ def cluster(server):
 
         processes = {row.result["process"] for row in rehear.evaluate(process_id, cases, **on_ray).rows()}
         assert os.getpid() not in processes
-    assert not {"RAY_USAGE_STATS_ENABLED", "RAY_ENABLE_UV_RUN_RUNTIME_ENV"} & os.environ.keys()
+    assert "RAY_USAGE_STATS_ENABLED" not in os.environ
     assert KEY.encode() not in ray_logs() + every_byte(".")
 
 

@@ -217,7 +217,7 @@ def _on_file(scope: Scope, watch: Watch, event: str, arguments: tuple[Any, ...],
     ):
         return
     text = os.path.abspath(os.fsdecode(name))  # noqa: PTH100 - most names are thrown away at once
-    is_package_data = "site-packages" in text and not text.endswith((".py", ".pyc"))
+    is_package_data = "site-packages" in text and not text.endswith((".py", ".pyc", "entry_points.txt"))
     if not is_package_data and (text.startswith(_installation()) or "site-packages" in text):
         return
     if event == "os.rename" or (event == "open" and arguments[2] & (os.O_WRONLY | os.O_RDWR)):
