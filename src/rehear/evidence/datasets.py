@@ -246,7 +246,7 @@ def prepare_all(datasets: Sequence[Dataset], prepare: Callable[[Dataset], T]) ->
 
 def refuse_live_options(offline: bool, *live_options: object) -> None:
     if offline and any(option is not None for option in live_options):
-        raise RehearError("--offline calls no model, so it takes no flag about a model, a server or a budget.")
+        raise RehearError("--offline calls no model, so it takes no model, server or budget.")
 
 
 class SeriesResult(Record, kw_only=True, dict=True):
