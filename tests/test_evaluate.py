@@ -336,3 +336,11 @@ def test_a_case_is_on_disk_before_it_counts_as_done():
     fixture_run(mixed_cases(100), out="run", concurrency=20, progress=progress)
     assert len(stored) == 100
     assert min(stored) == 0
+
+
+def test_reading_a_report_loads_no_renderer():
+    fixture_run(mixed_cases(5), out="run")
+    program = "import sys, rehear; rehear.report('run'); print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", program], encoding="utf-8").split()
+    assert "rehear.reports.report" in loaded
+    assert not {"numpy", "jinja2"}.intersection(loaded)

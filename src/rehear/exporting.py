@@ -6,17 +6,7 @@ from typing import TextIO
 
 from rehear.archive.outputs import check_output, output_file
 from rehear.errors import RehearError
-from rehear.reports.compare import compare as compare_runs
 from rehear.reports.comparison import Comparison, Metric
-from rehear.reports.exports.junit import OPENING as JUNIT
-from rehear.reports.exports.junit import run_suite, write_junit
-from rehear.reports.exports.markdown import OPENING as MARKDOWN
-from rehear.reports.exports.markdown import comparison_markdown, report_markdown
-from rehear.reports.exports.spreadsheet import OPENING as CSV
-from rehear.reports.exports.spreadsheet import write_csv
-from rehear.reports.html.comparison import comparison_html
-from rehear.reports.html.page import OPENING as HTML
-from rehear.reports.html.report import report_html
 from rehear.reports.report import Report
 from rehear.reports.run import RunSource, read_run
 
@@ -36,12 +26,19 @@ def report(
 ) -> Report:
     """A run's report with its reviewers' judgements, which is also written to each file that is named."""
     found, case_text = read_run(run), _case_text(no_case_text, html, markdown, junit, csv)
-    write_outputs(
-        (html, HTML, lambda file: file.write(report_html(found, case_text=case_text))),
-        (markdown, MARKDOWN, lambda file: file.write(report_markdown(found))),
-        (junit, JUNIT, lambda file: write_junit([run_suite(found)], file)),
-        (csv, CSV, lambda file: write_csv(found.folder, file)),
-    )
+    if html or markdown or junit or csv:  # The renderers take longer to load than a report does to read.
+        from rehear.reports.exports import junit as xml
+        from rehear.reports.exports import markdown as text
+        from rehear.reports.exports import spreadsheet
+        from rehear.reports.html import page
+        from rehear.reports.html.report import report_html
+
+        write_outputs(
+            (html, page.OPENING, lambda file: file.write(report_html(found, case_text=case_text))),
+            (markdown, text.OPENING, lambda file: file.write(text.report_markdown(found))),
+            (junit, xml.OPENING, lambda file: xml.write_junit([xml.run_suite(found)], file)),
+            (csv, spreadsheet.OPENING, lambda file: spreadsheet.write_csv(found.folder, file)),
+        )
     return found.reviewed_report()
 
 
@@ -56,11 +53,18 @@ def compare(
     markdown: PathLike | None = None,
 ) -> Comparison:
     """Tell a change from noise. With a `margin`, `passed` says whether the candidate is shown no worse by more."""
+    from rehear.reports.compare import compare as compare_runs  # It loads numpy, which `report` can do without.
+
     found, case_text = compare_runs(baseline, candidate, margin=margin, on=on), _case_text(no_case_text, html, markdown)
-    write_outputs(
-        (html, HTML, lambda file: file.write(comparison_html(found, (baseline, candidate), case_text=case_text))),
-        (markdown, MARKDOWN, lambda file: file.write(comparison_markdown(found))),
-    )
+    if html or markdown:
+        from rehear.reports.exports import markdown as text
+        from rehear.reports.html import comparison, page
+
+        runs = baseline, candidate
+        write_outputs(
+            (html, page.OPENING, lambda file: file.write(comparison.comparison_html(found, runs, case_text=case_text))),
+            (markdown, text.OPENING, lambda file: file.write(text.comparison_markdown(found))),
+        )
     return found
 
 
