@@ -16,7 +16,7 @@ import rehear
 TESTS = Path(__file__).parent
 
 
-@pytest.mark.parametrize("scenario", ["private_instance", "cluster"])
+@pytest.mark.parametrize("scenario", ["private_instance", "imported_first", "cluster"])
 def test_on_ray(scenario):
     required(importlib.util.find_spec("ray"), "Ray")
     required(sys.platform == "linux" and not subprocess.call([*ISOLATED, "true"]), "a network namespace")

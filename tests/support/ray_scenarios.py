@@ -43,6 +43,25 @@ def private_instance(server):
     assert KEY.encode() not in ray_logs()
 
 
+def imported_first(server):
+    """The private instance keeps to loopback, though Ray has read its variables before rehear could set them."""
+    import ray
+
+    from rehear.running.cluster.instance import ray_session
+
+    # The namespace has no other address for Ray to choose, so this looks at the switch itself.
+    constants, start, may_leave_loopback = ray._private.ray_constants, ray.init, []
+
+    def init(*arguments, **options):
+        may_leave_loopback.append(constants.ENABLE_RAY_CLUSTER)
+        return start(*arguments, **options)
+
+    ray.init = init
+    with ray_session(None, 1):
+        assert may_leave_loopback == [False]
+    assert constants.ENABLE_RAY_CLUSTER
+
+
 def cluster(server):
     cases, recipe = mixed_cases(200), f"{write('roaming.py', ROAMING)}:triage"
     alone = live_run(cases, recipe)

@@ -38,10 +38,12 @@ def _session(address: str | None, workers: int | None) -> Iterator[RaySession]:
         return
     quiet: dict[str, Any] = {"log_to_driver": False, "logging_level": "error"}
     with tempfile.TemporaryDirectory(prefix="rehear-ray-") as home:
-        # Under `uv run`, Ray would upload the project, `.env` and all. It read its variable when it was imported.
-        uploads, constants.RAY_ENABLE_UV_RUN_RUNTIME_ENV = constants.RAY_ENABLE_UV_RUN_RUNTIME_ENV, False
+        # Ray read the variables for these when it was imported, which the host may have done long before.
+        earlier = constants.RAY_ENABLE_UV_RUN_RUNTIME_ENV, constants.ENABLE_RAY_CLUSTER
+        constants.RAY_ENABLE_UV_RUN_RUNTIME_ENV = False  # Or it would upload the project, `.env` and all.
         try:
             if address is None:
+                constants.ENABLE_RAY_CLUSTER = constants.env_bool(constants.ENABLE_RAY_CLUSTERS_ENV_VAR, False)
                 with _as_home(Path(home)):
                     ray.init("local", num_cpus=workers, include_dashboard=False, **quiet)
             else:
@@ -51,7 +53,7 @@ def _session(address: str | None, workers: int | None) -> Iterator[RaySession]:
                 f"Cannot {'join the Ray cluster' if address else 'start Ray'}: {describe_error(error)}"
             ) from None
         finally:
-            constants.RAY_ENABLE_UV_RUN_RUNTIME_ENV = uploads
+            constants.RAY_ENABLE_UV_RUN_RUNTIME_ENV, constants.ENABLE_RAY_CLUSTER = earlier
         try:
             yield RaySession(ray, None if address else str(Path.home()))
         finally:
