@@ -26,6 +26,7 @@ from rehear.recipes import black_box, watching
 from rehear.recipes.black_box import BlackBox
 from rehear.recipes.declared import declares_recipe
 from rehear.recipes.fingerprint import is_rehears, source_file
+from rehear.recipes.gating import gated
 from rehear.recipes.identity import CodeUnderTest, CommandCode, Identity, PythonCode
 from rehear.recipes.modules import import_root, importable, is_installed, module_files
 from rehear.recipes.recipe import Recipe
@@ -59,7 +60,7 @@ class Subject(NamedTuple):
     @property
     def is_built_in(self) -> bool:
         """Whether the recipe is rehear's own, and so is known to depend on nothing but its context."""
-        return self.recipe is black_box.gated or (is_rehears(self.recipe.function) and in_catalog(self.recipe))
+        return self.recipe is gated or (is_rehears(self.recipe.function) and in_catalog(self.recipe))
 
     def share_secrets(self, redactor: Redactor) -> None:
         """Let a redactor know the keys that the code has loaded, and those that it loads from now on."""
@@ -102,10 +103,10 @@ def load_subject(source: RecipeSource, *, watched: bool = True) -> Subject:
     if isinstance(source, str | os.PathLike):
         source = os.fspath(source)
         if source.lower().startswith(("http://", "https://")):
-            return Subject(black_box.gated, CodeUnderTest(watch, is_black_box=True), black_box.from_url(source))
+            return Subject(gated, CodeUnderTest(watch, is_black_box=True), black_box.from_url(source))
         if source.startswith("cmd:"):
             command = black_box.from_command(source.removeprefix("cmd:"))
-            return Subject(black_box.gated, CommandCode(command.arguments, watch), command)
+            return Subject(gated, CommandCode(command.arguments, watch), command)
         where, _, attribute = source.rpartition(":")
         with watching.watched(watch) if watched else nullcontext():
             source = load_object(source)
@@ -117,12 +118,12 @@ def load_subject(source: RecipeSource, *, watched: bool = True) -> Subject:
     if not callable(source) or isinstance(source, type):
         raise RehearError(f"A recipe or a function is needed, not a {type(source).__name__}.")
     code = PythonCode(black_box.code_of(source), home, watch, source)
-    return Subject(black_box.gated, code, black_box.from_function(source, home[0] if home else None))
+    return Subject(gated, code, black_box.from_function(source, home[0] if home else None))
 
 
 def locate(recipe: Recipe[Any, Any]) -> str | None:
     """How an archive names a recipe: by its name if a package supplies it, else by its place in the project."""
-    if recipe is black_box.gated or in_catalog(recipe):
+    if recipe is gated or in_catalog(recipe):
         return recipe.name
     if recipe.settings is not None and recipe.name in MAKERS:
         return recipe.name
@@ -142,8 +143,8 @@ def located_file(location: str | None) -> Path:
 
 def load_located(location: str | None, archive: Path, settings: Any = None) -> Recipe[Any, Any]:
     """The recipe that an archive names. An archive is not trusted, so nothing runs unless it is a project's recipe."""
-    if location == black_box.gated.name:
-        return black_box.gated
+    if location == gated.name:
+        return gated
     if location is not None and location in installed_recipes():
         return installed_recipes()[location]
     if location and location in MAKERS and isinstance(settings, dict):

@@ -22,7 +22,7 @@ from rehear.evidence.audit.rows import RowAudit, first_difference
 from rehear.jsonio import differences, dumps, loads, pretty, preview
 from rehear.phrasing import plural, some
 from rehear.policy import Policy
-from rehear.recipes.black_box import gated
+from rehear.recipes.gating import gated
 from rehear.recipes.identity import application_changes
 from rehear.recipes.loading import NotInProject, load_subject
 from rehear.recipes.recipe import Recipe
