@@ -5,6 +5,7 @@ through the standard library instead.
 """
 
 import codecs
+import dataclasses
 import hashlib
 import json
 import re
@@ -115,6 +116,21 @@ def _dumps_escaped(value: Any, *, sort_keys: bool) -> bytes:
     builtins = msgspec.to_builtins(value, builtin_types=(msgspec.Raw,), enc_hook=_to_builtin)
     text = json.dumps(builtins, separators=(",", ":"), sort_keys=sort_keys, default=lambda raw: json.loads(bytes(raw)))
     return text.encode("ascii")
+
+
+def with_sets_sorted(value: Any) -> Any:
+    """A set would be written in another order by each process. msgspec sorts it only along with every key."""
+    if isinstance(value, str | int | float | None):
+        return value
+    if isinstance(value, dict):
+        return {key: with_sets_sorted(part) for key, part in value.items()}
+    if isinstance(value, list | tuple):
+        return list(map(with_sets_sorted, value))
+    if isinstance(value, set | frozenset):
+        return sorted(value, key=None if {type(part) for part in value} in ({str}, {int}) else canonical)
+    if dataclasses.is_dataclass(value):
+        return {field.name: with_sets_sorted(getattr(value, field.name)) for field in dataclasses.fields(value)}
+    return value
 
 
 def pretty(value: Any, *, ascii_only: bool = False) -> bytes:

@@ -1,11 +1,16 @@
 """What format 1 worked out otherwise, so that a better figure today is not taken for damage to the old one."""
 
 from collections.abc import Iterator
+from typing import Any
+
+from msgspec import UNSET
 
 from rehear.archive.records import FIRST_FORMAT, Checkpoint, RunInfo
 from rehear.jsonio import dumps, loads
 from rehear.models.exchange import OUTSIDE, Exchange
 from rehear.models.protocols import wire_for
+from rehear.policy import SelectedOn
+from rehear.recipes.gating import is_confidence, read_answer
 
 COPIES = "copies of one input now count as one family"
 REPLAY_COST = "a replay's cost is now that of its own policy"
@@ -27,6 +32,29 @@ def revision_of(info: RunInfo, checkpoint: Checkpoint) -> str | None:
         word in responses for word in (b'status"', b"review", b"human", b"abstain", b"escalate", b":false")
     ):
         return "an application's own status now stands"
+    if info.model_settings.vendor == "black-box" and any(map(_is_read_otherwise, checkpoint.exchanges)):
+        return "more shapes of an application's answer are understood, and only the gate's confidence counts"
+    return None
+
+
+def _is_read_otherwise(exchange: Exchange) -> bool:
+    answer = loads(text := dumps(exchange.response))
+    if (confidence := _first_confidence(answer)) is not None:
+        return is_confidence(confidence) and not 0 <= confidence <= 1
+    return isinstance(answer, list) or b'"confidence"' in text or "confidence" in read_answer(answer)
+
+
+def gates_unmeasured(selected_on: SelectedOn, exchange: Exchange) -> bool:
+    """Whether an answer has a confidence that format 1 did not see, so that its policy let no such answer through."""
+    if selected_on.identity is not UNSET or selected_on.model_settings.vendor != "black-box":
+        return False
+    return _is_read_otherwise(exchange) and read_answer(loads(dumps(exchange.response))).get("confidence") is not None
+
+
+def _first_confidence(answer: Any) -> Any:
+    match answer:
+        case {"confidence": confidence} | [_, int() | float() as confidence]:
+            return confidence
     return None
 
 

@@ -28,6 +28,8 @@ class Progress(NamedTuple):
     done: set[CaseKey]
     unfinished: dict[CaseKey, list[Exchange]]
     damaged_lines: int = 0
+    is_second_try: bool = False
+    """It stopped because every case was failing."""
 
 
 def refuse_existing(path: Path, *, resumable: bool = False) -> None:

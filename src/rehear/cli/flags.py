@@ -32,8 +32,8 @@ class CallFlags:
     """The name of the environment variable that holds the key."""
     option: Repeated = None
     """NAME=VALUE to add to each request, as in temperature=0.2. VALUE may be JSON; null removes a field."""
-    confidence: Literal["logprobs", "votes", "stated"] | None = None
-    """Where a chat model's confidence comes from: logprobs by default, stated for Anthropic."""
+    confidence: str | None = None
+    """A chat model's: logprobs (the default), votes, or stated (Anthropic's). A black box's: its path in the answer."""
     samples: int | None = None
     """How many answers vote; 5 by default."""
     min_confidence: float | None = None

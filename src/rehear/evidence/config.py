@@ -7,7 +7,6 @@ from typing import Annotated, Any
 import msgspec
 
 from rehear.errors import RehearError
-from rehear.models.model import ConfidenceSource
 from rehear.phrasing import did_you_mean
 from rehear.policy import SourceMode
 from rehear.tomlio import read_table
@@ -45,7 +44,7 @@ class Options(_Table, kw_only=True):
     base_url: str | None = None
     api_key_env: str | None = None
     options: dict[str, Any] | None = None
-    confidence: ConfidenceSource | None = None
+    confidence: str | None = None
     samples: int | None = None
     mode: SourceMode | None = None
     prices: str | None = None

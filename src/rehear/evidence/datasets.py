@@ -123,7 +123,7 @@ class Dataset:
             options.samples,
         )
         if self.subject.black_box:  # It is its own model, and must not be sent the key of the project's.
-            model = Model(api_key_env=self.flags.api_key_env or self._own.api_key_env)
+            model = Model(api_key_env=self.flags.api_key_env or self._own.api_key_env, confidence=self._own.confidence)
         limits = ("concurrency", "timeout", "max_cases", "max_requests")
         given = {
             "recipe": self.evaluated,

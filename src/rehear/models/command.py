@@ -13,9 +13,10 @@ from typing import IO, Any
 
 import msgspec
 
-from rehear.jsonio import loads, preview
+from rehear.jsonio import preview
 from rehear.models.faults import Fault, Remedy
 from rehear.models.transport import Delivery, Transport
+from rehear.models.wire import loads_from_python
 
 _MAX_LINE_BYTES = 64 * 2**20
 _LAST_WORDS_SECONDS = 1
@@ -48,7 +49,7 @@ class _Copy:
         """The next line that is not blank or plainly a log's, and its value. Nothing once the program has ended."""
         while line := await self._stdout.readline():
             try:
-                if not line.isspace() and not _is_log(value := loads(line)):
+                if not line.isspace() and not _is_log(value := loads_from_python(line)):
                     return line, value
             except msgspec.DecodeError:
                 text = line.decode("utf-8", "replace").strip()

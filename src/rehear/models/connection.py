@@ -21,8 +21,8 @@ MAX_ERROR_LENGTH = 500
 _MAX_ERROR_BODY_LENGTH = 65_536
 _OUTAGE = 25
 """This many calls in a row that fail on every attempt mean that the server is down, not that the cases are hard."""
-_REFUSED_ALIKE = 5
-"""If this many calls are refused in the same words before any is answered, the fault lies in what they all share."""
+FAILED_ALIKE = 5
+"""If this many calls or cases fail in the same words before any is answered, the fault lies in what they share."""
 
 
 class StopSignal:
@@ -182,7 +182,7 @@ class Connection:
         exchange.fail(message, fault.code, fault.body and self._redactor.text(fault.body)[:_MAX_ERROR_BODY_LENGTH])
         if fault.remedy is Remedy.FAIL and not fault.billable and self._first_refusals is not None:
             self._first_refusals[words := re.sub(r"\d+", "", message)] += 1  # They may count the prompt's tokens.
-            if self._first_refusals[words] >= _REFUSED_ALIKE:
+            if self._first_refusals[words] >= FAILED_ALIKE:
                 stop.set(f"Every call is refused. {message}")
                 exchange.abandon(message)
                 return

@@ -72,8 +72,11 @@ class Model(FrozenRecord, frozen=True, omit_defaults=True):
     """The environment variable that holds the key."""
     options: dict[str, Any] = {}
     """Fields to add to every request, such as `temperature`. None removes a field that rehear would send."""
-    confidence: ConfidenceSource | None = None
-    """Where a chat model's confidence comes from: `logprobs` by default, but `stated` for Anthropic, which has none."""
+    confidence: ConfidenceSource | str | None = None
+    """Where a chat model's confidence comes from: `logprobs` by default, but `stated` for Anthropic, which has none.
+
+    For a black box, the path of the confidence in its answer, such as `intent.confidence`.
+    """
     samples: int | None = None
     """How many answers vote when `confidence` is `votes`."""
 
@@ -113,7 +116,7 @@ class Model(FrozenRecord, frozen=True, omit_defaults=True):
             return msgspec.structs.replace(self, options=recorded).resolved()
         protocol = self.provider.protocol
         if protocol not in ("openai", "anthropic"):
-            if self.confidence or self.samples:
+            if (self.confidence and protocol != "black-box") or self.samples:
                 raise RehearError(f"{self.name} gives its own confidence; --confidence is for chat models.")
             return self
         source = self.confidence or ("logprobs" if protocol == "openai" else "stated")
@@ -145,7 +148,7 @@ class Model(FrozenRecord, frozen=True, omit_defaults=True):
             check_url(self.base_url, "--base-url")
         if self.api_key_env is not None and not self.api_key_env.isidentifier():
             raise RehearError("--api-key-env takes the name of an environment variable, not the key itself.")
-        if self.confidence not in (None, "logprobs", "votes", "stated"):
+        if self.vendor != "black-box" and self.confidence not in (None, "logprobs", "votes", "stated"):
             raise RehearError(f"--confidence is logprobs, votes or stated, not {self.confidence!r}.")
         for option in self.options:
             if option in _OWN_FIELDS:

@@ -5,13 +5,13 @@ from rehear.models.anthropic import AnthropicMessages
 from rehear.models.model import Model, Protocol
 from rehear.models.openai import OpenAIChat
 from rehear.models.system_one import SystemOne
-from rehear.models.wire import Wire
+from rehear.models.wire import ApplicationWire, Wire
 
 _WIRES: dict[Protocol, type[Wire]] = {
     "system-one": SystemOne,
     "openai": OpenAIChat,
     "anthropic": AnthropicMessages,
-    "black-box": Wire,
+    "black-box": ApplicationWire,
 }
 
 

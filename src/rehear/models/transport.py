@@ -11,7 +11,7 @@ from collections.abc import Awaitable, Callable
 from typing import Any, NamedTuple, Self
 
 from rehear.errors import describe_error
-from rehear.jsonio import dumps, loads
+from rehear.jsonio import dumps, loads, with_sets_sorted
 from rehear.models.faults import Fault, Remedy
 
 _POLL_SECONDS = 0.01
@@ -101,7 +101,7 @@ class FunctionTransport(Transport):
         try:
             async with limit:
                 thread, answer = start_anywhere(self._function, *[loads(request)] if self._takes_request else [])
-                return Delivery(dumps(await answer), time.perf_counter() - started)
+                return Delivery(dumps(with_sets_sorted(await answer)), time.perf_counter() - started)
         except (Exception, SystemExit, Hung) as error:
             if limit.expired() or isinstance(error, Hung):
                 raise Fault(f"No answer within {self._timeout:g} s.", Remedy.FAIL, code="timeout") from None

@@ -1,5 +1,6 @@
 """What every protocol can do, without touching the network: build requests and read responses."""
 
+import json
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Protocol, TypeVar
 
@@ -27,7 +28,7 @@ class Recorder(Protocol):
 
 
 class Wire:
-    """The base protocol, which black boxes use as it is: any JSON in, any JSON out, and no usage."""
+    """The base protocol: any JSON in, any JSON out, and no usage."""
 
     path = ""
     """What follows the base URL."""
@@ -88,6 +89,24 @@ class Wire:
         if not self.model.options:
             return request
         return {field: value for field, value in (request | self.model.options).items() if value is not None}
+
+
+class ApplicationWire(Wire):
+    """A black box's."""
+
+    def parsed(self, response: bytes) -> Any:
+        return loads_from_python(response)
+
+
+def loads_from_python(response: bytes) -> Any:
+    """Python's own encoder writes NaN and Infinity, which are not JSON. `dumps` makes them null."""
+    try:
+        return loads(response)
+    except msgspec.DecodeError as error:
+        try:
+            return json.loads(response.decode())
+        except (ValueError, RecursionError):
+            raise error from None
 
 
 def decode(response: bytes, kind: type[T]) -> T:

@@ -10,6 +10,7 @@ from typing import Any, Generic, Protocol, Self, TypedDict, Unpack, cast
 from typing_extensions import TypeVar
 
 from rehear.archive.records import CaseKey
+from rehear.archive.revisions import gates_unmeasured
 from rehear.cases.case import recipe_input
 from rehear.cases.selection import input_problem
 from rehear.errors import ModelError, RehearError, Stopped
@@ -146,6 +147,8 @@ class Decider(Generic[Result]):
     def _unmeasured(self, exchange: Exchange) -> str | None:
         if self._selected_on is None or exchange.response is None or exchange.target == OUTSIDE:
             return None
+        if gates_unmeasured(self._selected_on, exchange):
+            return "The policy was frozen by a release that found no usable confidence in such an answer."
         measured, model = self._selected_on.returned_models, exchange.usage.model
         if model in measured or (model is None and (not measured or exchange.target)):
             return None

@@ -20,6 +20,11 @@ MAX_LISTED = 10_000
 _LIST_POSITION = re.compile(r"(?<=\.)\d+(?=\.|$)")
 
 
+def field_of(path: str) -> str:
+    """The positions of a list are pooled."""
+    return _LIST_POSITION.sub("*", path)
+
+
 def answer_of(row: Row) -> dict[str, Any] | None:
     """What counts as a case's answer. Generated lists differ every time, so theirs is the checks that they fail."""
     return {"codes": codes_of(row)} if row.metrics else row.actual
@@ -133,7 +138,7 @@ class Answers:
     def _analyse(self) -> None:
         for row, count in self._alike.values():
             for path in row.expected:
-                self._fields[_LIST_POSITION.sub("*", path)].add(row, path, count)
+                self._fields[field_of(path)].add(row, path, count)
             key = dumps(row.expected).decode()
             if key not in self._confusion and len(self._confusion) >= MAX_LISTED:
                 self.unlisted_confusions += count

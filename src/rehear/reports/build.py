@@ -3,9 +3,11 @@
 from collections.abc import Iterable
 from typing import Literal
 
-from rehear.archive.records import Row, RunInfo
+from rehear.archive.records import FIRST_FORMAT, Row, RunInfo
+from rehear.recipes.gating import gated
 from rehear.reports import thresholds
 from rehear.reports.answers import MAX_LISTED, Answers
+from rehear.reports.causes import Causes
 from rehear.reports.columns import ADVERSARIAL, CONTESTED, FAILED, READY, SEEN, CaseArrays
 from rehear.reports.contract import ContractTally, has_contract
 from rehear.reports.numbers import rate
@@ -20,6 +22,7 @@ def build_report(info: RunInfo, rows: Iterable[Row], search: thresholds.Search |
     columns, slices, spending, stability = CaseArrays(), Slices(), Spending(), Stability(info.repeats)
     contract = ContractTally() if has_contract(info) else None
     answers = Answers(labelled=contract is None)
+    causes = Causes(of_black_box=info.recipe == gated.name)
     position = 0
     swallowed: Swallowed | None = None
     unrepeatable: Unrepeatable | None = None
@@ -36,6 +39,7 @@ def build_report(info: RunInfo, rows: Iterable[Row], search: thresholds.Search |
         if row.repeat == 0:  # A repeat is the same case again, not more evidence about other cases.
             columns.add(row)
             answers.add(row)
+            causes.add(position, row)
             if contract:
                 contract.add(row)
             if row.metadata:
@@ -52,6 +56,9 @@ def build_report(info: RunInfo, rows: Iterable[Row], search: thresholds.Search |
     unrepeatable = unrepeatable or (Unrepeatable(0, None, info.unrepeatable) if info.unrepeatable else None)
     searched = info.split == "development" and info.default_min_confidence is not None and not unrepeatable
     search = search or (thresholds.search(columns, info.target_accuracy) if searched else thresholds.Search([]))
+    found = causes.figures(columns, fields, search)
+    # Format 1 gave only the statistics' own reason, and an audit holds it to that.
+    certification = search.certification if info.format == FIRST_FORMAT else causes.explain(columns, found, search)
     omitted = {
         "failures": answers.incorrect - MAX_LISTED,
         "confusion": answers.unlisted_confusions,
@@ -80,7 +87,7 @@ def build_report(info: RunInfo, rows: Iterable[Row], search: thresholds.Search |
         if info.split == "held-out"
         else "not-applicable",
         suggested_min_confidence=search.certified,
-        certification=search.certification,
+        certification=certification,
         held_out=_held_out(info, columns, usage, repeats=not unrepeatable),
         repeats=stability.figures() if info.repeats > 1 else None,
         latency_ms=spending.latency(),
@@ -101,6 +108,7 @@ def build_report(info: RunInfo, rows: Iterable[Row], search: thresholds.Search |
         contract=contract.figures() if contract else None,
         swallowed=swallowed,
         unrepeatable=unrepeatable,
+        causes=found,
     )
     if (items := sum(field.items for field in fields.values())) > whole.cases:
         report.items, report.correct_items = items, sum(field.correct for field in fields.values())

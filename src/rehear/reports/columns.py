@@ -51,6 +51,9 @@ class Families:
         self.count += number == self.count
         return number
 
+    def name(self, number: int) -> str | None:
+        return next((name for name, own in self._named.items() if own == number), None)
+
 
 class CaseArrays:
     def __init__(self) -> None:

@@ -11,6 +11,7 @@ from rehear.jsonio import Record
 from rehear.policy import Policy, SourceMode
 from rehear.reports.human_review import HumanReview
 from rehear.reports.numbers import Interval
+from rehear.scoring.near_misses import NearMiss
 from rehear.scoring.scorer import Issue
 
 
@@ -78,9 +79,35 @@ class ThresholdRow(Record, kw_only=True):
     ready_accuracy_interval95: Interval | None
 
 
+CauseCode = Literal[
+    "failed", "swallowed", "no-confidence", "never-ready", "missing-path", "missing-family", "large-family", NearMiss
+]
+
+
+class CauseExample(Record, omit_defaults=True):
+    """All of it is the text of a case or a model. The label and the answer are JSON, cut short."""
+
+    case: str | None = None
+    label: str | None = None
+    answer: str | None = None
+    found: str | None = None
+    """The error, the family's name, or the path at which the answer seems to hold what was missed."""
+
+
+class Cause(Record, kw_only=True):
+    """Something other than the model's mistakes that lowers the figures, or keeps the run from a certificate."""
+
+    code: CauseCode
+    cases: int
+    path: str | None = None
+    """The expected path that it concerns."""
+    example: CauseExample | None = None
+
+
 class Certification(Record, kw_only=True):
     target_accuracy: float
-    status: Literal["certified", "too-few-cases", "not-accurate-enough"]
+    status: Literal["certified", "too-few-cases", "not-accurate-enough", CauseCode]
+    """If one of the report's `causes` is why there is no certificate, its code."""
     more_cases: int | None
     observed_min_confidence: float | None
     """The lowest threshold that met the target on these very cases. Exploratory: it often misses on new ones."""
@@ -128,6 +155,11 @@ class FieldFigures(Record, kw_only=True):
     """Completed items whose result had nothing at this path."""
     macro_f1: float | None
     labels: list[LabelFigures]
+
+    @property
+    def is_never_there(self) -> bool:
+        """To leave out a field now and then is a mistake like any other."""
+        return bool(self.absent) and not self.correct and not any(label.predicted for label in self.labels)
 
 
 class Majority(Record):
@@ -316,6 +348,8 @@ class Report(Group, kw_only=True):
     """Set when a list contract scored the run. Then correct means passed, and there are no labels or thresholds."""
     swallowed: Swallowed | None = None
     unrepeatable: Unrepeatable | None = None
+    causes: list[Cause] = []
+    """The commonest first."""
 
     @property
     def passed(self) -> bool:

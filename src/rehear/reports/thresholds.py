@@ -17,7 +17,10 @@ class Search(NamedTuple):
     certification: Certification | None = None
 
     @classmethod
-    def of(cls, report: Report) -> "Search":
+    def of(cls, report: Report) -> "Search | None":
+        """The reason why there is no certificate rests on more than the outcomes, and so is not taken over."""
+        if report.suggested_min_confidence is None:
+            return None
         return cls(report.thresholds, report.suggested_min_confidence, report.certification)
 
 

@@ -2,10 +2,12 @@
 
 from rehear.archive.records import BudgetUse
 from rehear.phrasing import plural
+from rehear.reports.cause_wording import CAUSES, cause_sentence
 from rehear.reports.numbers import Interval
-from rehear.reports.report import Report
+from rehear.reports.report import Cause, Report
 
 CONTRACT_LIMITS = "A pass shows that a list keeps its contract. It does not show that the list is true or useful."
+_MAX_CAUSES = 8
 
 
 def percent(share: float | None) -> str:
@@ -38,15 +40,41 @@ def certificate_sentence(report: Report) -> str:
             f"with {plural(row.wrong_ready_cases, 'mistake')}."
         )
     if certification.status == "too-few-cases":
-        why = f"there are too few cases. About {certification.more_cases or 0:,} more like these would probably do"
-    else:
+        why = _too_few(report, certification.more_cases)
+    elif certification.status in ("certified", "not-accurate-enough"):
         why = "on these cases the model is not accurate enough. Improve it, or lower --target-accuracy"
+    else:
+        why = f"{CAUSES[certification.status].reason}. Mend that before you judge the model"
     sentence = f"No threshold can be certified for {target} accuracy: {why}."
     if (observed := certification.observed_min_confidence) is not None:
         sentence += (
             f" Exploratory only: {observed:g} reached {target} on these very cases, and may well miss it on new ones."
         )
     return sentence
+
+
+def _too_few(report: Report, more: int | None) -> str:
+    why, where = "there are too few cases", ""
+    if report.families < report.cases:
+        families = "one family" if report.families == 1 else f"{report.families:,} families"
+        why, where = f"{why}, since the {report.cases:,} here count as {families}", " in new families"
+    if more is None:
+        return f"{why}. They cannot tell how good the model is: add more{where}"
+    return f"{why}. About {more:,} more like these{where} would probably do"
+
+
+def refusal_sentence(report: Report) -> str:
+    """Why no threshold can be had, for a reader who does not see the report's cautions."""
+    status = report.certification and report.certification.status
+    blamed = [cause_sentence(report, cause) for cause in report.causes if cause.code == status]
+    return unrepeatable_sentence(report) or " ".join([certificate_sentence(report), *blamed[:1]])
+
+
+def failure_sentence(report: Report) -> str | None:
+    if (first := next((failure for failure in report.failures if failure.error), None)) is None:
+        return None
+    counts = ", ".join(f"{count:,} {code}" for code, count in report.errors.items())
+    return f"Failures: {counts}. For example, case {first.id!r}: {first.error}"
 
 
 def held_out_sentence(report: Report) -> str | None:
@@ -111,6 +139,18 @@ def unrepeatable_sentence(report: Report) -> str | None:
     )
 
 
+def _first_causes(report: Report) -> list[Cause]:
+    """Format 1 stored none, but its figures show these."""
+    causes = [
+        Cause(code="missing-path", cases=min(field.absent, report.cases), path=path)
+        for path, field in report.fields.items()
+        if field.is_never_there
+    ]
+    if report.recipe == "black-box" and report.completed and report.reliability is None:
+        causes.append(Cause(code="no-confidence", cases=report.completed))
+    return causes
+
+
 def cautions(report: Report) -> list[str]:
     """What a reader must know before trusting the figures."""
     found = list(filter(None, [unrepeatable_sentence(report)]))
@@ -138,13 +178,11 @@ def cautions(report: Report) -> list[str]:
         found.append("Labels were corrected after the responses were recorded.")
     if (review := report.human_review) and review.labels and (corrected := review.labels.corrected):
         found.append(f"Review has corrected {plural(corrected, 'label')}. These figures use the labels as they were.")
-    found += [
-        f"No result has the expected path {path!r}. Is the field spelt as the application spells it?"
-        for path, field in report.fields.items()
-        if field.absent and not any(label.predicted for label in field.labels) and not field.correct
-    ]
-    if report.recipe == "black-box" and report.completed and report.reliability is None:
-        found.append("The application gave no confidence, so every case counts as review.")
+    # Failed cases and calls have sentences of their own.
+    causes = [cause for cause in report.causes or _first_causes(report) if cause.code not in ("failed", "swallowed")]
+    found += [cause_sentence(report, cause) for cause in causes[:_MAX_CAUSES]]
+    if len(causes) > _MAX_CAUSES:
+        found.append(f"report.json lists {plural(len(causes) - _MAX_CAUSES, 'more cause')}.")
     if unknown := [row.min_confidence for row in report.thresholds if row.unknown_cases]:
         found.append(
             f"Outcomes are unknown at thresholds from {unknown[0]:g} to {unknown[-1]:g}: "

@@ -16,6 +16,7 @@ from rehear.models.exchange import OUTSIDE
 from rehear.models.wire import Wire
 from rehear.recipes import watching
 from rehear.recipes.context import Threshold
+from rehear.recipes.gating import gated, unknown_shape
 from rehear.recipes.loading import Subject
 from rehear.recipes.recipe import Recipe
 from rehear.running.recording import HUNG, BypassedContext, RecipeRun, Recording, Source
@@ -94,6 +95,8 @@ class CaseRunner:
         if len(run.used) < len(recording.exchanges):
             unused = set(map(id, recording.unused(run.used)))
             row.unused = [position for position, exchange in enumerate(recording.exchanges) if id(exchange) in unused]
+        if run.error is None and self._recipe is gated:
+            run.error = unknown_shape(run.result, case.expected)
         if run.error is None:
             row.score(run.result, self._recipe.scorer.mark(run.result, case.expected))
             if failures := [failure for exchange in run.used if (failure := exchange.failure)]:

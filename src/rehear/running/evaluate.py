@@ -34,6 +34,7 @@ from rehear.running.engine import (
     temporary_folder,
     work_through,
 )
+from rehear.running.failing import Failing, ask_again, was_failing
 from rehear.running.plan import Plan, changes_between
 from rehear.running.recheck import departure_from
 from rehear.running.recording import BypassedContext, Recording
@@ -94,18 +95,20 @@ def _budget(settings: Settings, earlier: Manifest | None) -> BudgetLimit | None:
 
 
 def _picked_up(plan: Plan, writer: Writer, asked: RunInfo) -> tuple[RunInfo, Progress]:
-    earlier = writer.info()
-    if changes_between(earlier, asked, plan.subject) and not writer.has_answers():
+    earlier, all_failed, is_black_box = writer.info(), was_failing(writer.manifest()), bool(plan.subject.black_box)
+    if changes_between(earlier, asked, plan.subject) and ((all_failed and is_black_box) or not writer.has_answers()):
         writer.start_over()  # Nothing was answered, so the setting that stopped the run may simply be put right.
         return asked, Progress(set(), {})
     info = plan.continued(writer, asked)
     # The cases of an earlier format are judged again, from their responses, so that all rows follow one set of rules.
-    progress = writer.recover(keep_rows=earlier.format == FORMAT)
+    progress = writer.recover(keep_rows=earlier.format == FORMAT and not all_failed)
+    for exchanges in progress.unfinished.values() if all_failed else ():
+        ask_again(exchanges, of_black_box=is_black_box)
     if progress.damaged_lines:
         _LOG.warning(
             "%s had %s. What was lost is asked again.", writer.path, plural(progress.damaged_lines, "damaged line")
         )
-    return info, progress
+    return info, progress._replace(is_second_try=all_failed)
 
 
 class _Evaluation:
@@ -139,6 +142,7 @@ class _Evaluation:
         self._done = len(progress.done)
         self._total = info.cases * info.repeats
         self._stop = StopSignal()
+        self._failing = Failing(is_watching=not progress.done and not progress.is_second_try)
         self._stopped_by: str | None = None
         self._bypass: BypassedContext | None = None
 
@@ -146,12 +150,12 @@ class _Evaluation:
         writer = self._writer
         try:
             self._work_within(connections, budget)
-            if self._done == self._total:
+            if self._done == self._total and not self._failing.is_unreadable:
                 self._info.unrepeatable = self._info.unrepeatable or self._unrepeatable()
                 self._info.identity = self._plan.subject.code.identity()
                 seal(writer, self._info)
                 return
-            reason = self._stop.reason or self._stopped_by or "A case did not finish."
+            reason = self._stop.reason or self._stopped_by or self._failing.reason or "A case did not finish."
         except KeyboardInterrupt:
             writer.stop(INTERRUPTED)
             raise
@@ -197,9 +201,13 @@ class _Evaluation:
         done = self._progress.done
         jobs = (job for job in self._plan.jobs() if not self._stopped_by and (job[0].case.id, job[1]) not in done)
         workers = max(self._plan.settings.concurrency, live.connections.own.transport.batch_width, self._executor.width)
+        work = partial(self._evaluate_case, live)
         try:
             async with self._executor:
-                await work_through(jobs, partial(self._evaluate_case, live), min(workers, self._total), self._stop)
+                # Failures come back sooner than answers, so the cases under way get to finish before they count.
+                await work_through(self._failing.until_noticed(jobs), work, min(workers, self._total), self._stop)
+                if not self._failing.reason:
+                    await work_through(jobs, work, min(workers, self._total), self._stop)
         finally:
             await live.connections.close()
 
@@ -226,6 +234,7 @@ class _Evaluation:
         as_validated = cast("Case", msgspec.Raw(encoded))
         self._writer.add_checkpoint(Checkpoint(as_validated, recording.exchanges, row.duration_ms, repeat))
         self._writer.add_row(row)
+        self._failing.add(row)
         await asyncio.sleep(0)  # Cases that were answered together share one write, before any sends its next request.
         self._writer.flush()
         self._done += 1

@@ -97,6 +97,9 @@ async def _ask_again(recorded: list[tuple[Checkpoint, Row]], runner: CaseRunner,
     varies = False
     try:
         for checkpoint, row in recorded:
+            if live.has_black_box:  # Its old answer is read as the new ones are, which may be by another path.
+                recording = Recording((row.id, 0), setup.redactor, checkpoint.exchanges)
+                row = await runner.judge(checkpoint.case, row.input_hash, recording, None)
             answers = [await ask(checkpoint, row)]
             while any(_differences(row, answers[-1])) and len(answers) <= _SECOND_OPINIONS:
                 answers.append(await ask(checkpoint, row))

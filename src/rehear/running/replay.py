@@ -27,7 +27,7 @@ from rehear.recipes.loading import RecipeSource, Subject, load_located, load_sub
 from rehear.reports.build import build_report
 from rehear.reports.run import Run, RunSource, read_run
 from rehear.reports.thresholds import Search
-from rehear.reports.wording import certificate_sentence, unrepeatable_sentence
+from rehear.reports.wording import refusal_sentence, unrepeatable_sentence
 from rehear.running.case_runner import FAILED_THROUGHOUT, CaseRunner, Rules
 from rehear.running.engine import (
     Executor,
@@ -224,7 +224,7 @@ class Replayer:
         measured = self._source if self._is_settled else self.run(self._source.info.policy, None)
         report = build_report(self._info, measured.folder.rows(skim=True))
         if report.suggested_min_confidence is None:
-            raise NotCertified(unrepeatable_sentence(report) or certificate_sentence(report))
+            raise NotCertified(refusal_sentence(report))
         return report.suggested_min_confidence
 
     def run(self, policy: Policy, out: PathLike | None) -> Run:

@@ -17,7 +17,7 @@ from rehear.errors import RehearError
 from rehear.jsonio import differences, preview
 from rehear.models.endpoints import open_transport
 from rehear.models.exchange import Request, Response
-from rehear.models.model import CLIENT_DEFAULT, KEY_VARIABLES, Model
+from rehear.models.model import CLIENT_DEFAULT, KEY_VARIABLES, ConfidenceSource, Model
 from rehear.models.prices import PriceSource
 from rehear.models.protocols import wire_for
 from rehear.models.transport import FunctionTransport, Places, Transport
@@ -200,7 +200,7 @@ class Setup:
 
     def timeout_for(self, wire: Wire | None) -> float:
         """For an attempt at a model, or with None for the user's own code."""
-        is_chat = wire is not None and wire.model.confidence is not None and self.settings.client is None
+        is_chat = wire and wire.model.confidence in get_args(ConfidenceSource) and self.settings.client is None
         return self.settings.timeout or (_CHAT_TIMEOUT_SECONDS if is_chat else _TIMEOUT_SECONDS)
 
     def do_without_keys(self) -> None:
@@ -253,11 +253,14 @@ def _policy(settings: CallSettings) -> Policy:
 
 def _model(settings: CallSettings, subject: Subject, selected_on: SelectedOn | None) -> Model:
     given = Model(settings.model) if isinstance(settings.model, str) else settings.model or Model()
-    if subject.black_box:
-        if given != Model(api_key_env=given.api_key_env) or settings.client:
-            raise RehearError("A black box is its own model: it takes no --model, model option or client.")
-        return msgspec.structs.replace(given, name=subject.black_box.name)
     frozen = selected_on.model_settings if selected_on else None
+    if subject.black_box:
+        if given != Model(api_key_env=given.api_key_env, confidence=given.confidence) or settings.client:
+            raise RehearError("A black box is its own model: it takes no --model, model option or client.")
+        if given.confidence in get_args(ConfidenceSource):
+            raise RehearError("For a black box, --confidence is a path in its answer, such as intent.confidence.")
+        path = given.confidence or (frozen.confidence if frozen and frozen.vendor == "black-box" else None)
+        return msgspec.structs.replace(given, name=subject.black_box.name, confidence=path)
     if frozen is None or given.name not in ("", frozen.name):
         return msgspec.structs.replace(given, name=given.name or (CLIENT_DEFAULT if settings.client else "local"))
     # A file never decides where a key or a case is sent.

@@ -26,8 +26,10 @@ class _Path(NamedTuple):
 
 
 class AnswerKey(Scorer):
-    def __init__(self, schema: Schema) -> None:
+    def __init__(self, schema: Schema, *, only_own_confidence: bool = False) -> None:
+        """`only_own_confidence` is for a gate that is known to look at no other."""
         self._schema = schema
+        self._only_own_confidence = only_own_confidence
         self.shape = ValueShape([schema], {})
         if not self.shape.declared and self.shape.can_be("object"):
             # An untyped result declares nothing, yet its own "status": "review" must not pass for ready.
@@ -37,7 +39,9 @@ class AnswerKey(Scorer):
         self._path = lru_cache(maxsize=10_000)(self._read_path)
 
     def spec(self) -> dict[str, Any]:
-        return {"kind": "answer-key", "schema": self._schema}
+        return {"kind": "answer-key", "schema": self._schema} | (
+            {"onlyOwnConfidence": True} if self._only_own_confidence else {}
+        )
 
     def role(self, path: str) -> Role:
         return self._path(path).role
@@ -86,7 +90,7 @@ class AnswerKey(Scorer):
             actual[name] = value
             if not same(value, wanted):
                 wrong.append(name)
-        if confidence is None:
+        if confidence is None and not self._only_own_confidence:
             confidence = min(closest or self._confidences_anywhere(result), default=None)
         return Mark(self._is_ready(result), actual, wrong, confidence)
 
@@ -115,6 +119,13 @@ class AnswerKey(Scorer):
             if ungated in parent.declared:
                 return _Path(steps, shape, f"depends on the threshold; label {ungated!r} instead", "gated")
         return _Path(steps, shape, None)
+
+
+def value_at(value: Any, path: str) -> Any:
+    """None where there is nothing."""
+    for key in path.split("."):
+        value = _step(value, key, int(key) if _INDEX.fullmatch(key) else None)
+    return None if value is _ABSENT else value
 
 
 def _step(value: Any, key: str, index: int | None) -> Any:

@@ -20,7 +20,15 @@ from rehear.reports.text.comparison import changed_cases, comparison_rows, failu
 from rehear.reports.text.contract import cohort_rows
 from rehear.reports.text.layout import answer, inert
 from rehear.reports.text.summary import heading, resource_rows, threshold_rows
-from rehear.reports.wording import cautions, certificate_sentence, held_out_sentence, percent, span, target_sentence
+from rehear.reports.wording import (
+    cautions,
+    certificate_sentence,
+    failure_sentence,
+    held_out_sentence,
+    percent,
+    span,
+    target_sentence,
+)
 
 OPENING = "<!-- rehear -->\n"
 """Starts every document, so that a bot can find its earlier comment."""
@@ -41,7 +49,7 @@ def report_markdown(run: Run) -> str:
         blocks.append(_listing("<>>>>>><", list(map(str, header)), cohorts[:_ROWS], len(cohorts)))
     if report.thresholds:
         blocks += [prose(certificate_sentence(report)), folded("Thresholds", table(">>>>>><", threshold_rows(report)))]
-    blocks += map(prose, filter(None, [target_sentence(report), held_out_sentence(report)]))
+    blocks += map(prose, filter(None, [target_sentence(report), held_out_sentence(report), failure_sentence(report)]))
     blocks.append("\n".join(f"- {name}: {prose(text)}" for name, text in resource_rows(report)))
     return _document([*blocks, *_rows(run), *_review(report)])
 

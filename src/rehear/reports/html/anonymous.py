@@ -43,6 +43,7 @@ def anonymous(run: Run, report: Report) -> Report:
         ),
         swallowed=report.swallowed and replace(report.swallowed, case="withheld", error="withheld"),
         unrepeatable=report.unrepeatable and replace(report.unrepeatable, case=None, finding=""),
+        causes=[replace(cause, example=None) for cause in report.causes],
         majority_baseline=Majority({}, report.majority_baseline.accuracy),
         confusion={
             key: replace(entry, misses=misses(entry))

@@ -58,7 +58,7 @@ def _development(report: Report) -> Headline:
         return Headline("open", "There is no threshold to certify", [_measured(report), advice])
     target = f"{certification.target_accuracy * 100:g}%"
     if (threshold := report.suggested_min_confidence) is None:
-        tone: Literal["open", "bad"] = "open" if certification.status == "too-few-cases" else "bad"
+        tone: Literal["open", "bad"] = "bad" if certification.status == "not-accurate-enough" else "open"
         return Headline(
             tone, f"Not yet: no threshold is certified for {target} accuracy", [certificate_sentence(report)]
         )

@@ -10,6 +10,7 @@ from rehear.reports.wording import (
     cautions,
     certificate_sentence,
     cost_phrase,
+    failure_sentence,
     held_out_sentence,
     percent,
     span,
@@ -26,9 +27,7 @@ def summary(report: Report) -> str:
         blocks += [table(">>>>>><", threshold_rows(report)), paragraph(certificate_sentence(report))]
     blocks += map(paragraph, filter(None, [target_sentence(report), held_out_sentence(report)]))
     blocks.append(table("<<", resource_rows(report)))
-    if first := next((failure for failure in report.failures if failure.error), None):
-        counts = ", ".join(f"{count:,} {code}" for code, count in report.errors.items())
-        blocks.append(paragraph(f"Failures: {counts}. For example, case {first.id!r}: {first.error}"))
+    blocks += map(paragraph, filter(None, [failure_sentence(report)]))
     blocks += [paragraph(f"Caution: {caution}") for caution in cautions(report)]
     return "\n\n".join(blocks)
 

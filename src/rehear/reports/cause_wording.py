@@ -1,0 +1,118 @@
+"""Each cause in words, with what mends it."""
+
+from typing import NamedTuple
+
+from rehear.phrasing import plural
+from rehear.reports.report import Cause, CauseCode, CauseExample, Report
+
+
+class CauseWords(NamedTuple):
+    reason: str
+    """Why there is no certificate."""
+    finding: str
+    mend: str
+    hint: str = ""
+    """Takes the place of `mend` when the example has found something."""
+
+
+_REPLAY = "replay the run with --cases FILE, which is free"
+_RELABEL = f"Correct the labels, and {_REPLAY}."
+_REUSE = "evaluate again with --reuse RUN"
+_REGROUP = f"Give unrelated cases no family, and {_REPLAY}."
+
+CAUSES: dict[CauseCode, CauseWords] = {
+    "failed": CauseWords(
+        "cases failed", "{cases} gave no answer.", f"Mend the cause, and {_REUSE}, to pay only for those."
+    ),
+    "swallowed": CauseWords(
+        "calls failed, and the recipe went on without them",
+        "{cases} went wrong after a call had failed.",
+        f"Mend the cause, and {_REUSE}, to make only those calls again.",
+    ),
+    "no-confidence": CauseWords(
+        "answers have no confidence",
+        "The application gave no confidence in {cases}, which can only go to review.",
+        "Return a (label, confidence) pair, or say where the answer holds it with --confidence PATH.",
+        "If {found} is the confidence, evaluate again with --confidence {found}. --reuse RUN keeps the answers.",
+    ),
+    "never-ready": CauseWords(
+        "no case goes through at any threshold",
+        "At every threshold that was tried, {cases} stayed in review.",
+        "A result goes through only if its status is ready: see what sets it, other than the confidence.",
+    ),
+    "missing-path": CauseWords(
+        "the answers lack an expected path",
+        "No result has the expected path {path!r}, so {cases} counted as wrong.",
+        "Is the field spelt as the application spells it? --expected PATH=COLUMN names it.",
+        "The label is at {found}: name that path, as with --expected {found}=COLUMN.",
+    ),
+    "missing-family": CauseWords(
+        "cases with no family count as one",
+        "The family of {cases} looks like a missing value, yet it ties them into one piece of evidence.",
+        _REGROUP,
+    ),
+    "large-family": CauseWords(
+        "one family outweighs the rest",
+        "One family holds {cases}, which count as little more than one piece of evidence.",
+        f"If they belong together, add cases from other families. {_REGROUP}",
+    ),
+    "type": CauseWords(
+        "answers differ from their labels only in type",
+        "In {cases}, {path!r} differs from its label only in type.",
+        f"In a CSV, --json-column COLUMN reads a label as a number, true, false or null. {_RELABEL}",
+    ),
+    "spacing": CauseWords(
+        "answers differ from their labels only in spacing",
+        "In {cases}, {path!r} differs from its label only in spacing or Unicode form.",
+        f"Both must be spelt alike. {_RELABEL}",
+    ),
+    "letter-case": CauseWords(
+        "answers differ from their labels only in letter case",
+        "In {cases}, {path!r} differs from its label only in letter case.",
+        f"Both must be spelt alike. {_RELABEL}",
+    ),
+    "order": CauseWords(
+        "answers differ from their labels only in order",
+        "In {cases}, {path!r} differs from its label only in order.",
+        f"If order means nothing, both must be sorted, as a black box's set is. {_RELABEL}",
+    ),
+    "wrapping": CauseWords(
+        "answers differ from their labels only in their wrapping",
+        "In {cases}, {path!r} differs from its label only in a list, an object, quotes or a full stop around it.",
+        "Make both the bare value, or point into the list or the object, as in --expected label.0=COLUMN.",
+    ),
+    "accepted-answers": CauseWords(
+        "labels are lists that hold the answer",
+        "In {cases}, the label for {path!r} is a list that holds the answer. A list is one value, not a choice.",
+        f"Keep one accepted answer for each case. {_RELABEL}",
+    ),
+    "joined": CauseWords(
+        "lists are compared with texts that spell them out",
+        "In {cases}, {path!r} and its label hold the same items, but one is a list and the other is text.",
+        f"In a table, write each list as JSON, and read it with --json-column COLUMN. {_RELABEL}",
+    ),
+    "assertion": CauseWords(
+        "labels are assertions, which are not read",
+        "In {cases}, the label for {path!r} starts like a Promptfoo assertion. Prefixes such as equals: and "
+        "icontains: are not read: the whole cell is the label.",
+        f"Leave only the expected answer in the cell. {_RELABEL}",
+    ),
+}
+
+
+def cause_sentence(report: Report, cause: Cause) -> str:
+    words, example = CAUSES[cause.code], cause.example
+    finding = words.finding.format(cases=f"{cause.cases:,} of {plural(report.cases, 'case')}", path=cause.path)
+    mend = words.hint.format(found=example.found) if words.hint and example and example.found else words.mend
+    if report.evidence.split == "held-out":  # Its labels are frozen.
+        mend = mend.replace(_REPLAY, _REUSE)
+    return " ".join(filter(None, [finding, _example_sentence(cause.code, example) if example else None, mend]))
+
+
+def _example_sentence(code: CauseCode, example: CauseExample) -> str:
+    if code in ("missing-family", "large-family"):
+        return f"It is called {example.found!r}."
+    if example.answer is None:
+        return f"For example, case {example.case!r}: {(example.found or '').rstrip('.')}."
+    wanted = "" if example.label is None else f" for the label {example.label}"
+    return f"For example, case {example.case!r} gave {example.answer}{wanted}."

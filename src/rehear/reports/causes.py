@@ -1,0 +1,192 @@
+"""What, other than the model's mistakes, lowers a run's figures or keeps it from a certificate."""
+
+import dataclasses
+import math
+import re
+from array import array
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import Any, Literal
+
+import numpy as np
+from msgspec.structs import replace
+
+from rehear import stats
+from rehear.archive.records import Row
+from rehear.jsonio import dumps, loads, preview, same
+from rehear.recipes.gating import is_confidence
+from rehear.reports.answers import MAX_LISTED, field_of
+from rehear.reports.columns import CaseArrays
+from rehear.reports.report import Cause, CauseCode, CauseExample, Certification, FieldFigures
+from rehear.reports.thresholds import Search
+from rehear.scoring.near_misses import near_miss
+from rehear.stats.grid import Outcome
+
+_NO_FAMILY = frozenset(
+    spelling
+    for word in ("", "NaN", "<NA>", "NA", "N/A", "#N/A", "NaT", "None", "null")
+    for spelling in (word, word.lower(), word.upper())
+)
+_LARGE_FAMILY = 10
+"""It has at least this many cases, and one in this many of all."""
+_CONFIDENCE = re.compile(r"conf|score|prob|certain|likel|similar", re.IGNORECASE)
+_RISK = 0.05
+_ANSWER_LENGTH = 160
+
+_Key = tuple[CauseCode, str | None]
+
+
+class Causes:
+    """A right answer with a confidence costs a few comparisons. Wrong answers that are alike are looked at once."""
+
+    def __init__(self, *, of_black_box: bool) -> None:
+        self._of_black_box = of_black_box
+        self._counts: defaultdict[_Key, int] = defaultdict(int)
+        self._examples: dict[_Key, tuple[Row, str]] = {}
+        self._seen: dict[bytes, tuple[dict[_Key, str], CauseCode | None]] = {}
+        self._excused: defaultdict[CauseCode, array[int]] = defaultdict(lambda: array("i"))
+        """The positions of the wrong cases that might be right but for a cause."""
+
+    def add(self, position: int, row: Row) -> None:
+        if row.family in _NO_FAMILY:
+            self._count(("missing-family", None), row)
+        if row.error is not None:
+            self._count(("failed", None), row)
+            return
+        if row.confidence is None and self._of_black_box:
+            self._count(("no-confidence", None), row)
+        if row.correct:
+            return
+        if (answer := dumps((row.expected, row.actual, row.wrong))) not in self._seen:
+            if len(self._seen) > 1000:
+                self._seen.clear()
+            self._seen[answer] = _differences(row)
+        differences, excuse = self._seen[answer]
+        for key, path in differences.items():
+            if key in self._counts or len(self._counts) < MAX_LISTED:
+                self._count(key, row, path)
+        if row.swallowed:
+            self._count((excuse := "swallowed", None), row)
+        if excuse and not row.issues:
+            self._excused[excuse].append(position)
+
+    def _count(self, key: _Key, row: Row, path: str = "") -> None:
+        self._counts[key] += 1
+        if key not in self._examples or row.id < self._examples[key][0].id:  # In whatever order the cases finished.
+            self._examples[key] = row, path
+
+    def figures(self, columns: CaseArrays, fields: dict[str, FieldFigures], search: Search) -> list[Cause]:
+        never_there = {path for path, field in fields.items() if field.is_never_there}
+        counts = dict(self._counts)
+        for path in [path for code, path in counts if code == "joined"]:  # There, a list of one is no wrapping.
+            counts["joined", path] += counts.pop(("wrapping", path), 0)
+        causes = [
+            Cause(code=code, cases=cases, path=path, example=_example(code, *self._examples[code, path]))
+            for (code, path), cases in counts.items()
+            if (code != "missing-path" or path in never_there) and (code != "missing-family" or cases > 1)
+        ]
+        causes += _large_family(columns)
+        if search.table and not any(point.ready_cases for point in search.table):
+            held = max(point.review_cases for point in search.table) - self._counts.get(("no-confidence", None), 0)
+            causes += [Cause(code="never-ready", cases=held)] if held > 0 else []
+        return sorted(causes, key=lambda cause: (-cause.cases, cause.code, cause.path or ""))
+
+    def explain(self, columns: CaseArrays, causes: list[Cause], search: Search) -> Certification | None:
+        """The statistics know only of right and wrong. Their reason stands if it would with each cause mended."""
+        if (stated := search.certification) is None or stated.status == "certified":
+            return stated
+        outcomes, target = columns.threshold_outcomes(), stated.target_accuracy
+        widest = max(search.table, key=lambda point: point.ready_cases)
+        # Not even a flawless record of so few would be certified.
+        is_sparse = min(widest.ready_cases, outcomes.families) < math.log(_RISK) / math.log(target)
+
+        def because(code: Literal["too-few-cases", CauseCode]) -> Certification:
+            return replace(stated, status=code, more_cases=None)
+
+        def commonest(*codes: CauseCode) -> Cause | None:
+            return next((cause for cause in causes if cause.code in codes), None)
+
+        def would_help(mended: stats.ThresholdOutcomes) -> bool:
+            return stats.certify_outcomes(mended, target=target).reason not in (stated.status, "not-accurate-enough")
+
+        held_back = commonest("failed", "no-confidence", "never-ready")
+        if held_back and (not widest.ready_cases or (is_sparse and 2 * held_back.cases > outcomes.cases)):
+            return because(held_back.code)
+        if excuse := commonest(*self._excused):
+            codes = [code for code in self._excused if code != "missing-path" or commonest(code)]
+            outcomes = _as_right(outcomes, np.concatenate([self._excused[code] for code in codes]))
+            if would_help(outcomes):
+                return because(excuse.code)
+        if outcomes.families < outcomes.cases:
+            unrelated = dataclasses.replace(outcomes, family_of_case=np.arange(outcomes.cases))
+            if would_help(unrelated):
+                if family := commonest("missing-family", "large-family"):
+                    return because(family.code)
+                return stated if stated.status == "too-few-cases" else because("too-few-cases")
+            outcomes = unrelated if commonest("missing-family") else outcomes
+        if stated.status == "not-accurate-enough" and is_sparse and _may_reach(outcomes, target):
+            return because("too-few-cases")
+        return stated
+
+
+def _differences(row: Row) -> tuple[dict[_Key, str], CauseCode | None]:
+    """Each cause of a wrong answer with a path that shows it, and the one to blame if no mistake is left."""
+    actual = row.actual or {}
+    codes: dict[str, CauseCode | None] = {
+        path: near_miss(row.expected[path], actual[path]) if path in actual else "missing-path"
+        for path in row.wrong
+        if path in row.expected  # A scorer of the user's own may name others.
+    }
+    found: dict[_Key, str] = {(code, field_of(path)): path for path, code in codes.items() if code}
+    if not found or None in codes.values():
+        return found, None
+    return found, "missing-path" if "missing-path" in codes.values() else next(iter(found))[0]
+
+
+def _as_right(outcomes: stats.ThresholdOutcomes, positions: Any) -> stats.ThresholdOutcomes:
+    patterns, pattern_of_case = outcomes.patterns, outcomes.pattern_of_case.copy()
+    mended = patterns.copy()
+    mended[patterns == Outcome.READY_WRONG] = Outcome.READY_CORRECT
+    pattern_of_case[positions] += len(patterns)
+    return dataclasses.replace(outcomes, patterns=np.concatenate([patterns, mended]), pattern_of_case=pattern_of_case)
+
+
+def _may_reach(outcomes: stats.ThresholdOutcomes, target: float) -> bool:
+    """Whether the target lies within the interval of the threshold that lets most through."""
+    interval = max(stats.threshold_curve(outcomes), key=lambda point: point.ready).interval
+    return interval is None or interval[1] >= target
+
+
+def _large_family(columns: CaseArrays) -> list[Cause]:
+    """One that outweighs all the others together, as intervals weigh them."""
+    sizes = np.bincount(columns.family).astype(np.float64)
+    size = int(sizes.max(initial=0))
+    if size < _LARGE_FAMILY or size * _LARGE_FAMILY < sizes.sum() or 2 * size**2 <= (sizes**2).sum():
+        return []
+    name = columns.families.name(int(sizes.argmax()))
+    return [] if name in _NO_FAMILY else [Cause(code="large-family", cases=size, example=CauseExample(found=name))]
+
+
+def _example(code: CauseCode, row: Row, path: str) -> CauseExample:
+    if code in ("failed", "swallowed"):
+        return CauseExample(row.id, found=row.error if code == "failed" else row.swallowed[0])
+    if code == "missing-family":
+        return CauseExample(row.id, found=row.family)
+    if code not in ("no-confidence", "missing-path"):
+        return CauseExample(row.id, preview(row.expected[path]), preview((row.actual or {})[path]))
+    result = loads(dumps(row.result))
+    if code == "missing-path":
+        found = next((at for at, value in _leaves(result) if same(value, row.expected[path])), None)
+        return CauseExample(row.id, preview(row.expected[path]), preview(result, _ANSWER_LENGTH), found)
+    named = [at for at, value in _leaves(result) if is_confidence(value) and _CONFIDENCE.search(at)]
+    beside = tuple(path.rpartition(".")[0] + "." for path in row.expected)
+    found = min(named, key=lambda at: (not at.startswith(beside), at.count("."), "conf" not in at), default=None)
+    return CauseExample(row.id, answer=preview(result, _ANSWER_LENGTH), found=found)
+
+
+def _leaves(value: Any, path: str = "") -> Iterator[tuple[str, Any]]:
+    if isinstance(value, dict | list):
+        for key, part in value.items() if isinstance(value, dict) else enumerate(value):
+            yield from _leaves(part, f"{path}.{key}" if path else str(key))
+    else:
+        yield path, value

@@ -1,0 +1,105 @@
+"""Telling a wrong answer from one that is only written otherwise than its label. It changes no score."""
+
+import re
+import unicodedata
+from typing import Any, Literal
+
+from rehear.jsonio import canonical, same
+from rehear.scoring.names import name_key
+
+NearMiss = Literal["type", "spacing", "letter-case", "order", "wrapping", "accepted-answers", "joined", "assertion"]
+
+_ASSERTION = re.compile(
+    r"\s*((?:not-)?(?:equals|i?contains(?:-a(?:ll|ny))?|starts-with|regex|similar|levenshtein|llm-rubric|grade"
+    r"|factuality|javascript|python|fn)(?:\([\d.]+\))?):\s*(.*)",
+    re.DOTALL,
+)
+"""As Promptfoo reads a cell of its column `__expected`."""
+_SEPARATOR = re.compile(r"[,;|]")
+_WRAPPERS = "\"'`*[]\u2018\u2019\u201c\u201d \t\r\n"
+_WORDS = {"true": 1, "false": 0, "null": None, "none": None, "nan": None, "": None}
+
+
+def near_miss(label: Any, answer: Any) -> NearMiss | None:
+    """How an answer that does not equal its label differs from it, unless it is really another answer."""
+    match label, answer:
+        case str(), str():
+            return _between_texts(label, answer)
+        case dict(), dict():
+            return _among([(label[key], answer[key]) for key in label]) if label.keys() == answer.keys() else None
+        case list(), list():
+            return _between_lists(label, answer)
+        case (str(text), list(items)) | (list(items), str(text)) if _is_joined(text, items):
+            return "joined"
+        case list(), _:
+            return "accepted-answers" if any(_is_close(accepted, answer) for accepted in label) else None
+        case _, [only]:
+            return "wrapping" if _is_close(label, only) else None
+        case _, dict() if len(answer) == 1:
+            return "wrapping" if _is_close(label, *answer.values()) else None
+    return "type" if type(label) is not type(answer) and _meaning(label) == _meaning(answer) else None
+
+
+def _is_close(label: Any, answer: Any) -> bool:
+    return same(label, answer) or near_miss(label, answer) is not None
+
+
+def _between_texts(label: str, answer: str) -> NearMiss | None:
+    if (wanted := name_key(label)) == (given := name_key(answer)):
+        return "spacing" if _spaced(label) == _spaced(answer) else "letter-case"
+    if assertion := _ASSERTION.fullmatch(label):
+        kind, value = assertion[1], name_key(assertion[2])
+        is_broken = value != given if kind == "equals" else kind in ("contains", "icontains") and value not in given
+        return None if is_broken else "assertion"
+    if (bare := _unwrapped(wanted)) and bare == _unwrapped(given):
+        return "wrapping"
+    if _SEPARATOR.search(wanted) and sorted(ours := _parts(wanted)) == sorted(theirs := _parts(given)):
+        return "spacing" if ours == theirs else "order"
+    return None
+
+
+def _between_lists(label: list[Any], answer: list[Any]) -> NearMiss | None:
+    if len(label) != len(answer):
+        return None
+    in_order = zip(sorted(label, key=_sort_key), sorted(answer, key=_sort_key), strict=True)
+    return _among(list(zip(label, answer, strict=True))) or (
+        "order" if all(_is_close(*pair) for pair in in_order) else None
+    )
+
+
+def _among(pairs: list[tuple[Any, Any]]) -> NearMiss | None:
+    """The first difference, if none of them is a real one."""
+    found = [near_miss(*pair) for pair in pairs if not same(*pair)]
+    return found[0] if found and all(found) else None
+
+
+def _is_joined(text: str, items: list[Any]) -> bool:
+    """Whether a text spells out a list, as `a,b` and `['a', 'b']` do."""
+    is_spelt_out = len(items) != 1 or text.lstrip().startswith("[")
+    return is_spelt_out and sorted(_parts(name_key(text))) == sorted(name_key(str(item)) for item in items)
+
+
+def _parts(text: str) -> list[str]:
+    return [bare for part in _SEPARATOR.split(text) if (bare := part.strip(_WRAPPERS))]
+
+
+def _unwrapped(text: str) -> str:
+    return text.lstrip(_WRAPPERS).rstrip(_WRAPPERS + ".")
+
+
+def _spaced(text: str) -> list[str]:
+    return unicodedata.normalize("NFKC", text).replace("\ufeff", " ").split()
+
+
+def _sort_key(value: Any) -> str:
+    return name_key(value if isinstance(value, str) else canonical(value).decode())
+
+
+def _meaning(value: Any) -> Any:
+    """The number or the nothing that a text spells. To Python, true is 1."""
+    if not isinstance(value, str):
+        return value
+    try:
+        return _WORDS[word] if (word := value.strip().lower()) in _WORDS else float(word)
+    except ValueError:
+        return value
