@@ -116,7 +116,7 @@ def test_a_moderated_request_fails_only_its_case(server):
 
 def test_an_outage_stops_the_run_instead_of_failing_every_case(server):
     server.respond = lambda request: Reply({}, 503, NOW)
-    with pytest.raises(rehear.Stopped, match="Every call is failing"):
+    with pytest.raises(rehear.Stopped, match=r"Every case so far has failed.*HTTP 503"):
         live_run(mixed_cases(200))
     assert len(server.requests) < 100
 
