@@ -62,7 +62,7 @@ def test_every_problem_of_both_splits_is_named_before_any_call(rehear_cli, serve
         ({"id": 7}, "id: Expected `str`, got `int`"),
         ({"id": " "}, "id is blank"),
         ({"rationale": ""}, "rationale is blank"),
-        ({"split": "test"}, 'split must be development or held-out, not "test"'),
+        ({"split": "test"}, 'split must be train, development or held-out, not "test"'),
         ({"contested": "yes"}, "contested: Expected `bool`"),
         ({"provenance": {"method": "guess", "source": "x"}}, "author-synthetic, human-reviewed"),
         ({"owner": "sales"}, "put your own keys under metadata"),

@@ -97,7 +97,7 @@ def test_a_corrected_sheet_is_split_again_and_replayed():
         (mixed_cases(4), ("--out", "cases.jsonl"), "already exists"),
         (mixed_cases(4), ("--out", "out.csv"), "must end in .jsonl"),
         (mixed_cases(4), ("--out", "out.jsonl", "--held-out", "30"), "between 0 and 1"),
-        (mixed_cases(4, family="one"), ("--out", "out.jsonl"), "one split would be empty"),
+        (mixed_cases(4, family="one"), ("--out", "out.jsonl"), "split would be empty"),
         ([case(1), case(2, split="held-out")], ("--out", "out.jsonl"), "already split"),
         ([case(1), case(2, expected="x")], ("--out", "out.jsonl"), "not among the input's routes"),
     ],
@@ -137,3 +137,117 @@ def test_too_few_cases_is_said_only_where_nothing_could_be_certified(target):
         advised = bool(rehear.validate("route", mixed_cases(count), target_accuracy=target).advice)
         certified = rehear.stats.certify_threshold([1] * count, [True] * count, target=target).min_confidence
         assert advised == (certified is None), count
+
+
+@given(st.lists(st.integers(8, 40), min_size=3, max_size=3), st.sampled_from([0.25, 0.5]))
+def test_a_train_split_takes_its_share_of_each_label_and_leaves_the_rest_in_halves(counts, share):
+    labels = [label for label, count in zip(ROUTES, counts, strict=True) for _ in range(count)]
+    cases = [case(number, expected=label) for number, label in enumerate(labels)]
+
+    result = split(cases, train=share)
+
+    found = Counter((item.split, item.expected["suggestedRoute"]) for item in result.values())
+    for label, count in zip(ROUTES, counts, strict=True):
+        assert abs(found["train", label] - share * count) <= 2
+        assert abs(found["held-out", label] - (1 - share) / 2 * count) <= 1
+    assert held(result) == held(split(cases, held_out=(1 - share) / 2))
+
+
+def test_train_cases_are_kept_apart_and_never_evaluated():
+    first = split([case(number, family=f"f{number // 2}") for number in range(40)], "first.jsonl", train=0.5)
+    grown = split(
+        [case(number, family=f"f{number // 2}") for number in range(80)], train=0.5, keep="first.jsonl", seed=3
+    )
+
+    assert all(grown[name].split == item.split for name, item in first.items())
+    assert {row.id for row in fixture_run("first.jsonl").rows()} == {
+        name for name, item in first.items() if item.split == "development"
+    }
+    with pytest.raises(rehear.RehearError, match="development or held-out"):
+        fixture_run("first.jsonl", split="train")
+    with pytest.raises(rehear.InvalidCases, match="in the train split and another"):
+        fixture_run([case(1, family="f", split="train"), case(2, family="f")])
+
+
+def dated(rehear_cli, dates, *flags, status=0):
+    rows = [f'ticket {number},billing,"{date}",customer {number}' for number, date in enumerate(dates)]
+    write("dated.csv", "\n".join(["text,team,Created,who", *rows]))
+    columns = "--input request=text --expected suggestedRoute=team --choices routes --train 0.5 --by created"
+    return rehear_cli(
+        "split", "route", "--cases", "dated.csv", "--out", "out.jsonl", *columns.split(), *flags, status=status
+    )
+
+
+@pytest.mark.parametrize(
+    "dates",
+    [
+        ["2026-12-31", "2026-02-13T09:00Z", "2027-01-02 08:00", "2026-03-01"],
+        ["31/12/2026", "13/2/2026", "02/01/2027", "01/03/2026"],
+        ["12/31/26 9:00 PM", "2/13/26", "1/2/27", "3/1/26"],
+        ["Dec 31, 2026", "13 February 2026", "2-Jan-2027", "2026/03/01"],
+        ["100", "9", "1000.5", "10"],
+    ],
+)
+def test_a_split_by_time_trains_on_the_past_and_holds_out_the_latest(rehear_cli, dates):
+    dated(rehear_cli, dates)
+    cases = rehear.read_cases("out.jsonl")
+    assert [item.split for item in cases] == ["development", "train", "held-out", "train"]
+    assert [item.metadata for item in cases] == [{}] * 4
+
+
+@pytest.mark.parametrize(
+    ("dates", "cause"),
+    [
+        (["01/02/2026", "03/04/2026", "05/06/2026", "07/08/2026"], "its day or its month first"),
+        (["13/02/2026", "03/14/2026", "05/06/2026", "07/08/2026"], "mixes days first"),
+        (["2026-01-01", "Monday", "2026-01-03", "2026-01-04"], "not a date with a year"),
+        (["2026-01-01", "", "2026-01-03", "2026-01-04"], "needs a time for every case"),
+        (["2026-01-01"] * 4, "keeping equal times together"),
+    ],
+)
+def test_unclear_times_are_refused(rehear_cli, dates, cause):
+    assert cause in dated(rehear_cli, dates, status=2).stderr
+    assert not Path("out.jsonl").exists()
+
+
+def test_a_family_goes_with_its_latest_case():
+    cases = [case(day, family="loyal" if day in (0, 11) else None, metadata={"day": day}) for day in range(12)]
+    result = split(cases, train=0.5, by="day")
+    assert {item.metadata["day"] for item in result.values() if item.split == "train"} == set(range(1, 7))
+    assert {item.split for item in result.values() if item.family} == {"held-out"}
+
+
+MANY_ROUTES = ROUTES | {f"route {number}": f"Requests of kind {number}" for number in range(60)}
+
+
+def wide_cases(count):
+    return [item | {"input": item["input"] | {"routes": MANY_ROUTES}} for item in map(case, range(count))]
+
+
+def test_shared_inputs_are_written_and_held_once_and_mean_the_same():
+    cases = wide_cases(30)
+    cases[7]["input"]["routes"] = dict(reversed(MANY_ROUTES.items()))
+
+    result = list(split(cases).values())
+
+    assert Path("out.jsonl").read_text(encoding="utf-8").count("Requests of kind 59") == 2
+    assert [list(item.input["routes"]) for item in result] == [list(item["input"]["routes"]) for item in cases]
+    assert len({id(item.input["routes"]) for item in result}) == 2
+    spelt_out = write_cases([item | {"split": placed.split} for item, placed in zip(cases, result, strict=True)])
+    assert len({id(item.input["routes"]) for item in rehear.read_cases(spelt_out)}) == 3
+    short, long = fixture_run("out.jsonl"), fixture_run(spelt_out)
+    assert short.info.dataset_fingerprint == long.info.dataset_fingerprint
+    assert rehear.audit(short.path).passed
+    assert all(checkpoint.case.input["routes"] == MANY_ROUTES for checkpoint in short.checkpoints())
+
+
+def test_files_with_shared_inputs_can_be_joined_but_not_reordered():
+    split(wide_cases(4))
+    first, *others = Path("out.jsonl").read_text(encoding="utf-8").splitlines()
+    own = Path(write_cases([case(99)])).read_text(encoding="utf-8")
+
+    joined = rehear.read_cases(write("joined.jsonl", "\n".join([first, *others, own])))
+
+    assert [len(item.input["routes"]) for item in joined] == [63, 63, 63, 63, 3]
+    with pytest.raises(rehear.InvalidCases, match=r"sorted\.jsonl:4: sharedInputs holds only from here on"):
+        rehear.read_cases(write("sorted.jsonl", "\n".join([*others, first])))

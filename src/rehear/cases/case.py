@@ -5,6 +5,8 @@ from typing import Any, Literal
 from rehear.jsonio import FrozenRecord, dumps
 
 Split = Literal["development", "held-out"]
+"""The splits that can be evaluated."""
+CaseSplit = Literal["train", "development", "held-out"]
 Method = Literal["author-synthetic", "human-reviewed", "public-dataset", "unspecified"]
 
 THRESHOLD_KEY = "minConfidence"
@@ -25,7 +27,7 @@ class Case(FrozenRecord, frozen=True, forbid_unknown_fields=True, kw_only=True):
     id: str
     family: str | None = None
     """Shared by related cases, such as rewordings. They stay in one split and count as one unit of evidence."""
-    split: Split = "development"
+    split: CaseSplit = "development"
     input: dict[str, Any]
     expected: dict[str, Any]
     """Result paths, such as `suggestedRoute` or `items.0.verdict`, and the value that each should hold."""

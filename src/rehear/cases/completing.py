@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 from rehear.cases.case import THRESHOLD_KEY, Case
 from rehear.cases.parsing import TOO_DEEP, Entry, is_too_deep, parse
+from rehear.cases.shared import SharedValues
 from rehear.cases.source import CaseFile
 from rehear.errors import RehearError
 from rehear.jsonio import digest, dumps, loads, preview
@@ -27,7 +28,7 @@ class Draft(NamedTuple):
     problems: list[str]
 
 
-def complete(drafts: Iterable[Draft], file: CaseFile, given: ValueShape) -> Iterator[Entry]:
+def complete(drafts: Iterable[Draft], file: CaseFile, given: ValueShape, shared: SharedValues) -> Iterator[Entry]:
     """Ids and choices depend on the whole file, so its rows wait in a temporary one until all have been seen."""
     ids, choices = _Ids(), _Choices()
     with tempfile.TemporaryFile() as spool:
@@ -40,7 +41,7 @@ def complete(drafts: Iterable[Draft], file: CaseFile, given: ValueShape) -> Iter
                 if file.choices and (problems := choices.add(fields.get("expected"))):
                     draft = Draft(draft.number, None, problems)
             spool.write(dumps((draft, content)) + b"\n")
-        constants = _constants(file, choices, given)
+        constants = {name: shared.hold(value) for name, value in _constants(file, choices, given).items()}
         defaults = {"rationale": file.rationale or NO_RATIONALE} | (
             {"provenance": file.provenance} if file.provenance else {}
         )
@@ -56,8 +57,9 @@ def complete(drafts: Iterable[Draft], file: CaseFile, given: ValueShape) -> Iter
                 problems += [
                     f"input.{name} is given both here and for the whole file" for name in constants if name in own
                 ]
-                own |= constants
-            entry = parse(number, dumps(defaults | fields))
+            entry = parse(number, dumps(defaults | fields), shared)
+            if entry.case:
+                entry.case.input.update(constants)
             yield Entry(number, entry.case, problems + entry.problems, None if content else entry.id)
 
 
@@ -72,6 +74,8 @@ def _constants(file: CaseFile, choices: "_Choices", given: ValueShape) -> dict[s
         labels = sorted(choices.labels.values())
         described = {label: label.replace("_", " ") for label in labels}
         constants[file.choices] = described if shape.can_be("object") else labels
+    if is_too_deep([constants]):
+        raise RehearError(f"A constant input {TOO_DEEP}.")
     try:
         return dict(loads(dumps(constants)))
     except TypeError as error:

@@ -143,7 +143,7 @@ def _parts(value: Any) -> dict[str, Any]:
 
 def _alike_in(first: Any, other: Any, so_far: Any) -> Any:
     """True, the parts that are still alike, or something false."""
-    if so_far is True and first == other:
+    if so_far is True and (first is other or first == other):
         return True
     ours, theirs, alike = _parts(first), _parts(other), {}
     for name, earlier in (dict.fromkeys(ours, True) if so_far is True else so_far).items():

@@ -4,6 +4,7 @@ from hashlib import sha256
 from typing import Any, NamedTuple
 
 from rehear.cases.case import THRESHOLD_KEY, Case, without_threshold
+from rehear.cases.shared import SharedValues
 from rehear.jsonio import canonical
 
 
@@ -28,12 +29,13 @@ def input_hash(given: dict[str, Any]) -> str:
 class Fingerprinter:
     """Adds up one SHA-256 for each case, so that a set of any size needs no sorting and no memory."""
 
-    def __init__(self) -> None:
+    def __init__(self, shared: SharedValues | None = None) -> None:
+        self._shared = shared or SharedValues()
         self._dataset = self._input = self._answer_key = 0
 
     def add(self, case: Case) -> str:
         """Take in a case, and return its `input_hash`."""
-        content = _input_digest(case.input)
+        content = _input_digest(self._shared.canonical(case.input))
         given = sha256(canonical((case.id, case.split, content, case.input.get(THRESHOLD_KEY)))).digest()
         wanted = sha256(canonical((case.id, case.expected))).digest()
         rest = (case.family, case.rationale, case.provenance, case.contested, case.adversarial, case.metadata)

@@ -1,11 +1,13 @@
 """From the JSON of one case to the case, or to everything that is wrong with it."""
 
 import re
+from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple, get_args
 
 import msgspec
 
-from rehear.cases.case import Case, Method, Split
+from rehear.cases.case import Case, Method
+from rehear.cases.shared import LEAST_BYTES, SHARED_KEY, SharedValues
 from rehear.jsonio import dumps, loads, preview
 from rehear.phrasing import did_you_mean
 
@@ -13,7 +15,8 @@ MAX_DEPTH = 100
 TOO_DEEP = f"is nested more than {MAX_DEPTH} levels deep"
 
 _FIELDS = {field.name: field for field in msgspec.structs.fields(Case)}
-_SPLITS = {"development": "development", "heldout": "held-out"}
+_SPLITS = {"train": "train", "training": "train", "development": "development", "heldout": "held-out"}
+_LONG_LINE = 4 * LEAST_BYTES
 
 
 class Entry(NamedTuple):
@@ -26,9 +29,18 @@ class Entry(NamedTuple):
     id: str | None = None
 
 
-def parse(number: int, line: bytes) -> Entry:
+class _RawCase(Case, frozen=True, kw_only=True):
+    input: dict[str, msgspec.Raw]
+
+
+def parse(number: int, line: bytes, shared: SharedValues | None = None) -> Entry:
     try:
-        case = loads(line, Case)
+        if shared and len(line) > _LONG_LINE:
+            fields = msgspec.structs.asdict(loads(line, _RawCase))
+            fields["input"] = shared.decoded(fields["input"])
+            case = Case(**fields)
+        else:
+            case = loads(line, Case)
     except msgspec.ValidationError:
         return _parse_field_by_field(number, line)
     except msgspec.DecodeError as error:
@@ -40,6 +52,42 @@ def parse(number: int, line: bytes) -> Entry:
         return Entry(number, case, [], case.id)
     named = zip(("id", "rationale", "family", "provenance source"), texts, strict=True)
     return Entry(number, case, [f"{name} is blank" for name, text in named if not text.strip()], case.id)
+
+
+def parse_all(records: Iterable[tuple[int, bytes]], shared: SharedValues) -> Iterator[Entry]:
+    """A record may give inputs for itself and those after it, which a case's own field of that name outranks."""
+    inputs: dict[str, Any] | None = None
+    marker, cases = dumps(SHARED_KEY), 0
+    for number, record in records:
+        if marker in record and SHARED_KEY in (fields := _fields_of(record)):
+            given = fields.pop(SHARED_KEY)
+            if problem := _sharing_problem(given, is_late=inputs is None and cases > 0):
+                yield Entry(number, None, [problem])
+                continue
+            inputs = {name: shared.hold(value) for name, value in given.items()}
+            if not fields:
+                continue
+            record = dumps(fields)
+        cases += 1
+        entry = parse(number, record, shared)
+        if inputs and entry.case:
+            entry.case.input.update({name: value for name, value in inputs.items() if name not in entry.case.input})
+        yield entry
+
+
+def _fields_of(record: bytes) -> dict[str, Any]:
+    try:
+        return loads(record, dict[str, Any])
+    except msgspec.DecodeError:
+        return {}
+
+
+def _sharing_problem(given: Any, *, is_late: bool) -> str | None:
+    if not isinstance(given, dict):
+        return f"{SHARED_KEY} must be an object of input fields"
+    if is_late:
+        return f"{SHARED_KEY} holds only from here on, so the cases above lack it; make this the first line"
+    return TOO_DEEP if is_too_deep([given]) else None
 
 
 def is_too_deep(values: list[Any]) -> bool:
@@ -98,7 +146,7 @@ def _field_problem(name: str, value: Any) -> str | None:
         loads(dumps(value), _FIELDS[name].type)
     except msgspec.ValidationError as error:
         if name == "split":
-            return f"split must be {' or '.join(get_args(Split))}, not {preview(value)}"
+            return f"split must be train, development or held-out, not {preview(value)}"
         if name == "provenance":
             return f"provenance must have a source and a method ({', '.join(get_args(Method))}): {error}"
         return f"{name}: {error}"

@@ -10,7 +10,8 @@ from rehear.cases.case import Case
 from rehear.cases.columns import CaseColumns
 from rehear.cases.completing import Draft, complete
 from rehear.cases.files import json_items, json_lines, layout_of, table_drafts
-from rehear.cases.parsing import Entry, parse, unreadable
+from rehear.cases.parsing import Entry, parse, parse_all, unreadable
+from rehear.cases.shared import SharedValues
 from rehear.cases.source import CaseFile, CaseSource
 from rehear.errors import InvalidCases
 from rehear.jsonio import dumps, loads, preview
@@ -21,7 +22,7 @@ from rehear.recipes.recipe import Recipe
 def read_cases(path: str | os.PathLike[str], recipe: RecipeSource | None = None) -> list[Case]:
     """Read a case file into memory. `evaluate` also takes the path itself, and then holds no case for long.
 
-    The recipe's types say which cells of a table are not text.
+    The recipe's types say which cells of a table are not text. Cases that share a large input share one object.
     """
     reading = CaseReader(path, None if recipe is None else load_subject(recipe).recipe)
     entries = list(reading)
@@ -37,6 +38,7 @@ class CaseReader:
         self.file: CaseFile | None = None
         self._items: Iterable[Any] = ()
         self._layout = None
+        self.shared = SharedValues()
         if isinstance(source, CaseFile | str | os.PathLike):
             self.file = source if isinstance(source, CaseFile) else CaseFile(source)
             self._layout = layout_of(self.file)
@@ -57,13 +59,14 @@ class CaseReader:
 
     def __iter__(self) -> Iterator[Entry]:
         if (file := self.file) is None:
-            return (_from_python(number, item) for number, item in enumerate(self._items, 1))
+            return (_from_python(number, item, self.shared) for number, item in enumerate(self._items, 1))
         if self._layout == "table":
-            return complete(table_drafts(file, self._columns), file, self._columns.given)
+            return complete(table_drafts(file, self._columns), file, self._columns.given, self.shared)
         records = json_items(file) if self._layout == "array" else json_lines(file)
         if file == CaseFile(file.path, encoding=file.encoding):
-            return (parse(number, record) for number, record in records)
-        return complete((self._draft(number, record) for number, record in records), file, self._columns.given)
+            return parse_all(records, self.shared)
+        drafts = (self._draft(number, record) for number, record in records)
+        return complete(drafts, file, self._columns.given, self.shared)
 
     def _draft(self, number: int, record: bytes) -> Draft:
         try:
@@ -75,9 +78,9 @@ class CaseReader:
         return self._columns.from_record(number, fields)
 
 
-def _from_python(number: int, item: Any) -> Entry:
+def _from_python(number: int, item: Any, shared: SharedValues) -> Entry:
     try:
         line = dumps(item)
     except (TypeError, ValueError, RecursionError) as error:
         return Entry(number, None, [f"is not JSON: {error}"])
-    return parse(number, line)
+    return parse(number, line, shared)

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, Self, get_args
 
 import msgspec
 
-from rehear.cases.case import THRESHOLD_KEY, Case, Provenance, Split, recipe_input
+from rehear.cases.case import THRESHOLD_KEY, Case, CaseSplit, Provenance, recipe_input
 from rehear.cases.content import Contents
 from rehear.cases.fingerprints import Fingerprinter
 from rehear.cases.parsing import Entry
@@ -23,11 +23,17 @@ from rehear.recipes.recipe import Recipe
 
 class Selected(NamedTuple):
     case: Case
-    encoded: bytes
     input_hash: str
 
 
-_SPLITS: tuple[Split, ...] = get_args(Split)
+class _Spooled(msgspec.Struct, array_like=True, gc=False):
+    case: Case
+    """With null for each value that `shared` stands for."""
+    shared: dict[str, int]
+    input_hash: str
+
+
+_SPLITS: tuple[CaseSplit, ...] = get_args(CaseSplit)
 _READ_AT_ONCE = 2**16
 
 
@@ -38,15 +44,15 @@ class SelectedCases:
     long run cannot reach it.
     """
 
-    def __init__(self, source: CaseSource, recipe: Recipe[Any, Any], split: Split, redactor: Redactor) -> None:
+    def __init__(self, source: CaseSource, recipe: Recipe[Any, Any], split: CaseSplit, redactor: Redactor) -> None:
         self.reading = reading = CaseReader(source, recipe)
         self.split = split
-        self.counts: Counter[Split] = Counter()
+        self.counts: Counter[CaseSplit] = Counter()
         self.provenance: Counter[Provenance] = Counter()
         self.contents = Contents()
-        """Of both splits."""
+        """Of every split."""
         self._spool = tempfile.TemporaryFile()  # noqa: SIM115 - closed on leaving the `with` block
-        fingerprinters = {name: Fingerprinter() for name in _SPLITS}
+        fingerprinters = {name: Fingerprinter(reading.shared) for name in _SPLITS}
         crossings = _Crossings(reading.unit)
         problems: list[tuple[Entry, str]] = []
         try:
@@ -75,11 +81,16 @@ class SelectedCases:
         if case.split == self.split:
             self.provenance[case.provenance] += 1
         self.contents.add(case)
-        encoded = dumps(case)
-        self._spool.write(b"%c%b%b\n" % (case.split == self.split, input_hash.encode(), encoded))
-        if redactor.data(encoded) != encoded:
+        keys = self.reading.shared.keys(case.input)
+        bare = msgspec.structs.replace(case, input=case.input | dict.fromkeys(keys)) if keys else case
+        self._spool.write(b"%c%b\n" % (case.split == self.split, dumps(_Spooled(bare, keys, input_hash))))
+        if redactor.data(encoded := dumps(self.to_encode(case))) != encoded:
             return ["holds a credential from the environment, which must not be archived"]
         return []
+
+    def to_encode(self, case: Case) -> Case:
+        """A case with the same JSON, in which that of its shared inputs is ready made."""
+        return msgspec.structs.replace(case, input=self.reading.shared.encoded(case.input))
 
     @cached_property
     def families(self) -> dict[str, str]:
@@ -90,17 +101,20 @@ class SelectedCases:
         return self.counts[self.split]
 
     def __iter__(self) -> Iterator[Selected]:
-        for line in self._lines():
-            if line[0]:
-                encoded = line[17:-1]
-                yield Selected(loads(encoded, Case), encoded, line[1:17].decode())
+        return (self._restored(line) for line in self._lines() if line[0])
 
     def cases(self) -> Iterator[Case]:
         return (selected.case for selected in self)
 
     def every_case(self) -> Iterator[Case]:
-        """Of both splits."""
-        return (loads(line[17:], Case) for line in self._lines())
+        """Of every split."""
+        return (self._restored(line).case for line in self._lines())
+
+    def _restored(self, line: bytes) -> Selected:
+        spooled = loads(line[1:], _Spooled)
+        if spooled.shared:
+            spooled.case.input.update(self.reading.shared.values(spooled.shared))
+        return Selected(spooled.case, spooled.input_hash)
 
     def _lines(self) -> Iterator[bytes]:
         """Each reader keeps its own place, so that one may start while another is under way."""
@@ -144,12 +158,12 @@ def recipe_problems(case: Case, recipe: Recipe[Any, Any]) -> list[str]:
 
 
 class _Crossings:
-    """Finds a repeated id, and a family or an input that is in both splits."""
+    """Finds a repeated id, and a family or an input that is in two splits."""
 
     def __init__(self, unit: str) -> None:
         self.unit = unit
         self._ids: dict[str, int] = {}
-        # The number at which each was first seen, negated for the held-out split: half the memory of a pair.
+        # A place is an entry's number and its split in one integer: half the memory of a pair.
         self._families: dict[str, int] = {}
         self._places = array("q")
 
@@ -157,16 +171,20 @@ class _Crossings:
         problems = []
         if (first := self._ids.setdefault(case.id, entry.number)) != entry.number:
             problems.append(f"the id is already used at {self.unit} {first}")
-        here = entry.number if case.split == "development" else -entry.number
-        self._places.append(here)
-        if case.family is not None and (first := self._families.setdefault(case.family, here)) * here < 0:
-            problems.append(f"the family {case.family!r} is in both splits (see {self.unit} {abs(first)})")
+        self._places.append(here := entry.number * len(_SPLITS) + _SPLITS.index(case.split))
+        if case.family is not None and (where := self._apart(self._families.setdefault(case.family, here), here)):
+            problems.append(f"the family {case.family!r} is {where}")
         return problems
 
     def copies(self, cases: Iterable[tuple[Case, int]]) -> Iterator[tuple[Entry, str]]:
         """Given each case with the hash of its content, which is known only once all have been read."""
         firsts: dict[int, int] = {}
         for (case, content), here in zip(cases, self._places, strict=True):
-            if (first := firsts.setdefault(content, here)) * here < 0:
-                problem = f"the same input is in both splits (see {self.unit} {abs(first)})"
-                yield Entry(abs(here), None, [], case.id), problem
+            if where := self._apart(firsts.setdefault(content, here), here):
+                yield Entry(here // len(_SPLITS), None, [], case.id), f"the same input is {where}"
+
+    def _apart(self, first: int, here: int) -> str | None:
+        number, split = divmod(first, len(_SPLITS))
+        if len(splits := {_SPLITS[split], _SPLITS[here % len(_SPLITS)]}) == 1:
+            return None
+        return f"in {'the train split and another' if 'train' in splits else 'both splits'} (see {self.unit} {number})"

@@ -29,10 +29,10 @@ class LimitFlags:
     """Evaluate each case this many times, to find unstable answers."""
     concurrency: int = 4
     """Calls in flight, up to 1024."""
-    max_cases: int = 1000
-    """Refuse a larger split."""
-    max_requests: int = 1000
-    """Stop, resumably, after this many new calls."""
+    max_cases: int | None = None
+    """Refuse a larger split. By default 1,000, unless the model is local."""
+    max_requests: int | None = None
+    """Stop, resumably, after this many new calls. By default 1,000 of those that are not to a local model."""
     prices: Path | None = None
     """A JSON file of token prices, for the cost and the budget."""
     budget: float | None = None
@@ -82,7 +82,7 @@ def evaluate(
     if dry_run:
         with running_user_code():
             estimate = rehear.estimate(recipe, source, **arguments)
-        say_json(estimate) if as_json else say(_estimate_text(estimate, arguments))
+        say_json(estimate) if as_json else say(_estimate_text(estimate))
         return 0
     with saving_on_stop(out, as_json), running_user_code(), progress_bar() as progress:
         finished = rehear.evaluate(
@@ -122,7 +122,7 @@ def _next_step(run: "rehear.Run", out: Path | None) -> str:
     return command("report", out)
 
 
-def _estimate_text(estimate: "Estimate", arguments: dict[str, Any]) -> str:
+def _estimate_text(estimate: "Estimate") -> str:
     from rehear.reports.wording import dollars
 
     lines = [
@@ -137,8 +137,8 @@ def _estimate_text(estimate: "Estimate", arguments: dict[str, Any]) -> str:
             f"The input would cost about {dollars(estimate.input_cost)}. "
             f"With every token limit used in full, and no retry, the cost would be {dollars(estimate.worst_case_cost)}."
         )
-    if estimate.requests > arguments["max_requests"]:
-        lines.append(f"The run would stop at --max-requests {arguments['max_requests']}.")
+    if estimate.stops_at is not None:
+        lines.append(f"The run would stop at --max-requests {estimate.stops_at}.")
     return "\n".join(lines)
 
 

@@ -48,35 +48,44 @@ def split(
     *,
     cases: CasesFlag,
     out: Path,
-    held_out: float = 0.5,
+    held_out: float | None = None,
+    train: float = 0,
+    by: str | None = None,
     seed: int = 0,
     keep: Path | None = None,
     target_accuracy: TargetFlag = 0.95,
     table: TableFlags | None = None,
     as_json: JsonFlag = False,
 ) -> None:
-    """Divide cases into development and held-out splits, by family and evenly for each label.
+    """Divide cases into development, held-out and train splits, by family and evenly for each label.
 
     Args:
         out: A new case file, ending in .jsonl.
-        held_out: The share of the cases to hold out.
+        held_out: The share of the cases to hold out; by default half of those that are not for training.
+        train: The share of the cases for `rehear fit` to learn from. They are never evaluated.
+        by: A column of dates or numbers. The earliest cases are for training, and the latest are held out.
         seed: Another number gives another division.
         keep: An earlier result of split. Its cases, and their relatives, stay in their splits.
     """
-    from rehear.running.settings import Settings
-
     source = case_source(cases, table)
     with running_user_code():
         found = rehear.split(
-            recipe, source, out=out, held_out=held_out, seed=seed, keep=keep, target_accuracy=target_accuracy
+            recipe,
+            source,
+            out=out,
+            held_out=held_out,
+            train=train,
+            by=by,
+            seed=seed,
+            keep=keep,
+            target_accuracy=target_accuracy,
         )
     if as_json:
         say_json({"cases": str(out)} | _fields(found))
         return
-    words: list[object] = ["--cases", out, "--out", "runs/development"]
-    if found.development > Settings.max_cases:
-        words += ["--max-cases", found.development, "--max-requests", found.development]
-    say(f"Wrote {_counts(found)} to {out}.", *_advice(found), f"Next:\n  {command('evaluate', recipe, *words)}")
+    verb, folder = ("fit", "model") if found.train else ("evaluate", "runs/development")
+    next_step = command(verb, recipe, "--cases", out, "--out", folder)
+    say(f"Wrote {_counts(found)} to {out}.", *_advice(found), f"Next:\n  {next_step}")
 
 
 def _fields(found: "Validation") -> dict[str, object]:
@@ -86,7 +95,8 @@ def _fields(found: "Validation") -> dict[str, object]:
 
 
 def _counts(found: "Validation") -> str:
-    return f"{found.development:,} development and {found.held_out:,} held-out cases"
+    train = f"{found.train:,} train, " if found.train else ""
+    return f"{train}{found.development:,} development and {found.held_out:,} held-out cases"
 
 
 def _advice(found: "Validation") -> list[str]:

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from rehear.archive.files import sha256
 from rehear.archive.writer import refuse_existing
-from rehear.cases.case import Case, Method, Provenance, Split
+from rehear.cases.case import Case, CaseSplit, Method, Provenance, Split
 from rehear.documents.blocks import read_blocks
 from rehear.documents.examples import BOUNDARY, ROLE, Example, examples_in
 from rehear.documents.sources import DocumentFile, find_licence, find_sources
@@ -35,7 +35,7 @@ class Corpus(Record, kw_only=True):
     url: str | None
     licence_sha256: str | None
     per_kind: int
-    cases: dict[str, dict[Split, dict[str, int]]]
+    cases: dict[str, dict[CaseSplit, dict[str, int]]]
     """How many there are, by recipe, split and label."""
     documents: list[Document]
 

@@ -19,13 +19,14 @@ from rehear.evidence.checking import read_baseline
 from rehear.evidence.datasets import Dataset, ModelOptions, Project, SeriesResult, prepare_all, refuse_live_options
 from rehear.evidence.store import RunSummary, summarise
 from rehear.jsonio import Record
+from rehear.models.model import Model
 from rehear.project import runs_folder
 from rehear.reports.run import Run, RunSource, read_run
 from rehear.reports.text.layout import table
 from rehear.reports.wording import cautions, percent, unrepeatable_sentence
 from rehear.running.replay import replay
 from rehear.running.series import Series
-from rehear.running.settings import OnProgress, PathLike, Settings
+from rehear.running.settings import OnProgress, PathLike, Settings, most_cases
 
 _SUITE_LEDGER = "budget.db"
 
@@ -185,7 +186,8 @@ def _add(series: Series, dataset: Dataset, split: Split, *, with_development: bo
         return info
     if not with_development:
         raise RehearError(f"There is no complete run in {development}. Run the development split first.")
-    if not 0 < (count := dataset.contents.counts[split]) <= Settings(**arguments).max_cases:
+    model = Model(dataset.options.model or ("" if dataset.subject.black_box else "local"))
+    if not 0 < (count := dataset.contents.counts[split]) <= most_cases(Settings(**arguments), model):
         raise RehearError(f"The held-out split has {count:,} cases; it needs from 1 to max-cases.")
     series.add_unchecked(dataset.name, **arguments)
     return None

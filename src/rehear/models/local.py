@@ -51,6 +51,7 @@ class _OptionSet:
 
 class LocalTransport(Transport):
     batch_width = 512
+    is_free = True
 
     def __init__(self, folder: Path | None) -> None:
         self._embedder = _load(folder and folder.resolve())

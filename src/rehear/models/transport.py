@@ -31,6 +31,7 @@ class Transport:
     """Where requests go, in a form that is fit to store. Responses are reused only from the same endpoint."""
     batch_width = 0
     """How many calls it wants in flight to fill its batches, whatever the run's concurrency."""
+    is_free = False
     doubt: str | None = None
     """Why answers that it has already given may have been other requests'."""
 

@@ -1,26 +1,33 @@
-"""Turning labelled cases into a case file with a development and a held-out split."""
+"""Turning labelled cases into a case file with a development and a held-out split, and perhaps one to train on."""
 
 import os
 import sys
+from bisect import bisect_left, bisect_right
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
+from itertools import accumulate
 from pathlib import Path
 
 import msgspec
 
 from rehear.archive.outputs import check_output, output_file
-from rehear.cases.case import Case
+from rehear.cases.case import Case, CaseSplit
 from rehear.cases.completing import is_made_up
 from rehear.cases.content import Related
 from rehear.cases.selection import SelectedCases
+from rehear.cases.shared import case_lines
 from rehear.cases.source import CaseSource
 from rehear.credentials import Redactor, environment
 from rehear.errors import RehearError
-from rehear.jsonio import digest, dumps
+from rehear.jsonio import digest
 from rehear.phrasing import plural
 from rehear.policy import DEFAULT_TARGET_ACCURACY, check_target
+from rehear.preparing.times import times_in, with_time, without_time
 from rehear.preparing.validate import Validation, validate
 from rehear.recipes.loading import RecipeSource, load_subject
+
+Places = dict[str, CaseSplit]
+"""The split of each group of related cases."""
 
 
 def split(
@@ -28,56 +35,81 @@ def split(
     cases: CaseSource,
     *,
     out: str | os.PathLike[str],
-    held_out: float = 0.5,
+    held_out: float | None = None,
+    train: float = 0,
+    by: str | None = None,
     seed: int = 0,
     keep: CaseSource | None = None,
     target_accuracy: float = DEFAULT_TARGET_ACCURACY,
 ) -> Validation:
-    """Write the cases to a new JSON Lines file, with the share `held_out` of each label held out.
+    """Write the cases to a new JSON Lines file, with the shares `train` and `held_out` of each label in those splits.
 
-    Related cases stay together. The result depends on the cases and the seed, and not on their order. A case that
-    is in the earlier file `keep`, or is related to one there, stays in that file's split.
+    By default, half of what is not for training is held out. Related cases stay together. The result depends on the
+    cases and the seed, and not on their order. With `by`, a column of dates or numbers, the earliest cases are for
+    training and the latest are held out. A case that is in the earlier file `keep`, or is related to one there, stays
+    in that file's split.
     """
     check_target(target_accuracy)
-    if not 0 < held_out < 1:
-        raise RehearError(f"--held-out is a share between 0 and 1, as in 0.5, not {held_out!r}.")
+    shares = _shares(train, held_out)
     if Path(out).suffix.lower() != ".jsonl":
         raise RehearError(f"split writes JSON Lines, so --out must end in .jsonl, as in {Path(out).stem}.jsonl.")
     check_output(out)
     loaded, redactor, related = load_subject(recipe).recipe, Redactor(environment()), Related()
-    earlier: list[tuple[str, str, bool]] = []
+    earlier: list[tuple[str, str, CaseSplit]] = []
     if keep is not None:
         with SelectedCases(keep, loaded, "development", redactor) as kept:
             # Its id ties a case to its earlier self when its wording has changed.
-            earlier = [(case.id, key, case.split == "held-out") for case, key in _keyed(kept, related)]
-    with SelectedCases(cases, loaded, "development", redactor) as selection:
+            earlier = [(case.id, key, case.split) for case, key in _keyed(kept, related)]
+    with SelectedCases(with_time(cases, by) if by else cases, loaded, "development", redactor) as selection:
+        if already := next((name for name in selection.counts if name != "development"), None):
+            raise RehearError(
+                f"The file is already split, with {plural(selection.counts[already], 'case')} in the {already} split. "
+                "To add cases, split a file that has no split of its own, and name this one with --keep."
+            )
         keys, labels = [], []
         for case, key in _keyed(selection, related):
             keys.append(key)
             labels.append(sys.intern(digest(case.expected)[:16]))
-        if already := selection.counts["held-out"]:
-            raise RehearError(
-                f"The file is already split, with {plural(already, 'case')} held out. To add cases, split a file "
-                "that has no split of its own, and name this one with --keep."
-            )
+        members = [related.group(key) for key in keys]
         groups: dict[str, list[str]] = defaultdict(list)
-        for key, label in zip(keys, labels, strict=True):
-            groups[related.group(key)].append(label)
-        by_id = {case.id: key for (case, _, _), key in zip(selection, keys, strict=True)} if earlier else {}
-        held = _held_out_groups(groups, _settled(earlier, by_id, related), held_out, seed)
-        if len(held) in (0, len(groups)):
+        for group, label in zip(members, labels, strict=True):
+            groups[group].append(label)
+        by_id = {case.id: key for case, key in zip(selection.cases(), keys, strict=True)} if earlier else {}
+        settled = _settled(earlier, by_id, related)
+        if by:
+            places = _by_time(members, times_in(selection.cases(), by), shares) | settled
+        else:
+            places = _by_label(groups, settled, shares, seed)
+        if empty := shares.keys() - {places[group] for group in groups}:
             raise RehearError(
-                f"Cannot hold out {held_out:.0%} of {plural(len(keys), 'case')} in "
-                f"{plural(len(groups), 'group')} of related cases: one split would be empty."
+                f"Cannot divide {plural(len(keys), 'case')} in {plural(len(groups), 'group')} of related cases"
+                f"{', keeping equal times together' if by else ''}: the {min(empty)} split would be empty."
             )
+        placed = (
+            msgspec.structs.replace(
+                without_time(case),
+                family=case.family or (group.partition(":")[2] if len(groups[group]) > 1 else None),
+                split=places[group],
+            )
+            for case, group in zip(selection.cases(), members, strict=True)
+        )
         with output_file(out) as file:
-            for (case, _, _), key in zip(selection, keys, strict=True):
-                group = related.group(key)
-                family = case.family or (group.partition(":")[2] if len(groups[group]) > 1 else None)
-                placed = msgspec.structs.replace(case, family=family, split="held-out" if group in held else case.split)
-                file.write(dumps(placed).decode() + "\n")
+            file.writelines(line.decode() + "\n" for line in case_lines(placed, selection.contents.shared_inputs))
     found = validate(loaded, out, target_accuracy=target_accuracy)
     return msgspec.structs.replace(found, unused_columns=selection.reading.unused_columns)
+
+
+def _shares(train: float, held_out: float | None) -> dict[CaseSplit, float]:
+    """In order of time."""
+    if not 0 <= train < 1:
+        raise RehearError(f"--train is a share between 0 and 1, as in 0.5, not {train!r}.")
+    held_out = (1 - train) / 2 if held_out is None else held_out
+    if not 0 < held_out < 1:
+        raise RehearError(f"--held-out is a share between 0 and 1, as in 0.5, not {held_out!r}.")
+    if train + held_out >= 1:
+        raise RehearError("--train and --held-out must leave a share for development, where the threshold is chosen.")
+    shares: dict[CaseSplit, float] = {"train": train, "development": 1 - train - held_out, "held-out": held_out}
+    return {name: share for name, share in shares.items() if share}
 
 
 def _keyed(selection: SelectedCases, related: Related) -> Iterator[tuple[Case, str]]:
@@ -86,24 +118,44 @@ def _keyed(selection: SelectedCases, related: Related) -> Iterator[tuple[Case, s
         yield case, related.add(content, None if is_made_up(case) else case.family)
 
 
-def _settled(earlier: list[tuple[str, str, bool]], keys_by_id: dict[str, str], related: Related) -> dict[str, bool]:
-    """Whether each group that has a case in the earlier file is held out."""
-    sides: dict[str, tuple[bool, str]] = {}
-    for case_id, key, is_held in earlier:
+def _settled(earlier: list[tuple[str, str, CaseSplit]], keys_by_id: dict[str, str], related: Related) -> Places:
+    """The split of each group that has a case in the earlier file."""
+    firsts: dict[str, tuple[CaseSplit, str]] = {}
+    for case_id, key, place in earlier:
         for group in {related.group(key), related.group(keys_by_id.get(case_id, key))}:
-            was_held, other = sides.setdefault(group, (is_held, case_id))
-            if was_held != is_held:
+            first_place, other = firsts.setdefault(group, (place, case_id))
+            if first_place != place:
                 raise RehearError(
                     f"The cases {other!r} and {case_id!r} are related, but --keep has them in different splits. "
-                    "Move both to its development split."
+                    f"Move both to its {'train' if 'train' in (place, first_place) else 'development'} split."
                 )
-    return {group: is_held for group, (is_held, _) in sides.items()}
+    return {group: place for group, (place, _) in firsts.items()}
 
 
-def _held_out_groups(
-    groups: Mapping[str, Sequence[str]], settled: Mapping[str, bool], share: float, seed: int
-) -> set[str]:
-    """The groups to hold out, given the label of each of their cases. Those that are `settled` keep their side.
+def _by_time(members: Sequence[str], times: Sequence[float], shares: Mapping[CaseSplit, float]) -> Places:
+    """A group goes with its latest case, so that nothing is learnt from the time that it is tested on."""
+    latest = dict(sorted(zip(members, times, strict=True), key=lambda member: member[1]))
+    ordered = sorted(latest[group] for group in members)
+    ends, names = [share * len(ordered) for share in accumulate(shares.values())][:-1], list(shares)
+    middles = {time: (bisect_left(ordered, time) + bisect_right(ordered, time)) / 2 for time in set(ordered)}
+    return {group: names[bisect_left(ends, middles[time])] for group, time in latest.items()}
+
+
+def _by_label(
+    groups: Mapping[str, Sequence[str]], settled: Places, shares: Mapping[CaseSplit, float], seed: int
+) -> Places:
+    places: Places = {}
+    left = 1.0
+    for name in (name for name in ("held-out", "train") if name in shares):
+        rest = {group: labels for group, labels in groups.items() if group not in places}
+        sides = {group: place == name for group, place in settled.items()}
+        places |= dict.fromkeys(_share_of(rest, sides, shares[name] / left, seed), name)
+        left -= shares[name]
+    return {group: places.get(group, "development") for group in groups}
+
+
+def _share_of(groups: Mapping[str, Sequence[str]], settled: Mapping[str, bool], share: float, seed: int) -> set[str]:
+    """The groups to take, given the label of each of their cases. Those that are `settled` keep their side.
 
     Groups of several cases go first, the largest at the head, each to the side that leaves its labels closer to the
     share. Single cases then fill each label's quota. What rounding adds to one quota is taken from the next, so
@@ -113,14 +165,14 @@ def _held_out_groups(
     seen: Counter[str] = Counter()
     taken: Counter[str] = Counter()
     singles: dict[str, list[str]] = defaultdict(list)
-    held, behind = set(), 0.0
+    chosen, behind = set(), 0.0
     for name in sorted(groups, key=lambda name: (name not in settled, -len(groups[name]), digest((seed, name)))):
         if len(groups[name]) == 1 and name not in settled:
             singles[groups[name][0]].append(name)
             continue
         labels = Counter(groups[name])
         seen.update(labels)
-        # Positive if holding the group out lowers the sum of the squared distances from the share.
+        # Positive if taking the group lowers the sum of the squared distances from the share.
         lack = sum(count * (share * seen[label] - taken[label] - count / 2) for label, count in sorted(labels.items()))
         size = len(groups[name])
         behind += share * size
@@ -128,12 +180,12 @@ def _held_out_groups(
             lack = behind - size / 2
         if settled.get(name, lack > 0):
             behind -= size
-            held.add(name)
+            chosen.add(name)
             taken.update(labels)
     carried = 0.0
     for label in sorted(singles, key=lambda label: digest((seed, label))):
         lack = min(max(share * totals[label] - taken[label], 0), len(singles[label]))
         quota = max(0, int(lack + carried + 0.5))
         carried += lack - quota
-        held.update(singles[label][:quota])
-    return held
+        chosen.update(singles[label][:quota])
+    return chosen

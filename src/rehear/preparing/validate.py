@@ -7,7 +7,7 @@ from typing import Literal, get_args
 
 import msgspec
 
-from rehear.cases.case import Case, Split
+from rehear.cases.case import Case, CaseSplit, Split
 from rehear.cases.completing import label_key
 from rehear.cases.selection import SelectedCases
 from rehear.cases.source import CaseSource
@@ -40,6 +40,7 @@ class Validation(Record):
     advice: list[Advice] = []
     """What is allowed, but weakens the evidence."""
     unused_columns: list[str] = []
+    train: int = 0
 
 
 def validate(
@@ -54,7 +55,12 @@ def validate(
         advice = adviser.advice(None if loaded.min_confidence is None else target_accuracy)
         counts = selection.counts
         return Validation(
-            loaded.name, counts["development"], counts["held-out"], advice, selection.reading.unused_columns
+            loaded.name,
+            counts["development"],
+            counts["held-out"],
+            advice,
+            selection.reading.unused_columns,
+            counts["train"],
         )
 
 
@@ -67,9 +73,9 @@ class Adviser:
         self._first: dict[int, _Seen] = {}
         self._twins: dict[int, list[_Seen]] = {}
         self._answers: dict[tuple[tuple[str, int], ...], tuple[tuple[str, int], ...]] = {}
-        self._labels: dict[str, dict[str | int | None, Counter[Split]]] = defaultdict(dict)
-        self._families: dict[Split, set[str]] = defaultdict(set)
-        self._loners: Counter[Split] = Counter()
+        self._labels: dict[str, dict[str | int | None, Counter[CaseSplit]]] = defaultdict(dict)
+        self._families: dict[CaseSplit, set[str]] = defaultdict(set)
+        self._loners: Counter[CaseSplit] = Counter()
 
     def add(self, case: Case, content: int) -> None:
         answer = tuple((path, hash(canonical(value))) for path, value in case.expected.items())

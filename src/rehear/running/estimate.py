@@ -33,6 +33,8 @@ class Estimate(Record, kw_only=True):
     """Dollars for `input_tokens`, or None without a price for every call."""
     worst_case_cost: float | None = 0.0
     """What a budget would reserve for one attempt at each call."""
+    stops_at: float | None = None
+    """The limit of requests, if the run would reach it."""
 
 
 @dataclass
@@ -46,6 +48,8 @@ class _Counting(Live):
         exchange.abandon("This is a dry run.")
         total, tokens = self.total, len(request) // _BYTES_PER_TOKEN
         total.requests += 1
+        if (limit := self.limit_reached(connection)) is not None:
+            total.stops_at = limit
         total.input_tokens += tokens
         price = price_to_reserve(model_asked(callee, request), self.prices) if isinstance(callee, Wire) else None
         worst = callee.worst_case(request) if isinstance(callee, Wire) else None
@@ -64,10 +68,11 @@ def estimate(settings: Settings) -> Estimate:
         plan.do_without_keys()
         resumed = Folder(settings.out) if settings.resume and settings.out and Path(settings.out).exists() else None
         reuse = resources.enter_context(closing(Reuse(plan.reusable(ask_again=False, also=resumed))))
-        source = _Counting(Connections(plan, plan.open(plan.wire)), reuse=reuse, prices=plan.prices)
+        connections = Connections(plan, plan.open(plan.wire))
+        source = _Counting(connections, max_requests=settings.max_requests, reuse=reuse, prices=plan.prices)
 
         async def count(job: tuple[Selected, int]) -> None:
-            (case, _, input_hash), repeat = job
+            (case, input_hash), repeat = job
             recording = Recording((case.id, repeat), plan.redactor)
             with suppress(Stopped):
                 await plan.runner.judge(case, input_hash, recording, source)

@@ -7,14 +7,11 @@ from contextlib import ExitStack, closing
 from functools import partial
 from importlib import import_module
 from pathlib import Path
-from typing import Any, cast
-
-import msgspec
+from typing import Any
 
 from rehear.archive import looks
 from rehear.archive.records import FORMAT, BudgetLimit, CaseKey, Checkpoint, Manifest, RunInfo
 from rehear.archive.writer import Progress, Writer, refuse_existing
-from rehear.cases.case import Case
 from rehear.cases.selection import Selected
 from rehear.errors import Stopped
 from rehear.models.connection import StopSignal
@@ -204,7 +201,7 @@ class _Evaluation:
             await live.connections.close()
 
     async def _evaluate_case(self, live: Live, job: tuple[Selected, int]) -> None:
-        (case, encoded, input_hash), repeat = job
+        (case, input_hash), repeat = job
         key = (case.id, repeat)
         recording = Recording(key, self._plan.redactor, self._progress.unfinished.pop(key, ()))
         try:
@@ -223,8 +220,8 @@ class _Evaluation:
             row.seen = self._looks.was_seen(input_hash)
         if self._watch.has_news:
             self._note_identity()
-        as_validated = cast("Case", msgspec.Raw(encoded))
-        self._writer.add_checkpoint(Checkpoint(as_validated, recording.exchanges, row.duration_ms, repeat))
+        archived = self._plan.selection.to_encode(case)
+        self._writer.add_checkpoint(Checkpoint(archived, recording.exchanges, row.duration_ms, repeat))
         self._writer.add_row(row)
         await asyncio.sleep(0)  # Cases that were answered together share one write, before any sends its next request.
         self._writer.flush()

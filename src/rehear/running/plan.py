@@ -21,7 +21,7 @@ from rehear.reports.run import as_runs
 from rehear.running.budget import price_for_budget
 from rehear.running.case_runner import CaseRunner, Rules
 from rehear.running.recheck import changed_answer, departure_from
-from rehear.running.settings import Settings, Setup, model_difference
+from rehear.running.settings import Settings, Setup, model_difference, most_cases
 from rehear.running.sources import Reusable
 from rehear.scoring.stored import spec_of
 from rehear.version import VERSION
@@ -157,11 +157,11 @@ class Plan(Setup):
     def _check_size(self) -> None:
         split, count = self.settings.split, len(self.selection)
         if not count:
-            ((other, others),) = self.selection.counts.items()
-            raise RehearError(f"No case is in the {split} split; the {other} split has {plural(others, 'case')}.")
-        if count > self.settings.max_cases:
+            others = (f"the {other} split has {plural(n, 'case')}" for other, n in self.selection.counts.items())
+            raise RehearError(f"No case is in the {split} split; {' and '.join(others)}.")
+        if count > (most := most_cases(self.settings, self.wire.model)):
             raise RehearError(
-                f"The {split} split has {count:,} cases, more than --max-cases ({self.settings.max_cases:,}). To run "
+                f"The {split} split has {count:,} cases, more than --max-cases ({most:,}). To run "
                 f"them all, add --max-cases {count} --max-requests {count * self.settings.repeats}, or more "
                 "requests if a case makes several."
             )

@@ -204,7 +204,7 @@ class Replayer:
             fingerprints = selection.fingerprints[info.split]
             if fingerprints.input != info.input_fingerprint:
                 recorded = ((row.id, row.input_hash, None) for row in self._source.rows())
-                given = ((case.id, input_hash, None) for case, _, input_hash in selection)
+                given = ((case.id, input_hash, None) for case, input_hash in selection)
                 raise RehearError(
                     f"--cases may correct labels, but not change the cases: "
                     f"{explain_differences(recorded, given, ('the run', 'the file'))}. "

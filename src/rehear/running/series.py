@@ -16,7 +16,7 @@ from rehear.reports.run import Run, as_runs, read_run
 from rehear.running.engine import run_blocking
 from rehear.running.evaluate import evaluate
 from rehear.running.plan import Plan, changes_between
-from rehear.running.settings import PathLike, Settings
+from rehear.running.settings import USUAL_LIMIT, PathLike, Settings
 
 INDEX = "workflow.json"
 NAME = re.compile(r"\w[\w-]{0,63}")
@@ -69,8 +69,7 @@ class Series:
         for name, arguments in self._runs.items():
             was_complete = Path(arguments["out"], "run.json").exists()
             if self._share:
-                allowed = max(0, arguments.get("max_requests", Settings.max_requests) - sent)
-                arguments |= {"share": list(made), "max_requests": allowed}
+                arguments |= {"share": list(made), "max_requests": _left(arguments.get("max_requests"), sent, made)}
             try:
                 made.append(run := evaluate(**arguments))
             except Stopped as error:
@@ -78,6 +77,13 @@ class Series:
             if not was_complete:
                 sent += run.report.usage.requests - run.report.usage.reused_requests
             yield name, run
+
+
+def _left(limit: int | None, sent: int, made: list[Run]) -> int | None:
+    """A local model answers under the name of its endpoint, and runs that asked no other have spent nothing."""
+    if limit is None and all(set(run.report.models) <= {run.info.endpoint} for run in made):
+        return None
+    return max(0, (USUAL_LIMIT if limit is None else limit) - sent)
 
 
 def _require_resumable(folder: Folder, asked: RunInfo, plan: Plan) -> None:

@@ -37,6 +37,8 @@ OnProgress = Callable[[int, int], None]
 """Called with the number of cases done, and the total."""
 
 MAX_CONCURRENCY = 1024
+USUAL_LIMIT = 1000
+"""Of cases and of calls, where they may cost money."""
 _TIMEOUT_SECONDS = 60
 _CHAT_TIMEOUT_SECONDS = 600
 """As in the vendors' SDKs. A slow reply that is given up on is still billed."""
@@ -103,9 +105,10 @@ class Settings(CallSettings, Placement):
     """`fixture` when there is a `client` or a `source`, and otherwise `live`."""
     prices: PriceSource | None = None
     target_accuracy: float = DEFAULT_TARGET_ACCURACY
-    max_cases: int = 1000
-    max_requests: int = 1000
-    """New logical calls in this invocation. Retries and reused responses do not count."""
+    max_cases: int | None = None
+    """A larger split is refused. By default 1,000, unless the model is local and so costs nothing."""
+    max_requests: int | None = None
+    """New calls in this invocation, without retries. By default 1,000 of those that are not to a local model."""
     budget: float | None = None
     """Dollars."""
     budget_ledger: PathLike | None = None
@@ -132,8 +135,10 @@ class Settings(CallSettings, Placement):
             raise RehearError(f"--split is development or held-out, not {self.split!r}.")
         if self.mode not in (None, *get_args(SourceMode)):
             raise RehearError(f"--mode is live or fixture, not {self.mode!r}.")
-        _check_count("--max-cases", self.max_cases, 1)
-        _check_count("--max-requests", self.max_requests, 0)
+        if self.max_cases is not None:
+            _check_count("--max-cases", self.max_cases, 1)
+        if self.max_requests is not None:
+            _check_count("--max-requests", self.max_requests, 0)
         _check_count("--repeats", self.repeats, 1, 1000)
         check_target(self.target_accuracy)
         if self.budget is not None and not 0 < self.budget <= 1e9:
@@ -142,6 +147,10 @@ class Settings(CallSettings, Placement):
             raise RehearError("--budget-ledger needs --budget.")
         if self.resume and self.out is None:
             raise RehearError("--resume needs the --out of the run to continue.")
+
+
+def most_cases(settings: Settings, model: Model) -> float:
+    return settings.max_cases or (math.inf if model.vendor == "local" and not settings.client else USUAL_LIMIT)
 
 
 def _check_count(name: str, value: int, least: int, most: float = math.inf) -> None:

@@ -21,7 +21,7 @@ from rehear.models.model import Model
 from rehear.models.transport import FunctionTransport, Places, Transport
 from rehear.models.wire import Wire
 from rehear.running.recording import Callee
-from rehear.running.settings import Setup
+from rehear.running.settings import USUAL_LIMIT, Setup
 
 _PLAIN_JSON = Wire(Model())
 
@@ -129,7 +129,8 @@ def _from_source(source: Callable[[Request], Response | None], request: Request,
 class Live:
     connections: Connections
     stop: StopSignal = field(default_factory=StopSignal)
-    max_requests: float = math.inf
+    max_requests: float | None = math.inf
+    """None for the usual limit, towards which a local model's calls do not count."""
     payer: Payer | None = None
     reuse: Reuse | None = None
     source: Callable[[Request], Response | None] | None = None
@@ -155,17 +156,25 @@ class Live:
             await self.call(connection, callee, request, exchange)
 
     async def call(self, connection: Connection, callee: Callee, request: bytes, exchange: Exchange) -> None:
-        if self.requests >= self.max_requests:
+        if (limit := self.limit_reached(connection)) is not None:
             # The run is not stopped, so that calls which are within the limit but still queueing go ahead.
-            exchange.abandon(f"The limit of {self.max_requests:,} requests (--max-requests) is reached.")
+            exchange.abandon(f"The limit of {limit:,} requests (--max-requests) is reached.")
             return
-        self.requests += 1
         if isinstance(callee, Wire):
             await connection.call(callee, request, exchange, self.stop, self.payer)
             return
         if self.payer:
             self.payer.note_unpriced()
         await connection.call(_PLAIN_JSON, request, exchange, self.stop, None)
+
+    def limit_reached(self, connection: Connection) -> float | None:
+        """Count a call, or give the limit that forbids it."""
+        if self.max_requests is None and connection.transport.is_free:
+            return None
+        if self.requests >= (limit := USUAL_LIMIT if self.max_requests is None else self.max_requests):
+            return limit
+        self.requests += 1
+        return None
 
     def keep(self, case: CaseKey, exchange: Exchange) -> None:
         try:

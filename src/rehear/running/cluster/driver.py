@@ -168,7 +168,7 @@ class _Hosted(Transport):
 
     def __init__(self, executor: RayExecutor, original: Transport, batch_width: int) -> None:
         self._executor = executor
-        self.endpoint = original.endpoint
+        self.endpoint, self.is_free = original.endpoint, original.is_free
         self.batch_width = batch_width
 
     async def send(self, request: bytes) -> Delivery:
