@@ -46,9 +46,11 @@ Vectors = NDArray[np.float32]
 class Embedder:
     """Its weights load in the background, which needs no GIL."""
 
-    def __init__(self, folder: Path | None) -> None:
+    def __init__(self, source: str | None) -> None:
         onnxruntime = _runtime()
-        self.name, weights, tokenizer = _from_folder(folder) if folder else _from_hub()
+        self.source = source
+        """What loads this very encoder again. None for the usual one."""
+        self.name, weights, tokenizer = _from_folder(Path(source).expanduser()) if source else _from_hub()
         self._folder = weights.parent
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = 1  # A batch on each core is faster than every core on one batch.

@@ -54,7 +54,7 @@ class LocalTransport(Transport):
     is_free = True
 
     def __init__(self, folder: Path | None) -> None:
-        self._embedder = _load(folder and folder.resolve())
+        self._embedder = _load(folder and str(folder.resolve()))
         self.endpoint = self._embedder.name
         self._batcher: Batcher | None = None
         self._options: dict[str, asyncio.Future[Embedding]] = {}
