@@ -163,6 +163,13 @@ class BudgetUse(Record, omit_defaults=True):
     """Calls whose cost is unknown, such as those of `ctx.call`. With any, `committed` is not the total."""
 
 
+class SampledFrom(Record):
+    """The whole split of which a run holds a sample."""
+
+    cases: int
+    input_fingerprint: str
+
+
 class RunInfo(Record, kw_only=True):
     """`run.json`: what was run, on what, and when."""
 
@@ -211,6 +218,7 @@ class RunInfo(Record, kw_only=True):
     timeout: float = 60
     unrepeatable: str | None = None
     """Why the run as a whole cannot be had again, as when a prompt was edited while it ran."""
+    sampled_from: SampledFrom | None = None
 
     @property
     def min_confidence(self) -> float | None:

@@ -2,9 +2,10 @@
 
 import tempfile
 from array import array
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from functools import cached_property
+from hashlib import sha256
 from typing import Any, NamedTuple, Self, get_args
 
 import msgspec
@@ -51,6 +52,7 @@ class SelectedCases:
         self.provenance: Counter[Provenance] = Counter()
         self.contents = Contents()
         """Of every split."""
+        self._only: set[str] | None = None
         self._spool = tempfile.TemporaryFile()  # noqa: SIM115 - closed on leaving the `with` block
         fingerprinters = {name: Fingerprinter(reading.shared) for name in _SPLITS}
         crossings = _Crossings(reading.unit)
@@ -88,6 +90,31 @@ class SelectedCases:
             return ["holds a credential from the environment, which must not be archived"]
         return []
 
+    def sample(self, size: int) -> set[str]:
+        """The ids of whole families, of at most `size` cases in all. The order of the file plays no part."""
+        families: defaultdict[bytes, list[str]] = defaultdict(list)
+        for case, input_hash in self:
+            family = self.families.get(case.id, case.family) or input_hash
+            families[sha256(dumps(["sample", family])).digest()[:12]].append(case.id)
+        chosen: set[str] = set()
+        for _, ids in sorted(families.items()):
+            chosen.update(ids if len(chosen) + len(ids) <= size else ())
+        if not chosen:
+            least = min(map(len, families.values()))
+            raise RehearError(f"A sample holds whole families, and the smallest needs --sample {least}.")
+        return chosen
+
+    def narrow(self, ids: set[str]) -> None:
+        """Leave only these cases in the split. What all cases share is still known from the whole file."""
+        self._only = ids
+        fingerprinter = Fingerprinter(self.reading.shared)
+        self.provenance.clear()
+        for case in self.cases():
+            fingerprinter.add(case)
+            self.provenance[case.provenance] += 1
+        self.counts[self.split], self.fingerprints[self.split] = self.provenance.total(), fingerprinter.result()
+        self.families = Contents.of(self.cases(), self.cases()).families(self.cases())
+
     def to_encode(self, case: Case) -> Case:
         """A case with the same JSON, in which that of its shared inputs is ready made."""
         return msgspec.structs.replace(case, input=self.reading.shared.encoded(case.input))
@@ -101,7 +128,8 @@ class SelectedCases:
         return self.counts[self.split]
 
     def __iter__(self) -> Iterator[Selected]:
-        return (self._restored(line) for line in self._lines() if line[0])
+        whole = (self._restored(line) for line in self._lines() if line[0])
+        return whole if (only := self._only) is None else (each for each in whole if each.case.id in only)
 
     def cases(self) -> Iterator[Case]:
         return (selected.case for selected in self)

@@ -68,6 +68,9 @@ def evaluate(
     run: RunFlags | None = None,
     placement: PlacementFlags | None = None,
     table: TableFlags | None = None,
+    sample: Annotated[
+        int | None, Parameter(help="For a first try: a seeded sample of whole families, with at most this many cases.")
+    ] = None,
     dry_run: Annotated[bool, Parameter(help="Estimate calls and cost; send and write nothing.")] = False,
     as_json: JsonFlag = False,
 ) -> int:
@@ -77,7 +80,7 @@ def evaluate(
     if out is None and not dry_run:
         raise RehearError("evaluate needs --out, a new folder for the evidence.")
     arguments: dict[str, Any] = (call or CallFlags()).arguments() | asdict(run or RunFlags()) | {"out": out}
-    arguments |= asdict(placement or PlacementFlags())
+    arguments |= asdict(placement or PlacementFlags()) | {"sample": sample}
     source = case_source(cases, table)
     if dry_run:
         with running_user_code():
@@ -115,6 +118,8 @@ def _next_step(run: "rehear.Run", out: Path | None) -> str:
         return f"Mend that, and repeat the command with --reuse {out} and a new --out."
     if report.failed:
         return f"Repeat the command with --reuse {out} and a new --out, to pay only for the cases that failed."
+    if report.sampled_from:
+        return f"Repeat the command without --sample, with --reuse {out} and a new --out, to pay only for the rest."
     if report.certification and report.suggested_min_confidence is not None:
         return command(
             "replay", out, "--target-accuracy", report.certification.target_accuracy, "--out", f"{out}-certified"

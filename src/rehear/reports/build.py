@@ -109,6 +109,7 @@ def build_report(info: RunInfo, rows: Iterable[Row], search: thresholds.Search |
         swallowed=swallowed,
         unrepeatable=unrepeatable,
         causes=found,
+        sampled_from=info.sampled_from.cases if info.sampled_from else None,
     )
     if (items := sum(field.items for field in fields.values())) > whole.cases:
         report.items, report.correct_items = items, sum(field.correct for field in fields.values())

@@ -350,6 +350,8 @@ class Report(Group, kw_only=True):
     unrepeatable: Unrepeatable | None = None
     causes: list[Cause] = []
     """The commonest first."""
+    sampled_from: int | None = None
+    """If the cases are a sample, how many the whole split has."""
 
     @property
     def passed(self) -> bool:

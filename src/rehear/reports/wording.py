@@ -154,6 +154,8 @@ def _first_causes(report: Report) -> list[Cause]:
 def cautions(report: Report) -> list[str]:
     """What a reader must know before trusting the figures."""
     found = list(filter(None, [unrepeatable_sentence(report)]))
+    if report.sampled_from:
+        found.append(f"This is a sample: {report.cases:,} of {report.sampled_from:,} development cases.")
     if swallowed := report.swallowed:
         found.append(
             f"{plural(swallowed.calls, 'call')} failed in {plural(swallowed.cases, 'case')} where the recipe went on "

@@ -8,7 +8,7 @@ from typing import Self
 import msgspec
 
 from rehear.archive.folder import Folder
-from rehear.archive.records import FORMAT, ProvenanceCount, RecordedUnder, RunInfo, now
+from rehear.archive.records import FORMAT, ProvenanceCount, RecordedUnder, RunInfo, SampledFrom, now
 from rehear.cases.case import Case
 from rehear.cases.content import Contents, content_hash, in_both
 from rehear.cases.selection import Selected, SelectedCases
@@ -29,6 +29,7 @@ from rehear.version import VERSION
 _LOG = logging.getLogger("rehear")
 _FIXED_ON_RESUMING = {
     "split": "the split is another",
+    "sampled_from": "--sample is another",
     "dataset_fingerprint": "the cases have changed",
     "endpoint": "the model's endpoint is another",
     "policy": "the policy is another",
@@ -57,9 +58,11 @@ class Plan(Setup):
         rules = Rules(self.policy.min_confidence, self.timeout_for(None), sweep=not held_out, verify=True)
         self.runner = CaseRunner(self.subject, self.wire, rules)
         self.selection = SelectedCases(settings.cases, self.recipe, settings.split, self.redactor)
+        self._sampled_from: SampledFrom | None = None
 
     def __enter__(self) -> Self:
         try:
+            self._take_sample()
             self._check_size()
             if self.settings.split == "held-out":
                 self._check_held_out()
@@ -110,6 +113,7 @@ class Plan(Setup):
             identity=self.subject.code.identity(),
             shared_inputs=self.selection.contents.shared_inputs,
             timeout=self.runner.rules.timeout,
+            sampled_from=self._sampled_from,
         )
 
     def reusable(self, *, ask_again: bool, also: Folder | None = None) -> list[Reusable]:
@@ -154,6 +158,12 @@ class Plan(Setup):
             timeout=asked.timeout,
         )
 
+    def _take_sample(self) -> None:
+        selection, size = self.selection, self.settings.sample
+        if size is not None and size < len(selection):
+            self._sampled_from = SampledFrom(len(selection), selection.fingerprints[selection.split].input)
+            selection.narrow(selection.sample(size))
+
     def _check_size(self) -> None:
         split, count = self.settings.split, len(self.selection)
         if not count:
@@ -161,7 +171,8 @@ class Plan(Setup):
             raise RehearError(f"No case is in the {split} split; {' and '.join(others)}.")
         if count > (most := most_cases(self.settings, self.wire.model)):
             raise RehearError(
-                f"The {split} split has {count:,} cases, more than --max-cases ({most:,}). To run "
+                f"The {'sample' if self._sampled_from else f'{split} split'} has {count:,} cases, more "
+                f"than --max-cases ({most:,}). To run "
                 f"them all, add --max-cases {count} --max-requests {count * self.settings.repeats}, or more "
                 "requests if a case makes several."
             )
@@ -180,6 +191,12 @@ class Plan(Setup):
         selected_on, folder = self._selected_on, self._development_run()
         if folder:
             self._refuse_overlap(folder)
+            whole = folder.info().sampled_from
+            if whole and whole.input_fingerprint != self.selection.fingerprints["development"].input:
+                raise RehearError(
+                    "The policy was chosen on a sample, which cannot show that these held-out cases are not among the "
+                    "other development cases. Use the file that it was drawn from, or the policy of a whole run."
+                )
         # Otherwise validation has already shown that this file's two splits share nothing.
         elif self.selection.fingerprints["development"].input != selected_on.input_fingerprint:
             raise RehearError(

@@ -201,6 +201,8 @@ class Replayer:
         """Validate the cases against the recipe as it now is, and take in whatever labels are new."""
         info = self._info
         with SelectedCases(cases, self._subject.recipe, info.split, self._redactor) as selection:
+            if info.sampled_from:
+                selection.narrow({row.id for row in self._source.folder.rows(skim=True)})
             fingerprints = selection.fingerprints[info.split]
             if fingerprints.input != info.input_fingerprint:
                 recorded = ((row.id, row.input_hash, None) for row in self._source.rows())

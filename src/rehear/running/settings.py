@@ -101,6 +101,8 @@ class Settings(CallSettings, Placement):
     out: PathLike | None = None
     """A new folder for the archive. Without it, a live run goes under `.rehear/runs` and a fixture is temporary."""
     split: Split = "development"
+    sample: int | None = None
+    """Evaluate only a seeded sample of whole development families, with at most this many cases."""
     mode: SourceMode | None = None
     """`fixture` when there is a `client` or a `source`, and otherwise `live`."""
     prices: PriceSource | None = None
@@ -135,6 +137,10 @@ class Settings(CallSettings, Placement):
             raise RehearError(f"--split is development or held-out, not {self.split!r}.")
         if self.mode not in (None, *get_args(SourceMode)):
             raise RehearError(f"--mode is live or fixture, not {self.mode!r}.")
+        if self.sample is not None:
+            _check_count("--sample", self.sample, 1)
+            if self.split == "held-out":
+                raise RehearError("--sample is for development cases. Even a glance at held-out ones spends them.")
         if self.max_cases is not None:
             _check_count("--max-cases", self.max_cases, 1)
         if self.max_requests is not None:
