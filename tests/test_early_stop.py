@@ -19,7 +19,7 @@ def test_an_application_that_always_fails_stops_and_resumes_once_mended(rehear_c
     write("app.py", "def classify(text):\n    return {}[text], 0.9\n")
     evaluate = ("evaluate", "app.py:classify", "--cases", write_cases(cases(300)), "--out", "run", "--concurrency", "1")
     said = rehear_cli(*evaluate, status=3).stderr
-    assert "Stopped after 5 of 300 cases" in said
+    assert "Stopped after 13 of 300 cases" in said
     assert "KeyError: 'refund 4'" in said
 
     write("app.py", "def classify(text):\n    return 'billing', 0.9\n")
@@ -37,14 +37,25 @@ def test_the_first_cases_are_asked_again_when_the_fault_was_elsewhere(fault, mon
     assert [found.status for found in rehear.audit("run").archives] == ["current"]
 
 
-def test_resuming_gets_past_first_cases_that_really_fail():
+def test_a_file_that_only_begins_badly_is_run_to_its_end():
+    asked = []
+
     def classify(text):
-        return "billing", 0.9 / (int(text.split()[1]) >= 20)
+        asked.append(text)
+        return "billing", 0.9 / (int(text.split()[1]) >= 80)
+
+    report = rehear.evaluate(classify, cases(100)).report
+    assert (report.cases, report.failed, report.correct, len(asked)) == (100, 80, 20, 100)
+
+
+def test_resuming_does_not_stop_a_second_time():
+    def classify(text):
+        return "billing", 0.9 / (text == "refund 70")
 
     with pytest.raises(rehear.Stopped, match="ZeroDivisionError"):
-        rehear.evaluate(classify, cases(50), out="run")
-    report = rehear.evaluate(classify, cases(50), out="run", resume=True).report
-    assert (report.failed, report.correct) == (20, 30)
+        rehear.evaluate(classify, cases(100), out="run", concurrency=1)
+    report = rehear.evaluate(classify, cases(100), out="run", resume=True).report
+    assert (report.failed, report.correct) == (99, 1)
 
 
 RECIPE = """
@@ -61,7 +72,7 @@ def test_a_recipes_own_error_stops_the_run_and_what_was_paid_for_is_kept(server)
     write("triage.py", RECIPE)
     with pytest.raises(rehear.Stopped, match=r"AttributeError.*triage.py, line 7"):
         rehear.evaluate("triage.py:triage", cases(60), model="jev-1.13.0", out="broken")
-    assert 5 <= len(server.requests) <= 8
+    assert 5 <= len(server.requests) <= 16
 
     Path("triage.py").write_text(RECIPE.replace("chioce", "choice"))
     assert rehear.evaluate("triage.py:triage", cases(60), model="jev-1.13.0", reuse="broken").report.failed == 0

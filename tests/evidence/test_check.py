@@ -261,7 +261,7 @@ def test_failures_and_fixtures_do_not_replace_a_live_baseline(baseline, server, 
     before = snapshot("evidence")
     assert "a fixture does not replace" in rehear_cli("baseline", "--mode", "fixture", status=2).stderr
     edit("triage.py", "    answer =", "    1 / 0\n    answer =")
-    assert "every case failed" in rehear_cli("baseline", status=1).stderr
+    assert "Every case so far has failed" in rehear_cli("baseline", status=3).stderr
     assert snapshot("evidence") == before
 
 

@@ -157,6 +157,7 @@ def test_a_suite_ends_at_a_recipe_whose_every_case_fails(server, rehear_cli):
     start()
     add_dataset("zebra")
     server.respond = lambda request: answer_anything(request) | {"answers": {}}
+    assert "so far has failed" in rehear_cli("suite", "--out", "suite", "--budget", 1, status=3).stderr
     assert "every case failed" in rehear_cli("suite", "--out", "suite", "--budget", 1, status=1).stderr
     assert not Path("suite/zebra").exists()
 

@@ -4,7 +4,7 @@ from rehear.archive.records import BudgetUse
 from rehear.phrasing import plural
 from rehear.reports.cause_wording import CAUSES, cause_sentence
 from rehear.reports.numbers import Interval
-from rehear.reports.report import Cause, Report
+from rehear.reports.report import Cause, CauseCode, Report
 
 CONTRACT_LIMITS = "A pass shows that a list keeps its contract. It does not show that the list is true or useful."
 _MAX_CAUSES = 8
@@ -41,16 +41,23 @@ def certificate_sentence(report: Report) -> str:
         )
     if certification.status == "too-few-cases":
         why = _too_few(report, certification.more_cases)
-    elif certification.status in ("certified", "not-accurate-enough"):
-        why = "on these cases the model is not accurate enough. Improve it, or lower --target-accuracy"
+    elif code := _blamed(report):
+        why = f"{CAUSES[code].reason}. Mend that before you judge the model"
     else:
-        why = f"{CAUSES[certification.status].reason}. Mend that before you judge the model"
+        why = "on these cases the model is not accurate enough. Improve it, or lower --target-accuracy"
     sentence = f"No threshold can be certified for {target} accuracy: {why}."
     if (observed := certification.observed_min_confidence) is not None:
         sentence += (
             f" Exploratory only: {observed:g} reached {target} on these very cases, and may well miss it on new ones."
         )
     return sentence
+
+
+def _blamed(report: Report) -> CauseCode | None:
+    status = report.certification and report.certification.status
+    if not report.causes and status == "not-accurate-enough":
+        return next((cause.code for cause in _first_causes(report)), None)
+    return next((cause.code for cause in report.causes if cause.code == status), None)
 
 
 def _too_few(report: Report, more: int | None) -> str:
@@ -65,8 +72,8 @@ def _too_few(report: Report, more: int | None) -> str:
 
 def refusal_sentence(report: Report) -> str:
     """Why no threshold can be had, for a reader who does not see the report's cautions."""
-    status = report.certification and report.certification.status
-    blamed = [cause_sentence(report, cause) for cause in report.causes if cause.code == status]
+    code = _blamed(report)
+    blamed = [cause_sentence(report, cause) for cause in report.causes if cause.code == code]
     return unrepeatable_sentence(report) or " ".join([certificate_sentence(report), *blamed[:1]])
 
 

@@ -3,9 +3,11 @@
 import asyncio
 import logging
 import os
+from collections.abc import Iterator
 from contextlib import ExitStack, closing
 from functools import partial
 from importlib import import_module
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -195,18 +197,25 @@ class _Evaluation:
         return f"By the end of the run, {departure}." if departure else None
 
     async def _work(self, live: Live) -> None:
-        done = self._progress.done
-        jobs = (job for job in self._plan.jobs() if not self._stopped_by and (job[0].case.id, job[1]) not in done)
+        failing, jobs = self._failing, self._jobs_left()
         workers = max(self._plan.settings.concurrency, live.connections.own.transport.batch_width, self._executor.width)
-        work = partial(self._evaluate_case, live)
+        work = partial(work_through, work=partial(self._evaluate_case, live), workers=min(workers, self._total))
         try:
             async with self._executor:
                 # Failures come back sooner than answers, so the cases under way get to finish before they count.
-                await work_through(self._failing.until_noticed(jobs), work, min(workers, self._total), self._stop)
-                if not self._failing.reason:
-                    await work_through(jobs, work, min(workers, self._total), self._stop)
+                await work(failing.until_noticed(jobs), stop=self._stop)
+                later = islice(self._jobs_left(), self._done, None)
+                if probes := failing.probes(later, self._total - self._done):
+                    await work(iter(probes), stop=self._stop)
+                    self._progress.done.update((selected.case.id, repeat) for selected, repeat in probes)
+                if not failing.reason:
+                    await work(jobs, stop=self._stop)
         finally:
             await live.connections.close()
+
+    def _jobs_left(self) -> Iterator[tuple[Selected, int]]:
+        done = self._progress.done
+        return (job for job in self._plan.jobs() if not self._stopped_by and (job[0].case.id, job[1]) not in done)
 
     async def _evaluate_case(self, live: Live, job: tuple[Selected, int]) -> None:
         (case, input_hash), repeat = job

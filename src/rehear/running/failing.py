@@ -13,6 +13,7 @@ from rehear.recipes.gating import UNKNOWN_SHAPE
 T = TypeVar("T")
 
 _OPENING = "Every case so far has failed."
+_PROBES = 8
 _PARTICULARS = re.compile(r"""0x[0-9a-f]+|\d+|"[^"]*"|'[^']*'|\s""")
 """What an error may quote from its case."""
 
@@ -39,14 +40,18 @@ class Failing:
         (cases := self._alike[row.code, _PARTICULARS.sub("", row.error)]).add(row.id)
         if not self.reason and (is_unreadable or len(cases) >= FAILED_ALIKE):
             self.is_unreadable = is_unreadable
-            self.reason = (
-                f"{_OPENING} Case {row.id!r}: {row.error}\n"
-                "If only the first cases are at fault, --resume tries them again and then goes on regardless."
-            )
+            self.reason = f"{_OPENING} Case {row.id!r}: {row.error}"
 
     def until_noticed(self, jobs: Iterator[T]) -> Iterator[T]:
         while not self.reason and (job := next(jobs, None)) is not None:
             yield job
+
+    def probes(self, jobs: Iterator[T], count: int) -> list[T]:
+        """A few from all over the `count` that are left, since a file that is sorted may only begin badly."""
+        if not self.reason or self.is_unreadable:
+            return []
+        positions = {count * step // _PROBES - 1 for step in range(1, _PROBES + 1)}
+        return [job for position, job in enumerate(jobs) if position in positions]
 
 
 def was_failing(manifest: Manifest) -> bool:
