@@ -166,6 +166,13 @@ def test_every_renderer_names_the_cause_and_a_shared_page_withholds_its_example(
     assert "case-000" not in shared
 
 
+def test_the_files_for_ci_name_failed_cases_and_the_next_step(rehear_cli):
+    run_of([RIGHT] + [{"error": "down"}] * 9, out="run")
+    rehear_cli("report", "run", "--markdown", "page.md", "--junit", "page.xml")
+    for text in (Path("page.md").read_text(), Path("page.xml").read_text()):
+        assert all(part in text for part in ("accuracy: cases failed", "9 of 10 cases gave no answer", "--reuse RUN"))
+
+
 def test_the_mend_works():
     run = run_of([("Billing", 0.9)] * 80)
     corrected = [

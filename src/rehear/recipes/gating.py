@@ -95,8 +95,8 @@ def unknown_shape(result: dict[str, Any], expected: dict[str, Any]) -> ModelErro
         return None
     if any(path.startswith("label.") for path in expected):
         return None
-    label = expected.get("label")
-    if isinstance(label, list) and (not label or set(map(type, answer)) <= set(map(type, label))):
+    label = expected.get("label", "")
+    if label in (None, []) or (isinstance(label, list) and set(map(type, answer)) <= set(map(type, label))):
         return None
     match answer:
         case [_, str(text)] if _SPELT_CONFIDENCE.fullmatch(text):

@@ -78,10 +78,7 @@ def refusal_sentence(report: Report) -> str:
 
 
 def failure_sentence(report: Report) -> str | None:
-    if (first := next((failure for failure in report.failures if failure.error), None)) is None:
-        return None
-    counts = ", ".join(f"{count:,} {code}" for code, count in report.errors.items())
-    return f"Failures: {counts}. For example, case {first.id!r}: {first.error}"
+    return next((cause_sentence(report, cause) for cause in report.causes if cause.code == "failed"), None)
 
 
 def held_out_sentence(report: Report) -> str | None:
@@ -166,7 +163,8 @@ def cautions(report: Report) -> list[str]:
     if swallowed := report.swallowed:
         found.append(
             f"{plural(swallowed.calls, 'call')} failed in {plural(swallowed.cases, 'case')} where the recipe went on "
-            f"without an answer. For example, case {swallowed.case!r}: {swallowed.error}"
+            f"without an answer. For example, case {swallowed.case!r}: {swallowed.error.rstrip('.')}. "
+            + CAUSES["swallowed"].mend
         )
     if report.evidence.imported:
         found.append("These responses were imported. Only the capture says which model gave them, and to what prompt.")

@@ -33,10 +33,10 @@ def near_miss(label: Any, answer: Any) -> NearMiss | None:
             return "joined"
         case list(), _:
             return "accepted-answers" if any(_is_close(accepted, answer) for accepted in label) else None
-        case _, [only]:
-            return "wrapping" if _is_close(label, only) else None
-        case _, dict() if len(answer) == 1:
-            return "wrapping" if _is_close(label, *answer.values()) else None
+        case _, list() | dict() if len(answer) == 1:
+            while isinstance(answer, list | dict) and len(answer) == 1 and type(answer) is not type(label):
+                (answer,) = answer.values() if isinstance(answer, dict) else answer
+            return "wrapping" if _is_close(label, answer) else None
     return "type" if type(label) is not type(answer) and _meaning(label) == _meaning(answer) else None
 
 

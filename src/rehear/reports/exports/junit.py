@@ -11,7 +11,7 @@ from rehear.archive.records import Row
 from rehear.jsonio import dumps, preview
 from rehear.reports.run import Run
 from rehear.reports.text.layout import inert
-from rehear.reports.wording import cautions, certificate_sentence
+from rehear.reports.wording import cautions, certificate_sentence, failure_sentence
 
 OPENING = '<?xml version="1.0" encoding="UTF-8"?>\n<testsuites name="rehear">\n'
 
@@ -54,7 +54,7 @@ def run_suite(run: Run) -> TestSuite:
         "readyAccuracy": report.ready_accuracy,
         "reviewRate": report.review_rate,
         "certificate": certificate_sentence(report) if report.certification else None,
-        "caution": " ".join(cautions(report)) or None,
+        "caution": " ".join(filter(None, [failure_sentence(report), *cautions(report)])) or None,
     }
     return TestSuite(f"{report.recipe}.{report.evidence.split}", lambda: map(_verdict, run.rows()), properties)
 

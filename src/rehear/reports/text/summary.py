@@ -10,7 +10,6 @@ from rehear.reports.wording import (
     cautions,
     certificate_sentence,
     cost_phrase,
-    failure_sentence,
     held_out_sentence,
     percent,
     span,
@@ -27,7 +26,9 @@ def summary(report: Report) -> str:
         blocks += [table(">>>>>><", threshold_rows(report)), paragraph(certificate_sentence(report))]
     blocks += map(paragraph, filter(None, [target_sentence(report), held_out_sentence(report)]))
     blocks.append(table("<<", resource_rows(report)))
-    blocks += map(paragraph, filter(None, [failure_sentence(report)]))
+    if first := next((failure for failure in report.failures if failure.error), None):
+        counts = ", ".join(f"{count:,} {code}" for code, count in report.errors.items())
+        blocks.append(paragraph(f"Failures: {counts}. For example, case {first.id!r}: {first.error}"))
     blocks += [paragraph(f"Caution: {caution}") for caution in cautions(report)]
     return "\n\n".join(blocks)
 
