@@ -15,6 +15,7 @@ from .evidence.checking import check as check
 from .evidence.guides import docs as docs
 from .evidence.measuring import baseline as baseline, suite as suite
 from .exporting import compare as compare, report as report
+from .fitting.fit import fit as fit
 from .models.exchange import Origin as Origin, Request as Request, Response as Response, Usage as Usage
 from .models.model import Model as Model, Provider as Provider
 from .models.questions import Choose as Choose, Score as Score, YesNo as YesNo

@@ -161,6 +161,13 @@ def same(left: Any, right: Any) -> bool:
     return isinstance(left, bool) == isinstance(right, bool)
 
 
+def unordered(value: Any) -> Any:
+    """With every list sorted, for comparing those that may be sets."""
+    if isinstance(value, dict):
+        return {key: unordered(part) for key, part in value.items()}
+    return sorted(map(unordered, value), key=canonical) if isinstance(value, list) else value
+
+
 def differences(left: Any, right: Any, path: str = "") -> list[tuple[str, Any, Any]]:
     """Each `(path, left, right)` at which two JSON values differ. A missing side is `msgspec.UNSET`."""
     if isinstance(left, list) and isinstance(right, list):

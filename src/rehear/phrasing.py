@@ -22,6 +22,7 @@ def did_you_mean(word: str, known: Iterable[str]) -> str:
     return f" (did you mean {by_folded[closest[0]]!r}?)" if closest else ""
 
 
+_ARGUMENTS = {"option": "options", "constant": "constants", "column": "columns", "from": "from_runs"}
 _SWITCHES = "resume|offline|allow-changed-recipe|featured|write-evidence|replace"
 _MODEL_FIELDS = "base-url|api-key-env|confidence|samples|option"
 _VALUE = r"[A-Z][A-Z_]+\b|N\b|X\b|\d[\d.]*\d\b|\d\b|\S*[/:]\S*[^\s.,;)`]|votes|stated|logprobs|ray|held-out|development"
@@ -44,7 +45,7 @@ def in_python(message: str) -> str:
 
     def argument(found: re.Match[str]) -> str:
         flag, value = found[1], found[2]
-        name = {"option": "options", "constant": "constants", "column": "columns"}.get(flag, flag).replace("-", "_")
+        name = _ARGUMENTS.get(flag, flag).replace("-", "_")
         if re.fullmatch(_SWITCHES, flag):
             return f"{name}=True" + (f" {value}" if value else "")
         if re.fullmatch(_MODEL_FIELDS, flag):

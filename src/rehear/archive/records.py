@@ -81,6 +81,8 @@ class Row(Record, omit_defaults=True, kw_only=True, gc=False):
     """Each threshold at which the `stats.Outcome` changes, with the outcome from there up. Development runs only."""
     seen: bool = False
     """A held-out case that had been evaluated before under another policy, recipe or model."""
+    learnt: bool = False
+    """A fitted model that answered it had learnt from it, or from its family."""
     swallowed: list[str] = []
     """Why each call failed that the recipe went on without."""
     unrepeatable: str | None = None
@@ -268,3 +270,4 @@ class EarlierRow(Record, gc=False):
     unrepeatable: str | None = None
     outcomes: tuple[tuple[float, int], ...] = ()
     seen: bool = False
+    learnt: bool = False

@@ -19,6 +19,7 @@ GROUPS = {
     "Measure": {
         "validate": Command("preparation", "validate", "Check a case file, and name every problem."),
         "split": Command("preparation", "split", "Divide cases into development and held-out splits."),
+        "fit": Command("fitting", "fit", "Learn a local model from labels, or from a run's answers."),
         "evaluate": Command("evaluation", "evaluate", "Evaluate cases, and keep every request and response."),
         "replay": Command("archives", "replay", "Decide again from a run's responses, offline."),
         "compare": Command("archives", "compare", "Tell whether two runs really differ."),

@@ -39,6 +39,8 @@ class Usage(Record, omit_defaults=True, gc=False):
     abandoned: bool = False
     """The run stopped during this call. Its attempts count, but it answers no request."""
     origin: Origin | None = None
+    learnt: bool = False
+    """A fitted model says that it was asked about one of its own examples."""
 
     @property
     def known(self) -> bool:

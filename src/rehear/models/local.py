@@ -1,62 +1,99 @@
-"""The embedded model: a similarity baseline that answers System One requests with no key and no network."""
+"""Local models, which answer System One requests with no key and no network: by similarity, or as they were fitted."""
 
 import asyncio
+from collections.abc import Mapping
 from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import msgspec
 import numpy as np
+from numpy.typing import NDArray
 
 from rehear.errors import RehearError, describe_error
-from rehear.jsonio import dumps, loads
+from rehear.jsonio import dumps, loads, preview
 from rehear.models.batching import Batcher, Embedding, outcome
 from rehear.models.embedder import Embedder, Vectors
 from rehear.models.faults import Fault
-from rehear.models.questions import Choice, Choose, Question, Rating, Score, YesNo
+from rehear.models.features import QUESTION, Material, option_texts, subject_and_rest, text_in
+from rehear.models.fitted import FittedModel, Head, Offer, encoder_source, is_fitted, read_fitted
+from rehear.models.questions import Choice, Question, Rating, question_from
 from rehear.models.system_one import ChoiceAnswer, NoulAnswer, ScoreAnswer, WireAnswer
 from rehear.models.transport import Delivery, Transport
 
-_TEMPERATURE = 0.05
-_MOST_CHARACTERS = 100_000
+MOST_CHARACTERS = 100_000
 """In one text, which keeps a core busy for seconds and every other call waiting."""
-_REMEMBERED_OPTION_SETS = 100
+_TEMPERATURE = 0.05
+_REMEMBERED_OPTION_SETS = 1000
 _REMEMBERED_OPTIONS = 10_000
 
 _load = cache(Embedder)
 
 
+def load_encoder(source: str | None) -> Embedder:
+    """Once for each process."""
+    folder = Path(source or "").expanduser()
+    return _load(str(folder.resolve()) if source and folder.is_dir() else source)
+
+
 class _SystemOneRequest(msgspec.Struct):
     state: Any
-    questions: dict[str, Any]
+    questions: dict[str, msgspec.Raw]
 
 
-class _Asked(NamedTuple):
-    question: Question
-    judged: str
-    """The question's own subject if it carries one, and otherwise the whole state."""
-    options: tuple[str, ...]
+class _Asked:
+    """A question, with all that is the same whatever state it is put about."""
+
+    def __init__(self, fields: dict[str, Any], fitted: FittedModel | None) -> None:
+        self.question = question_from(fields)
+        self.subject, rest = subject_and_rest(self.question.instructions)
+        self.wording = text_in(rest)
+        self.options = option_texts(self.question)
+        _check_length("an option's description", max(map(len, self.options), default=0))
+        try:
+            self.head: Head | None = fitted.head_for(self.question) if fitted else None
+        except KeyError:
+            unknown = f"The model was not fitted for the question {preview(self.wording)}. Fit it again on this recipe."
+            raise Fault(unknown, billable=False) from None
+
+
+class _Job(NamedTuple):
+    asked: _Asked
+    texts: tuple[str, ...]
+    options: "_OptionSet"
 
 
 class _OptionSet:
     def __init__(self, embeddings: list[asyncio.Future[Embedding]]) -> None:
         self._embeddings = embeddings
         self._matrix: Vectors | None = None
+        self._offers: dict[tuple[Any, ...], Offer] = {}
 
     async def matrix(self) -> Vectors:
         if self._matrix is None:
             self._matrix = np.stack([(await outcome(embedding)).vector for embedding in self._embeddings])
         return self._matrix
 
+    def offer(self, head: Head, asked: _Asked) -> Offer:
+        if (key := (id(head), *(labels := tuple(asked.question.described())))) not in self._offers:
+            self._offers[key] = Offer.of(head, labels, asked.options)
+        return self._offers[key]
+
 
 class LocalTransport(Transport):
     batch_width = 512
     is_free = True
 
-    def __init__(self, folder: Path | None) -> None:
-        self._embedder = _load(folder and str(folder.resolve()))
-        self.endpoint = self._embedder.name
+    def __init__(self, source: str | None) -> None:
+        """`source` is a fitted model's folder, or an encoder's folder or hub name."""
+        folder = Path(source or "").expanduser()
+        self._fitted = fitted = read_fitted(folder) if source and is_fitted(folder) else None
+        self._embedder = load_encoder(encoder_source(fitted.card, folder) if fitted else source)
+        if fitted and self._embedder.name.rpartition("@")[2] != fitted.card.encoder.rpartition("@")[2]:
+            raise RehearError(f"{folder} was fitted on the encoder {fitted.card.encoder}, not {self._embedder.name}.")
+        self.endpoint = fitted.name if fitted else self._embedder.name
         self._batcher: Batcher | None = None
+        self._asked: dict[bytes, _Asked] = {}
         self._options: dict[str, asyncio.Future[Embedding]] = {}
         self._option_sets: dict[tuple[str, ...], _OptionSet] = {}
 
@@ -67,32 +104,68 @@ class LocalTransport(Transport):
             _load.cache_clear()  # The files may be put right.
             raise
 
+    def learnt_from(self, family: str) -> bool:
+        return self._fitted is not None and self._fitted.learnt_family(family)
+
     async def send(self, request: bytes) -> Delivery:
         try:
             fields = loads(request, _SystemOneRequest)
-            state = _text_in(fields.state)
-            questions = {name: _asked(question, state) for name, question in fields.questions.items()}
+            questions = {name: self._question(bytes(question)) for name, question in fields.questions.items()}
         except (AttributeError, KeyError, TypeError, ValueError) as error:  # `ctx.send` may send anything.
             raise Fault(f"That is not a System One request: {describe_error(error)}", billable=False) from None
-        for asked in questions.values():
-            _check_length("the text to judge", len(asked.judged))
-            _check_length("an option's description", max(map(len, asked.options), default=0))
-        batcher = self._own_batcher()
-        offered = {name: self._submit_options(asked.options, batcher) for name, asked in questions.items()}
-        submitted = {text: batcher.submit(text) for text in dict.fromkeys(asked.judged for asked in questions.values())}
+        batcher, material = self._own_batcher(), Material(fields.state)
+        jobs = {
+            name: _Job(asked, self._texts(asked, material), self._submit_options(asked.options, batcher))
+            for name, asked in questions.items()
+        }
+        texts = dict.fromkeys(text for job in jobs.values() for text in job.texts)
+        _check_length("the text to judge", max(map(len, texts), default=0))
+        submitted = {text: batcher.submit(text) for text in texts}
         try:
             judged = {text: await outcome(embedding) for text, embedding in submitted.items()}
+            scored: dict[tuple[int, tuple[str, ...]], Vectors] = {}
             answers = {
-                name: _answer(asked.question, await offered[name].matrix() @ judged[asked.judged].vector)
-                for name, asked in questions.items()
+                name: _answer(job.asked.question, await self._probabilities(job, judged, scored))
+                for name, job in jobs.items()
             }
         except Fault:  # A production process goes on, and must not remember the fault in place of an option.
             self._options.clear()
             self._option_sets.clear()
             raise
         usage = {"input_tokens": sum(embedding.tokens for embedding in judged.values()), "output_tokens": 0}
-        response = {"model": self._embedder.name, "answers": answers, "usage": usage}
+        response: dict[str, Any] = {"model": self.endpoint, "answers": answers, "usage": usage}
+        if (fitted := self._fitted) and any(
+            fitted.learnt_content(fitted.regressions[number].card.reading.content(texts)) for number, texts in scored
+        ):
+            response["learnt"] = True
         return Delivery(dumps(response), sum(embedding.seconds for embedding in judged.values()))
+
+    def _question(self, encoded: bytes) -> _Asked:
+        """Most recipes ask the same again and again."""
+        if encoded not in self._asked:
+            if len(self._asked) >= _REMEMBERED_OPTION_SETS:
+                self._asked.clear()
+            self._asked[encoded] = _Asked(loads(encoded), self._fitted)
+        return self._asked[encoded]
+
+    def _texts(self, asked: _Asked, material: Material) -> tuple[str, ...]:
+        if self._fitted and asked.head:
+            reading = self._fitted.regressions[asked.head.regression].card.reading
+            return reading.texts({**material.about(asked.subject), QUESTION: asked.wording})
+        return ("\n".join(material.about(None).values()) if asked.subject is None else asked.subject,)
+
+    async def _probabilities(
+        self, job: _Job, judged: Mapping[str, Embedding], scored: dict[tuple[int, tuple[str, ...]], Vectors]
+    ) -> NDArray[np.float64]:
+        """`scored` spares the questions that share a regression and a text, as tags do, from working it out again."""
+        options = await job.options.matrix()
+        if not (self._fitted and (head := job.asked.head)):
+            weights = np.exp(((options @ judged[job.texts[0]].vector).astype(np.float64) - 1) / _TEMPERATURE)
+            return np.asarray(weights / weights.sum())
+        vectors = np.array([judged[text].vector for text in job.texts])
+        if (key := (head.regression, job.texts)) not in scored:
+            scored[key] = self._fitted.regressions[head.regression].scores(job.texts, vectors)
+        return job.options.offer(head, job.asked).probabilities(head, scored[key], options @ vectors.T)
 
     def _own_batcher(self) -> Batcher:
         """An application may make each decision on a new event loop, and end the last in mid-batch."""
@@ -103,7 +176,6 @@ class LocalTransport(Transport):
         return self._batcher
 
     def _submit_options(self, texts: tuple[str, ...], batcher: Batcher) -> _OptionSet:
-        """Most recipes offer the same options again and again."""
         if texts not in self._option_sets:
             if len(self._option_sets) >= _REMEMBERED_OPTION_SETS:
                 self._option_sets.clear()
@@ -115,38 +187,17 @@ class LocalTransport(Transport):
         return self._option_sets[texts]
 
 
-def _asked(fields: dict[str, Any], state: str) -> _Asked:
-    instructions, criteria = fields.get("instructions", ""), fields.get("criteria")
-    kind: Any = {"choice": Choose, "score": Score, "noul": YesNo}[fields["type"]]
-    question: Question = kind(instructions, criteria)
-    # A bare "yes" or "no" resembles nothing, so each is tied to its question.
-    prefix = f"{_text_in(instructions)} " if kind is YesNo else ""
-    options = tuple(_text_in(text) if text else prefix + label for label, text in question.described().items())
-    has_subject = isinstance(instructions, dict) and "subject" in instructions
-    return _Asked(question, _text_in(instructions["subject"]) if has_subject else state, options)
-
-
 def _check_length(what: str, characters: int) -> None:
-    if characters > _MOST_CHARACTERS:
+    if characters > MOST_CHARACTERS:
         raise Fault(
-            f"The local model reads at most {_MOST_CHARACTERS:,} characters, and {what} has {characters:,}. "
+            f"The local model reads at most {MOST_CHARACTERS:,} characters, and {what} has {characters:,}. "
             "Shorten or split it, or name another model with --model.",
             billable=False,
         )
 
 
-def _text_in(content: Any) -> str:
-    """The values of a JSON structure, without the keys and punctuation that would blur its meaning."""
-    if isinstance(content, str):
-        return content
-    if isinstance(content, dict | list):
-        return "\n".join(map(_text_in, content.values() if isinstance(content, dict) else content))
-    return "" if content is None else str(content)
-
-
-def _answer(question: Question, cosines: Vectors) -> WireAnswer:
-    weights = np.exp((cosines.astype(np.float64) - 1) / _TEMPERATURE)
-    answer = question.answer((weights / weights.sum()).round(5).tolist())
+def _answer(question: Question, probabilities: NDArray[np.float64]) -> WireAnswer:
+    answer = question.answer(probabilities.round(5).tolist())
     if isinstance(answer, Choice):
         return ChoiceAnswer(answer.choice, answer.confidence, answer.probabilities)
     if isinstance(answer, Rating):

@@ -1,6 +1,6 @@
 """The typed questions that a recipe asks, and their answers. Questions encode as System One expects them."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from itertools import repeat
 from typing import Any
 
@@ -113,6 +113,12 @@ class YesNo(_Question, tag="noul"):
 
 Question = Choose | Score | YesNo
 Answer = Choice | Rating | Verdict
+
+
+def question_from(fields: Mapping[str, Any]) -> Question:
+    """From its JSON. Raises `KeyError`, `TypeError` or `ValueError`."""
+    kind: Callable[..., Question] = {"choice": Choose, "score": Score, "noul": YesNo}[fields["type"]]
+    return kind(fields.get("instructions", ""), fields.get("criteria"))
 
 
 def _unit(value: float) -> float:

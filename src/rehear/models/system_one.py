@@ -64,6 +64,7 @@ class SystemOne(Wire):
             model=returned_model(response),
             input_tokens=token_count(response, "usage", "input_tokens"),
             output_tokens=token_count(response, "usage", "output_tokens"),
+            learnt=response.get("learnt") is True,
         )
 
     def worst_case(self, request: bytes) -> Usage:

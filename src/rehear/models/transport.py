@@ -38,6 +38,10 @@ class Transport:
     def wait_until_ready(self) -> None:
         """Finish whatever opening it left running in the background, or raise `RehearError`."""
 
+    def learnt_from(self, family: str) -> bool:
+        """Whether the model was fitted on a case of this family."""
+        return False
+
     def ready(self) -> Self:
         self.wait_until_ready()
         return self

@@ -30,7 +30,7 @@ from rehear.running.recording import Callee, RecipeRun, Recording
 from rehear.running.settings import CallSettings, PathLike, Setup
 from rehear.running.sources import Connections, Live
 from rehear.running.watchdog import Watchdog
-from rehear.scoring.answer_key import AnswerKey
+from rehear.scoring.answer_key import is_ready
 
 Result = TypeVar("Result", default=Any)
 
@@ -155,8 +155,7 @@ class Decider(Generic[Result]):
     def _keep_from_going_through(self, result: Any, reason: str) -> None:
         """`ctx.confident` has said no since the breach. A recipe that went ahead without asking cannot be trusted."""
         reason = self._setup.redactor.text(reason)
-        scorer = self._setup.recipe.scorer
-        if (scorer if isinstance(scorer, AnswerKey) else AnswerKey({})).mark(result, {}).ready:
+        if is_ready(self._setup.recipe.scorer, result):
             raise ModelError(f"{reason} The decision does not go through.", "unmeasured")
         if reason not in self._warned:
             self._warned.add(reason)

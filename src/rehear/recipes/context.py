@@ -1,14 +1,14 @@
 """A recipe's only way out: to a model, to any other service, and to the threshold."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from typing import Any, Protocol, TypedDict, cast
 
 from rehear.jsonio import loads
 from rehear.models.exchange import Usage
 from rehear.models.model import Model
 from rehear.models.protocols import wire_beside
-from rehear.models.questions import Choice, Choose, Content, Question, Rating, Score, Verdict, YesNo
+from rehear.models.questions import Answer, Choice, Choose, Content, Question, Rating, Score, Verdict, YesNo
 from rehear.models.wire import Message, Recorder, Wire
 
 
@@ -22,6 +22,8 @@ class Session(Recorder, Protocol):
 
     wire: Wire
     """The protocol of the run's own model."""
+
+    def ask(self, wire: Wire, state: Content, questions: Mapping[str, Question]) -> Awaitable[dict[str, Answer]]: ...
 
     async def outside(
         self, name: str, function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]
@@ -80,7 +82,7 @@ class Context:
         """Put several questions about one state. Each gets a `Choice`, a `Rating` or a `Verdict` under its name."""
         if not questions:
             raise ValueError("ask needs at least one question")
-        return await self._wire(model).ask(self._session, state, questions)
+        return await self._session.ask(self._wire(model), state, questions)
 
     async def choose(
         self,
@@ -93,7 +95,7 @@ class Context:
     ) -> Choice:
         """Pick one of up to 255 options: labels with their descriptions, or just labels."""
         described = options if isinstance(options, dict | Mapping) else dict.fromkeys(options)
-        answers = await self._wire(model).ask(self._session, state, {name: Choose(question, described)})
+        answers = await self._session.ask(self._wire(model), state, {name: Choose(question, described)})
         return cast("Choice", answers[name])
 
     async def score(

@@ -215,6 +215,8 @@ class _Evaluation:
             return
         if self._families:
             row.family = self._families.get(case.id, case.family)
+        is_related = case.family is not None and live.connections.learnt_from(case.family)
+        row.learnt = is_related or any(call.learnt for call in row.calls)
         if self._looks:
             self._looks.record()
             row.seen = self._looks.was_seen(input_hash)

@@ -3,12 +3,11 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import islice
-from typing import Any
 
 from rehear.archive.folder import Folder
 from rehear.archive.records import FORMAT, Checkpoint, Row
 from rehear.errors import RehearError, Stopped
-from rehear.jsonio import canonical, digest, dumps, loads
+from rehear.jsonio import canonical, digest, dumps, loads, unordered
 from rehear.models.connection import Connection
 from rehear.models.exchange import OUTSIDE, Exchange
 from rehear.models.wire import Wire
@@ -79,7 +78,7 @@ async def _replay(
         if again.error is not None:
             return f"case {row.id!r} now fails ({again.error})"
         stored = loads(setup.redactor.data(dumps(again.result)))
-        if with_results and (difference := result_difference(_unordered(row.result), _unordered(stored))):
+        if with_results and (difference := result_difference(unordered(row.result), unordered(stored))):
             return f"on the same responses, case {row.id!r} now {difference}"
     return None
 
@@ -116,17 +115,10 @@ def _differences(before: Row, after: Row) -> Iterator[tuple[str, str]]:
     """Only in what is scored, since a response may also hold the time or an id."""
     if before.code != after.code:
         yield "answer", f"failed ({after.error})"
-    elif difference := result_difference(_unordered(before.actual), _unordered(after.actual)):
+    elif difference := result_difference(unordered(before.actual), unordered(after.actual)):
         yield "answer", difference
     elif abs((before.confidence or 0) - (after.confidence or 0)) > _CONFIDENCE_NOISE or before.ready != after.ready:
         yield (
             "confidence",
             f"was {after.status} at confidence {after.confidence}, not {before.status} at {before.confidence}",
         )
-
-
-def _unordered(value: Any) -> Any:
-    """A set comes out in another order in each process."""
-    if isinstance(value, dict):
-        return {key: _unordered(part) for key, part in value.items()}
-    return sorted(map(_unordered, value), key=canonical) if isinstance(value, list) else value

@@ -7,7 +7,7 @@ import itertools
 import math
 import os.path
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Awaitable, Callable, Iterable, Mapping
 from functools import partial
 from typing import Any, NoReturn, Protocol, TypeVar
 
@@ -18,6 +18,7 @@ from rehear.credentials import Redactor
 from rehear.errors import ModelError, RehearError, Stopped
 from rehear.jsonio import differences, dumps, loads, preview, same
 from rehear.models.exchange import OUTSIDE, Exchange, Usage
+from rehear.models.questions import Answer, Content, Question
 from rehear.models.transport import Hung
 from rehear.models.wire import Wire
 from rehear.recipes.context import Context, Threshold
@@ -170,6 +171,9 @@ class RecipeRun:
             if (task := asyncio.current_task()) and task.cancelling():
                 raise
             self.error = error  # The recipe awaited something that it had cancelled itself.
+
+    def ask(self, wire: Wire, state: Content, questions: Mapping[str, Question]) -> Awaitable[dict[str, Answer]]:
+        return wire.ask(self, state, questions)
 
     async def send(self, wire: Wire, request: Any, read: Callable[[bytes], T]) -> T:
         exchange = await self._exchange(None if wire is self.wire else wire.model.name, wire, dumps(request))

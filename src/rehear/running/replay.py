@@ -280,7 +280,7 @@ class Replayer:
             if self._is_alike:
                 self._hold_to_source(row, earlier, checkpoint, info)
             row.family = earlier.family if self._families is None else self._families.get(case.id, case.family)
-            row.duration_ms, row.seen = checkpoint.duration_ms, earlier.seen
+            row.duration_ms, row.seen, row.learnt = checkpoint.duration_ms, earlier.seen, earlier.learnt
             early[position] = row
             while written in early:  # Rows stay in the order of the checkpoints.
                 writer.add_row(early.pop(written))

@@ -55,6 +55,9 @@ class Connections:
             transport, self._setup.redactor, concurrency=settings.concurrency, retries=settings.retries, gate=gate
         )
 
+    def learnt_from(self, family: str) -> bool:
+        return any(connection.transport.learnt_from(family) for connection in (self.own, *self._others.values()))
+
     async def close(self) -> None:
         for connection in (self.own, *self._others.values()):
             await connection.transport.close()

@@ -117,6 +117,11 @@ class AnswerKey(Scorer):
         return _Path(steps, shape, None)
 
 
+def is_ready(scorer: Scorer, result: Any) -> bool:
+    """Without a label, which any other scorer may need."""
+    return (scorer if isinstance(scorer, AnswerKey) else _UNTYPED).mark(result, {}).ready
+
+
 def _step(value: Any, key: str, index: int | None) -> Any:
     if isinstance(value, dict):
         return value.get(key, _ABSENT)
@@ -145,3 +150,6 @@ def _is_number(value: Any) -> bool:
 def _is_nothing(value: Any) -> bool:
     """An empty object says nothing, but an empty list is a real answer."""
     return isinstance(value, dict) and all(map(_is_nothing, value.values()))
+
+
+_UNTYPED = AnswerKey({})

@@ -170,6 +170,10 @@ class _Hosted(Transport):
         self._executor = executor
         self.endpoint, self.is_free = original.endpoint, original.is_free
         self.batch_width = batch_width
+        self._original = original
+
+    def learnt_from(self, family: str) -> bool:
+        return self._original.learnt_from(family)
 
     async def send(self, request: bytes) -> Delivery:
         try:

@@ -1,0 +1,1 @@
+"""Learning a local model from labelled cases, or from another model's recorded answers."""
