@@ -62,7 +62,7 @@ def test_a_table_gives_the_same_cases_however_it_was_saved(save):
     assert read(mapped(save())) == clean
 
 
-@pytest.mark.parametrize(("name", "encoding"), [("a.csv", "cp1252"), ("a.txt", "utf-16"), ("a.csv", "utf-16-le")])
+@pytest.mark.parametrize(("name", "encoding"), [("a.csv", "cp1252"), ("a.txt", "utf-16-be"), ("a.csv", "utf-16-le")])
 def test_another_encoding_is_read_only_when_it_is_named(name, encoding):
     with pytest.raises(rehear.RehearError, match="not UTF-8 text"):
         read(mapped(CLEAN.encode(encoding), name))
@@ -87,7 +87,7 @@ def test_another_encoding_is_read_only_when_it_is_named(name, encoding):
         (CLEAN, {"choices": "rotes"}, "did you mean 'routes'"),
         (CLEAN, {"constants": {"request": "x"}}, "input.request is given both"),
         (CLEAN, {"encoding": "klingon"}, "is not an encoding"),
-        (CLEAN, {"name": "cases.xlsx"}, "is a workbook"),
+        (CLEAN, {"name": "cases.xlsx"}, "Cannot read cases.xlsx as a workbook"),
         ("text,team\n" + "x" * 17_000_000, {}, "over the limit of 16 MiB"),
         ("text,team,metadata.x\na,b," + "[" * 500 + "]" * 500, {}, "nested more than 100 levels"),
         ("text,team\n" + "".join(f"a,b{n}\n" for n in range(1001)), {}, "more than 1,000 labels"),
@@ -97,7 +97,8 @@ def test_another_encoding_is_read_only_when_it_is_named(name, encoding):
         ('[{"text": "a"}]', {"name": "a.json"}, "a.json: item 1: has no key 'team'"),
         ("[" * 100_000, {"name": "a.json"}, "nested too deeply"),
         ('["' + "x" * 40_000_000, {"name": "a.json"}, "over the limit of 16 MiB"),
-        ('{\n"cases": []}', {"name": "a.json"}, "spread over several lines"),
+        ('{\n"cases": []}', {"name": "a.json"}, "with array=KEY. It has arrays under 'cases'."),
+        ('{\n"text": "a"}', {"name": "a.json"}, "spread over several lines"),
     ],
     ids=lambda value: str(value)[:30],
 )

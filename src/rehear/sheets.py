@@ -5,9 +5,9 @@ Nothing is sniffed. The header is the first line that has the wanted columns, an
 
 import re
 import unicodedata
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
-from functools import cache
+from functools import cache, partial
 from importlib.util import find_spec, module_from_spec
 from itertools import chain, islice, product
 from typing import Any, NamedTuple, TextIO
@@ -15,14 +15,19 @@ from typing import Any, NamedTuple, TextIO
 from rehear.phrasing import plural
 
 MAX_LINE_BYTES = 16 * 2**20
-_MAX_TITLE_LINES = 50
-_SEPARATORS = ",;\t|"
+MAX_TITLE_LINES = 50
+SEPARATORS = ",;\t|"
+RUNAWAY_QUOTE = "has a quote that runs over whole rows"
 
 
 class UnreadableLine(ValueError):
     def __init__(self, number: int, problem: str) -> None:
         super().__init__(f"line {number}: {problem}")
         self.number, self.problem = number, problem
+
+
+class BadQuote(UnreadableLine):
+    pass
 
 
 class HeadLine(NamedTuple):
@@ -36,19 +41,36 @@ class HeadLine(NamedTuple):
 class Sheet:
     """`header` is the first line whose cells satisfy `is_header`, or None. `passed_over` are those tried before it."""
 
-    def __init__(self, text: TextIO, is_header: Callable[[list[str]], object], limit: int = MAX_LINE_BYTES) -> None:
+    def __init__(
+        self,
+        text: TextIO,
+        is_header: Callable[[list[str]], object],
+        limit: int = MAX_LINE_BYTES,
+        *,
+        separators: str = SEPARATORS,
+        quote: str = '"',
+    ) -> None:
+        """`separators` are tried in their order. With no `quote`, every character but the separator is text."""
         self._lines = text_lines(text, limit)
-        self._head = list(islice(self._lines, _MAX_TITLE_LINES + 1))
+        self._head = list(islice(self._lines, MAX_TITLE_LINES + 1))
+        quoting = _csv().QUOTE_MINIMAL if quote else _csv().QUOTE_NONE
+        self._reader = partial(_csv().reader, skipinitialspace=True, quotechar=quote or None, quoting=quoting)
+        self._seek_header(self._head_lines(separators), is_header)
+
+    def _head_lines(self, separators: str) -> Iterator[HeadLine]:
+        for skipped, separator in product(range(len(self._head)), separators):
+            with suppress(_csv().Error):
+                cells = next(self._reader(self._head[skipped:], delimiter=separator))
+                yield HeadLine(skipped + 1, separator, [cell.strip() for cell in cells])
+
+    def _seek_header(self, lines: Iterable[HeadLine], is_header: Callable[[list[str]], object]) -> None:
         self.header: HeadLine | None = None
         self.passed_over: list[HeadLine] = []
-        for skipped, separator in product(range(len(self._head)), _SEPARATORS):
-            with suppress(_csv().Error):
-                cells = next(_csv().reader(self._head[skipped:], delimiter=separator, skipinitialspace=True))
-                line = HeadLine(skipped + 1, separator, [cell.strip() for cell in cells])
-                if is_header(line.cells):
-                    self.header = line
-                    break
-                self.passed_over.append(line)
+        for line in lines:
+            if is_header(line.cells):
+                self.header = line
+                break
+            self.passed_over.append(line)
 
     def rows(self, *, pad: bool = False, headerless: bool = False) -> Iterator[tuple[int, list[str], str | None]]:
         """Each row's line, its cells and what is wrong with it, if anything. Raises `UnreadableLine`.
@@ -58,7 +80,7 @@ class Sheet:
         if self.header is None:
             return
         first, separator, names = self.header
-        width = len(names) if pad else max(at for at, name in enumerate(names, 1) if name)
+        width = len(names) if pad or headerless else max(at for at, name in enumerate(names, 1) if name)
         heading, initial = [folded(name) for name in names if name], names[0][:1].casefold()
         for number, cells in islice(self._split(first, separator), 0 if headerless else 1, None):
             # Files that were joined repeat their header, each in its own letter case. Folding every row would be slow.
@@ -66,7 +88,7 @@ class Sheet:
             if not any(cells) or (may_repeat and list(map(folded, filter(None, cells))) == heading):
                 continue
             if separator == "\t" and _holds_whole_rows(cells):
-                yield number, cells, "has a quote that runs over whole rows; remove it, or save the file as CSV"
+                yield number, cells, RUNAWAY_QUOTE
             elif (pad or width <= len(cells) <= len(names)) and not any(cells[width:]):
                 yield number, cells + [""] * (width - len(cells)), None
             else:
@@ -75,13 +97,13 @@ class Sheet:
 
     def _split(self, first: int, separator: str) -> Iterator[tuple[int, list[str]]]:
         lines, number = chain(self._head[first - 1 :], self._lines), first
-        reader = _csv().reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
+        reader = self._reader(lines, delimiter=separator, strict=True)
         try:
             for cells in reader:
                 yield number, list(map(str.strip, cells))
                 number = first + reader.line_num
         except _csv().Error as error:
-            raise UnreadableLine(
+            raise BadQuote(
                 number,
                 f"the row cannot be read ({error}). A cell that starts with a quote must end with one, "
                 'and a quote inside it is written twice, as in "a ""b"" c"',

@@ -11,9 +11,10 @@ from msgspec import UNSET, DecodeError
 from rehear.cases.case import THRESHOLD_KEY
 from rehear.cases.completing import Draft
 from rehear.cases.source import CaseFile
+from rehear.cases.tables import Wanted, find_column, listed
 from rehear.errors import RehearError
 from rehear.jsonio import loads, preview
-from rehear.phrasing import did_you_mean, some
+from rehear.phrasing import did_you_mean
 from rehear.recipes.recipe import Recipe
 from rehear.scoring.shape import ValueShape
 from rehear.sheets import folded
@@ -91,10 +92,9 @@ class CaseColumns:
 
     def missing_from(self, names: Sequence[str]) -> RehearError:
         """Why these names are no header."""
-        found = some([repr(name[:40]) for name in names], _SHOWN)
-        present = set(map(folded, names))
-        if absent := next((column for column in self._wanted if folded(column) not in present), None):
-            return RehearError(f"{self._file} has no column {absent!r}{did_you_mean(absent, names)}. It has {found}.")
+        if not (wanted := Wanted(self._file, self._wanted)).is_header(names):
+            return wanted.missing_from(names)
+        found = listed(names)
         field = next(iter(self.given.declared), "FIELD")
         labels = [name for name in self._expected.declared if name not in self._expected.metadata]
         label = min(labels, key=lambda name: not name.startswith("suggested"), default="label")
@@ -105,7 +105,9 @@ class CaseColumns:
 
     def _targets(self, names: tuple[str, ...]) -> dict[Target, int]:
         """The position of each part of a case that the names hold. Raises `ValueError`."""
-        targets = {target: at for target, column in self._mapped.items() if (at := _find(column, names)) is not None}
+        targets = {
+            target: at for target, column in self._mapped.items() if (at := _position(column, names)) is not None
+        }
         taken = set(targets.values())
         for at, name in enumerate(names):
             if at in taken or not name:
@@ -122,7 +124,7 @@ class CaseColumns:
     def row_reader(self, names: Sequence[str], *, decimal_comma: bool) -> Callable[[int, list[str]], Draft]:
         try:
             targets = self._targets(tuple(names))
-            as_json = {column: _find(column, names) for column in self._file.json_columns}
+            as_json = {column: _position(column, names) for column in self._file.json_columns}
         except ValueError as error:
             raise RehearError(f"The header of {self._file} cannot be used: {error}.") from None
         if absent := [column for column, at in as_json.items() if at is None]:
@@ -242,15 +244,6 @@ class CellType:
         return number if self._shape.holds(0.5) else None
 
 
-def _find(column: str, names: Sequence[str]) -> int | None:
-    """The position of a column, by its exact name or else whatever its letter case and spacing."""
-    found = [at for at, name in enumerate(names) if name == column]
-    found = found or [at for at, name in enumerate(names) if folded(name) == folded(column)]
-    if column and len(found) > 1:
-        raise ValueError(f"two columns are named {column!r}")
-    return found[0] if column and found else None
-
-
 def _put(fields: dict[str, Any], target: Target, value: Any) -> None:
     if value is UNSET:
         return
@@ -261,3 +254,7 @@ def _put(fields: dict[str, Any], target: Target, value: Any) -> None:
     if last in fields:
         raise ValueError(f"gives {'.'.join(target)} a second time")
     fields[last] = value
+
+
+def _position(column: str, names: Sequence[str]) -> int | None:
+    return found.position if (found := find_column(column, names)) and not found.path else None

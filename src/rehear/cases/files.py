@@ -1,63 +1,98 @@
-"""Streaming the lines, the items or the rows of a case file, within limits."""
+"""What kind of file holds the cases, and streaming its text, its lines or its items, within limits."""
 
 import codecs
-import re
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Literal, TextIO
+from typing import Any, Literal, TextIO
 
-from rehear.arrays import array_items
-from rehear.cases.columns import CaseColumns
-from rehear.cases.completing import Draft
-from rehear.cases.source import CaseFile
+from rehear.arrays import array_items, array_keys
+from rehear.cases.source import CaseFile, path_of
 from rehear.errors import RehearError
-from rehear.sheets import MAX_LINE_BYTES, HeadLine, Sheet, UnreadableLine, text_lines
+from rehear.phrasing import some
+from rehear.sheets import MAX_LINE_BYTES, BadQuote, UnreadableLine, text_lines
+
+Layout = Literal["table", "workbook", "parquet", "frame", "array", "lines", "dicts"]
+
+QUOTE_ADVICE = "If the file quotes no cell, add --quote none; --quote also takes another mark"
 
 _OPENING = 2**16
 """So much of a file's start tells what it holds."""
-_TOTALS = re.compile(r"((grand |sub-?)?totals?|sum|count)( of \w+)?:?[-+\d\s.,%]*", re.IGNORECASE)
-_WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods", ".numbers")
+_LAYOUTS: dict[str, Layout] = {
+    **dict.fromkeys((".csv", ".tsv", ".tab"), "table"),
+    **dict.fromkeys((".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"), "workbook"),
+    **dict.fromkeys((".parquet", ".pq"), "parquet"),
+}
 
 
-def layout_of(file: CaseFile) -> Literal["table", "array", "lines"]:
-    suffix = Path(file).suffix.lower()
-    if suffix in _WORKBOOKS:
-        raise RehearError(f'{file} is a workbook. Save its sheet as "CSV UTF-8", and name that file.')
-    if suffix in (".csv", ".tsv", ".tab"):
+def is_frame(rows: Any) -> bool:
+    return hasattr(type(rows), "columns")
+
+
+def layout_of(file: CaseFile) -> Layout:
+    layout = _layout(file)
+    for flag, is_given, fitting in (
+        ("--no-header", not file.header, ("table", "workbook")),
+        ("--separator", file.separator is not None, ("table",)),
+        ("--quote", file.quote != '"', ("table",)),
+        ("--sheet", file.sheet is not None, ("workbook",)),
+        ("--array", file.array is not None, ("array",)),
+    ):
+        if is_given and layout not in fitting:
+            raise RehearError(f"{flag} has no meaning for {file}.")
+    return layout
+
+
+def _layout(file: CaseFile) -> Layout:
+    if (path := path_of(file)) is None:
+        return "frame" if is_frame(file.path) else "dicts"
+    if (suffix := Path(path).suffix.lower()) in _LAYOUTS:
+        return _LAYOUTS[suffix]
+    if suffix == ".numbers":
+        raise RehearError(f"{file} is in Apple's own format. Export it to Excel or CSV, and name that file.")
+    if file.array is not None:
+        return "array"
+    if file.separator or not file.header:
         return "table"
     if suffix not in (".json", ".txt"):
         return "lines"
-    with _open_text(file) as text:
+    with open_text(file) as text:
         first = text.read(_OPENING).lstrip()[:1]
     return "array" if first == "[" else "lines" if first == "{" or suffix == ".json" else "table"
 
 
 @contextmanager
-def _reading(file: CaseFile) -> Iterator[None]:
+def reading(file: CaseFile) -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        raise RehearError(f"Cannot read the case file {file}: {error.strerror}.") from None
+        raise RehearError(f"Cannot read the case file {file}: {error.strerror or error}.") from None
     except UnicodeError:
         raise _wrong_encoding(file) from None
     except UnreadableLine as fault:
-        raise RehearError(f"{file}:{fault.number}: {fault.problem}.") from None
+        advice = f". {QUOTE_ADVICE}" if isinstance(fault, BadQuote) else ""
+        raise RehearError(f"{file}:{fault.number}: {fault.problem}{advice}.") from None
 
 
 @contextmanager
-def _open_text(file: CaseFile) -> Iterator[TextIO]:
-    with _reading(file):
+def open_text(file: CaseFile) -> Iterator[TextIO]:
+    with reading(file):
         try:
-            text = Path(file).open(encoding="utf-8-sig" if _is_utf8(file) else file.encoding)  # noqa: SIM115
+            text = Path(file).open(encoding=_encoding(file))  # noqa: SIM115
         except LookupError:
             raise RehearError(f"{file.encoding!r} is not an encoding, as cp1252 and utf-16 are.") from None
         with text:
             yield text
 
 
-def _is_utf8(file: CaseFile) -> bool:
-    return file.encoding.lower() in ("utf-8", "utf8")
+def _encoding(file: CaseFile) -> str:
+    """Excel's "Unicode Text" and PowerShell's `>` write UTF-16, and say so with a byte order mark."""
+    if file.encoding.lower() not in ("utf-8", "utf8"):
+        return file.encoding
+    if not Path(file).is_file():  # A pipe can be read only once.
+        return "utf-8-sig"
+    with Path(file).open("rb") as stream:
+        return "utf-16" if stream.read(2) in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE) else "utf-8-sig"
 
 
 def _wrong_encoding(file: CaseFile) -> RehearError:
@@ -69,54 +104,43 @@ def _wrong_encoding(file: CaseFile) -> RehearError:
 
 def json_lines(file: CaseFile) -> Iterator[tuple[int, bytes]]:
     """Each line that is not blank. Only LF ends one: other line breaks, such as U+2028, may stand inside a string."""
-    if not _is_utf8(file):
-        with _open_text(file) as text:
-            yield from ((number, line.encode()) for number, line in enumerate(text_lines(text), 1) if line.strip())
-        return
-    with _reading(file), Path(file).open("rb") as stream:
-        for number, line in enumerate(iter(lambda: stream.readline(MAX_LINE_BYTES + 1), b""), 1):
-            if len(line) > MAX_LINE_BYTES:
-                raise UnreadableLine(number, f"a line is over the limit of {MAX_LINE_BYTES >> 20} MiB")
-            if number == 1 and b"\0" in line:
-                raise _wrong_encoding(file)
-            if line := line.removeprefix(codecs.BOM_UTF8).strip():
-                if line in (b"[", b"{"):
-                    raise RehearError(
-                        f"{file}:{number}: this JSON is spread over several lines. Put each case on one line, "
-                        "or put the cases in an array and give the file a name that ends in .json."
+    with reading(file):
+        if _encoding(file) != "utf-8-sig":
+            with open_text(file) as text:
+                yield from ((number, line.encode()) for number, line in enumerate(text_lines(text), 1) if line.strip())
+            return
+        with Path(file).open("rb") as stream:
+            for number, line in enumerate(iter(lambda: stream.readline(MAX_LINE_BYTES + 1), b""), 1):
+                if len(line) > MAX_LINE_BYTES:
+                    raise wrapped_array(file) or UnreadableLine(
+                        number, f"a line is over the limit of {MAX_LINE_BYTES >> 20} MiB"
                     )
-                yield number, line
+                if number == 1 and b"\0" in line:
+                    raise _wrong_encoding(file)
+                if line := line.removeprefix(codecs.BOM_UTF8).strip():
+                    if line in (b"[", b"{"):
+                        raise wrapped_array(file) or RehearError(
+                            f"{file}:{number}: this JSON is spread over several lines. Put each case on one line, "
+                            "or put the cases in an array, in a file whose name ends in .json."
+                        )
+                    yield number, line
+
+
+def wrapped_array(file: CaseFile) -> RehearError | None:
+    """What to say of a `.json` file that is no list of cases, if it is one object with arrays in it."""
+    if (path_of(file) or "").lower().endswith(".json"):
+        with open_text(file) as text, suppress(ValueError):
+            if keys := array_keys(text, MAX_LINE_BYTES):
+                return RehearError(
+                    f"{file} holds an object, not an array of cases. Say which key holds them, "
+                    f"with --array KEY. It has arrays under {some(list(map(repr, keys)), 10)}."
+                )
+    return None
 
 
 def json_items(file: CaseFile) -> Iterator[tuple[int, bytes]]:
     try:
-        with _open_text(file) as text:
-            yield from enumerate(array_items(text, MAX_LINE_BYTES), 1)
+        with open_text(file) as text:
+            yield from enumerate(array_items(text, MAX_LINE_BYTES, file.array.split(".") if file.array else ()), 1)
     except ValueError as error:
         raise RehearError(f"{file}: {error}.") from None
-
-
-def table_drafts(file: CaseFile, columns: CaseColumns) -> Iterator[Draft]:
-    with _open_text(file) as text:
-        sheet = Sheet(text, columns.is_header)
-        if not (header := sheet.header):
-            if not any(map(_filled, sheet.passed_over)):
-                return
-            likeliest = max(sheet.passed_over, key=lambda line: (columns.recognised(line.cells), min(_filled(line), 2)))
-            raise columns.missing_from([name for name in likeliest.cells if name])
-        for above in sheet.passed_over:
-            if above.separator == header.separator and _filled(above) >= max(_filled(header), 2):
-                raise RehearError(
-                    f"{file}:{above.number}: this line is above the header (line {header.number}), "
-                    "but has as many cells as a case. Move it below the header, or delete it."
-                )
-        read = columns.row_reader(header.cells, decimal_comma=header.separator == ";")
-        number, cells = header.number, header.cells
-        for number, cells, problem in sheet.rows():
-            yield Draft(number, None, [problem]) if problem else read(number, cells)
-    if _TOTALS.fullmatch(" ".join(filter(None, cells))):
-        raise RehearError(f"{file}:{number}: this looks like a row of totals. Delete it or, if a case, move it up.")
-
-
-def _filled(line: HeadLine) -> int:
-    return sum(map(bool, line.cells))

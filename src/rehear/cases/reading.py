@@ -1,7 +1,7 @@
 """From a file, or from Python values, to cases. A faulty entry yields its problems and the reading goes on."""
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
 import msgspec
@@ -9,9 +9,10 @@ import msgspec
 from rehear.cases.case import Case
 from rehear.cases.columns import CaseColumns
 from rehear.cases.completing import Draft, complete
-from rehear.cases.files import json_items, json_lines, layout_of, table_drafts
+from rehear.cases.files import json_items, json_lines, layout_of
 from rehear.cases.parsing import Entry, parse, unreadable
 from rehear.cases.source import CaseFile, CaseSource
+from rehear.cases.tables import open_table
 from rehear.errors import InvalidCases
 from rehear.jsonio import dumps, loads, preview
 from rehear.recipes.loading import RecipeSource, load_subject
@@ -35,7 +36,7 @@ class CaseReader:
 
     def __init__(self, source: CaseSource, recipe: Recipe[Any, Any] | None = None) -> None:
         self.file: CaseFile | None = None
-        self._items: Iterable[Any] = ()
+        self._items: Any = ()
         self._layout = None
         if isinstance(source, CaseFile | str | os.PathLike):
             self.file = source if isinstance(source, CaseFile) else CaseFile(source)
@@ -58,12 +59,18 @@ class CaseReader:
     def __iter__(self) -> Iterator[Entry]:
         if (file := self.file) is None:
             return (_from_python(number, item) for number, item in enumerate(self._items, 1))
-        if self._layout == "table":
-            return complete(table_drafts(file, self._columns), file, self._columns.given)
+        if self._layout in ("table", "workbook"):
+            return complete(self._table_drafts(file), file, self._columns.given)
         records = json_items(file) if self._layout == "array" else json_lines(file)
         if file == CaseFile(file.path, encoding=file.encoding):
             return (parse(number, record) for number, record in records)
         return complete((self._draft(number, record) for number, record in records), file, self._columns.given)
+
+    def _table_drafts(self, file: CaseFile) -> Iterator[Draft]:
+        with open_table(file, self._columns) as table:
+            read = self._columns.row_reader(table.names, decimal_comma=table.decimal_comma)
+            for number, cells, problem in table.rows(range(len(table.names))):
+                yield Draft(number, None, [problem]) if problem else read(number, list(cells))
 
     def _draft(self, number: int, record: bytes) -> Draft:
         try:

@@ -16,7 +16,7 @@ RecipeArgument = Annotated[
     Parameter(help="A catalog name, file.toml, file.py:name, package.module:name, a URL, or 'cmd:PROGRAM ARGUMENTS'."),
 ]
 RunArgument = Annotated[Path, Parameter(help="A run's folder.")]
-CasesFlag = Annotated[Path, Parameter(help="A case file: CSV, TSV, JSON Lines or a JSON array.")]
+CasesFlag = Annotated[Path, Parameter(help="A case file: CSV, TSV, a workbook, Parquet, JSON Lines or JSON.")]
 MarkdownFlag = Annotated[Path | None, Parameter(help="Write a summary for a pull request to this file.")]
 JsonFlag = Annotated[bool, Parameter(name="--json", show_default=False, help="Print one JSON object and nothing else.")]
 
@@ -108,9 +108,21 @@ class TableFlags:
     null: Annotated[str | None, Parameter(allow_leading_hyphen=True)] = None
     """The text of a cell that means null, such as '' or none. By default, null."""
     json_column: Repeated = None
-    """A column whose cells are JSON, whatever the recipe's types say."""
+    """A column of numbers, booleans, lists or objects, where no type says so."""
+    text_column: Repeated = None
+    """A column of text, whatever its cells look like."""
     encoding: str = "utf-8"
     """The file's encoding, such as cp1252 or utf-16."""
+    no_header: Annotated[bool, Parameter(negative=(), show_default=False)] = False
+    """The first row is a case, and the columns are named 1, 2 and so on."""
+    separator: str | None = None
+    """The character between cells, or tab. By default, the one that gives the header its columns."""
+    quote: str = '"'
+    """The mark round a cell that holds the separator, or none if no cell is quoted."""
+    sheet: str | None = None
+    """The sheet of a workbook. By default, the one that has the columns."""
+    array: str | None = None
+    """The key under which a JSON object holds the cases, such as data or splits.test."""
 
 
 def case_source(path: Path, flags: TableFlags | None) -> "rehear.CaseFile":
@@ -128,7 +140,13 @@ def case_source(path: Path, flags: TableFlags | None) -> "rehear.CaseFile":
         provenance=rehear.Provenance(flags.provenance or "unspecified", flags.source) if flags.source else None,
         null=flags.null,
         json_columns=tuple(flags.json_column or ()),
+        text_columns=tuple(flags.text_column or ()),
         encoding=flags.encoding,
+        header=not flags.no_header,
+        separator="\t" if flags.separator in ("tab", r"\t") else flags.separator,
+        quote=flags.quote,
+        sheet=flags.sheet,
+        array=flags.array,
     )
 
 

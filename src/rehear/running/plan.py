@@ -12,6 +12,7 @@ from rehear.archive.records import FORMAT, ProvenanceCount, RecordedUnder, RunIn
 from rehear.cases.case import Case
 from rehear.cases.content import Contents, content_hash, in_both
 from rehear.cases.selection import Selected, SelectedCases
+from rehear.cases.source import path_of
 from rehear.errors import RehearError
 from rehear.models.prices import read_prices
 from rehear.phrasing import plural, some
@@ -42,7 +43,7 @@ class Plan(Setup):
 
     def __init__(self, settings: Settings) -> None:
         super().__init__(settings, watched=True)
-        self.subject.code.leave_out([settings.cases, settings.prices, settings.policy, settings.looks])
+        self.subject.code.leave_out([path_of(settings.cases), settings.prices, settings.policy, settings.looks])
         self.mode: SourceMode = settings.mode or ("fixture" if settings.client or settings.source else "live")
         self.prices = [] if settings.prices is None else read_prices(settings.prices)
         if settings.budget is not None and not (settings.resume and settings.prices is None):
