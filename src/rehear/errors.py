@@ -1,9 +1,18 @@
 """The errors that are meant for users, and the exit status of each."""
 
+import re
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import ClassVar
 
 from rehear.phrasing import in_python, plural
+
+_FEW = 5
+_VALUE = re.compile(
+    r"(?P<name>\b(?:column|key|path) '[^']*')"
+    r"""|(?<=holds ).*?(?=, (?:but|which) )|(?<=cannot be ).*(?=; the result)|"(?:[^"\\]|\\.)*"|'[^']*'|\d[\d.,]*"""
+)
+"""The values that a problem quotes, and the names, which are to be kept."""
 
 
 class RehearError(Exception):
@@ -23,16 +32,32 @@ class RehearError(Exception):
 
 
 class InvalidCases(RehearError):
-    """A case file has problems. `problems` holds every one of them."""
+    """A case file has problems. `problems` holds every one, and `faults` says each once, with how often it occurs."""
 
     _SHOWN = 200
 
-    def __init__(self, problems: list[str]) -> None:
-        self.problems = problems
-        lines = [f"The cases have {plural(len(problems), 'problem')}:", *problems[: self._SHOWN]]
-        if len(problems) > self._SHOWN:
-            lines.append(f"... and {len(problems) - self._SHOWN:,} more; `rehear validate` lists them all.")
+    def __init__(self, problems: Sequence[tuple[str, str]]) -> None:
+        """Each problem comes after its place."""
+        self.problems = [f"{place}: {problem}" for place, problem in problems]
+        self.faults = list(_each_once(problems))
+        lines = [f"The cases have {plural(len(problems), 'problem')}:", *self.faults[: self._SHOWN]]
+        if len(self.faults) > self._SHOWN:
+            lines.append(f"... and {len(self.faults) - self._SHOWN:,} more; `rehear validate` lists them all.")
         super().__init__("\n  ".join(lines))
+
+
+def _each_once(problems: Sequence[tuple[str, str]]) -> Iterator[str]:
+    """Problems that differ only in the value at fault are one, unless there are so few values that all can be shown."""
+    kinds: dict[str, dict[str, list[str]]] = {}
+    for place, problem in problems:
+        kinds.setdefault(_VALUE.sub(r"\g<name>", problem), {}).setdefault(problem, []).append(place)
+    for kind in kinds.values():
+        if len(kind) > _FEW:
+            problem, places = next(iter(kind.items()))
+            yield f"{places[0]}: {problem} (and {sum(map(len, kind.values())) - 1:,} more like it)"
+            continue
+        for problem, (first, *others) in kind.items():
+            yield f"{first}: {problem}" + (f" (and {len(others):,} more, up to {others[-1]})" if others else "")
 
 
 class DamagedArchive(RehearError):

@@ -10,6 +10,7 @@ from rehear.models.exchange import Exchange, Usage
 from rehear.models.model import Model
 from rehear.models.prices import Price
 from rehear.policy import Policy, SourceMode
+from rehear.recipes.calling import Signature
 from rehear.recipes.identity import Identity
 from rehear.scoring.scorer import Issue, Mark
 from rehear.stats.grid import Outcome, outcome_of
@@ -204,6 +205,8 @@ class RunInfo(Record, kw_only=True):
     scorer: dict[str, Any]
     recipe_settings: Any = None
     """For a recipe of rehear's own that is made from data, such as prompts: that data."""
+    signature: Signature | None = None
+    """The types of a black box's function, by which a file of corrected labels is read without it."""
     identity: Identity | None = None
     """None in format 1."""
     shared_inputs: dict[str, Any] = {}

@@ -1,20 +1,21 @@
-"""Which column holds which part of a case, and what value each of its cells stands for."""
+"""Which column holds which part of a case."""
 
-import math
-import re
-from collections.abc import Callable, Iterable, Sequence
+import shlex
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import lru_cache
-from typing import Any
+from typing import Any, Literal
 
-from msgspec import UNSET, DecodeError
+from msgspec import UNSET
 
 from rehear.cases.case import THRESHOLD_KEY
+from rehear.cases.cells import CellType, Part
 from rehear.cases.completing import Draft
+from rehear.cases.files import Layout, wrapped_array
 from rehear.cases.source import CaseFile
-from rehear.cases.tables import Wanted, find_column, listed
+from rehear.cases.tables import TABLES, Column, Wanted, find_column, listed, open_table, records
 from rehear.errors import RehearError
-from rehear.jsonio import loads, preview
 from rehear.phrasing import did_you_mean
+from rehear.recipes.calling import Signature
 from rehear.recipes.recipe import Recipe
 from rehear.scoring.shape import ValueShape
 from rehear.sheets import folded
@@ -28,11 +29,11 @@ _TYPES = (
     | dict.fromkeys(("contested", "adversarial"), "boolean")
     | dict.fromkeys(_GROUPS, "object")
 )
-_SHOWN = 20
-_TRUTHS = dict.fromkeys(("true", "yes", "y", "1"), True) | dict.fromkeys(("false", "no", "n", "0"), False)
-_WHOLE = re.compile(r"([+-]?[0-9]{1,4000})(?:[.,]00?)?")
-_NUMBER = re.compile(r"[+-]?(?:[0-9]+(?:[.,][0-9]*)?|[.,][0-9]+)(?:[eE][+-]?[0-9]+)?")
-_MAYBE_THOUSANDS = re.compile(r"[+-]?[1-9][0-9]{0,2}([.,])[0-9]{3}")
+EMPTY_LABEL = "the label is empty; if an empty cell means null, add --null ''"
+_PARTS: dict[str, Part] = {"input": "input", "expected": "expected"}
+
+_Field = tuple[Target, Column, str, CellType]
+"""A place in a case, with the column that fills it, that column's name and the type of its cells."""
 
 
 def _untyped() -> ValueShape:
@@ -40,11 +41,14 @@ def _untyped() -> ValueShape:
 
 
 class CaseColumns:
-    def __init__(self, file: CaseFile, recipe: Recipe[Any, Any] | None) -> None:
-        self._file = file
-        self.given = ValueShape([recipe.input_schema], {}) if recipe else _untyped()
+    def __init__(self, file: CaseFile, recipe: Recipe[Any, Any] | None, signature: Signature | None = None) -> None:
+        """A black box's `signature` stands in for the recipe's types."""
+        self._file, self._has_recipe = file, recipe is not None
+        self.given = ValueShape([signature.input if signature else recipe.input_schema if recipe else {}], {})
         """The recipe's input."""
         self._expected: ValueShape = getattr(recipe.scorer, "shape", _untyped()) if recipe else _untyped()
+        if signature:
+            self._expected = ValueShape([signature.result], {})
         self.unused: dict[str, None] = {}
         self._mapped: dict[Target, str] = {}
         for name, column in file.mapping.items():
@@ -53,8 +57,7 @@ class CaseColumns:
                     f"A case has no part {name!r}{did_you_mean(name, _TYPES)}. Your own go under metadata.{name}."
                 )
             self._mapped[target] = column
-        self._wanted = [column for column in self._mapped.values() if column]
-        self._targets_of_record = lru_cache(maxsize=256)(self._targets)
+        self._wanted = Wanted(file, [column for column in self._mapped.values() if column])
 
     def _target(self, name: str) -> Target | None:
         group, _, path = (part.strip() for part in name.partition("."))
@@ -82,33 +85,119 @@ class CaseColumns:
 
     def recognised(self, names: Sequence[str]) -> int:
         """How many of the names mean something."""
-        wanted = set(map(folded, self._wanted))
-        return sum(folded(name) in wanted or self._target(name) is not None for name in names)
+        return self._wanted.recognised(names) + sum(self._target(name) is not None for name in names)
 
     def is_header(self, names: Sequence[str]) -> bool:
         own = [target for name in names if (target := self._target(name))]
         groups = {target[0] for target in [*own, *self._mapped]}
-        return groups >= {"input", "expected"} and set(map(folded, self._wanted)) <= set(map(folded, names))
+        return groups >= {"input", "expected"} and self._wanted.is_header(names)
 
     def missing_from(self, names: Sequence[str]) -> RehearError:
         """Why these names are no header."""
-        if not (wanted := Wanted(self._file, self._wanted)).is_header(names):
-            return wanted.missing_from(names)
-        found = listed(names)
+        if not self._wanted.is_header(names):
+            return self._wanted.missing_from(names)
         field = next(iter(self.given.declared), "FIELD")
         labels = [name for name in self._expected.declared if name not in self._expected.metadata]
         label = min(labels, key=lambda name: not name.startswith("suggested"), default="label")
         return RehearError(
             f"Say which columns of {self._file} hold the input and the label, as in --input {field}=COLUMN "
-            f"--expected {label}=COLUMN, or name them input.{field} and expected.{label}. It has {found}."
+            f"--expected {label}=COLUMN, or name them input.{field} and expected.{label}. It has {listed(names)}."
         )
 
-    def _targets(self, names: tuple[str, ...]) -> dict[Target, int]:
-        """The position of each part of a case that the names hold. Raises `ValueError`."""
-        targets = {
-            target: at for target, column in self._mapped.items() if (at := _position(column, names)) is not None
+    def drafts(self, layout: Layout) -> Iterator[Draft]:
+        return self._table_drafts() if layout in TABLES else self._record_drafts(layout)
+
+    def _table_drafts(self) -> Iterator[Draft]:
+        with open_table(self._file, self) as table:
+            if not table.names:
+                return
+            try:
+                fields = self._fields(table.names, decimal_comma=table.decimal_comma)
+            except ValueError as error:
+                raise RehearError(f"The header of {self._file} cannot be used: {error}.") from None
+            if not (stated := Wanted(self._file, [*self._file.json_columns, *self._file.text_columns])).is_header(
+                table.names
+            ):
+                raise stated.missing_from(table.names)
+            read = CellType.from_text if table.is_text else CellType.from_frame
+            inputs = [column.position for target, column, _, _ in fields if target[0] == "input"]
+            for number, cells, problem in table.rows({column.position for _, column, _, _ in fields}):
+                if problem:
+                    yield Draft(number, None, [problem])
+                    continue
+                case, problems = _filled(fields, cells, read, is_table=True)
+                if all(_is_empty(cells[at]) for at in inputs):
+                    problems.append("the input is empty")
+                if not (problems or "expected" in case):
+                    problems.append(EMPTY_LABEL)
+                yield Draft(number, None if problems else case, problems)
+        if self._has_recipe:
+            self._refuse_unclear(fields)
+
+    def _refuse_unclear(self, fields: Sequence[_Field]) -> None:
+        """The text "False" is true and "9" is above "10", so a guess could give a wrong score with no sign of it."""
+        if unclear := {name: cell for _, _, name, kind in fields if (cell := kind.unclear)}:
+            shown = " and ".join(f"{name!r} (such as {cell[:40]})" for name, cell in unclear.items())
+            flags = " ".join(f"--json-column {shlex.quote(name)}" for name in unclear)
+            raise RehearError(
+                f"{self._file}: no type says how to read the column{'s' if len(unclear) > 1 else ''} {shown}, "
+                "whose cells do not look like text. Annotate the input, as in `amount: float`, "
+                f"or add {flags} to pass the values that they spell. For text, use --text-column instead."
+            )
+
+    def _record_drafts(self, layout: Layout) -> Iterator[Draft]:
+        """Each record has a header of its own, though most have the same."""
+
+        @lru_cache(maxsize=256)
+        def fields_of(names: tuple[str, ...]) -> tuple[list[_Field], list[str]]:
+            try:
+                fields = self._fields(names)
+            except ValueError as error:
+                return [], [str(error)]
+            found = {target for target, _, _, _ in fields}
+            return fields, [
+                f"has no key {name!r}{did_you_mean(name, names)}"
+                for target, name in self._mapped.items()
+                if name and target not in found and target[0] != "metadata"
+            ]
+
+        read = CellType.from_python if layout == "dicts" else CellType.from_json
+        for number, names, values, problem in records(self._file):
+            fields, problems = ([], [problem]) if problem else fields_of(names)
+            if problems:
+                is_foreign = layout == "lines" and number == 1 and all(target[0] != "input" for target, *_ in fields)
+                if is_foreign and (error := wrapped_array(self._file)):
+                    raise error
+                yield Draft(number, None, list(problems))
+                continue
+            case, problems = _filled(fields, values, read, is_table=False)
+            if not (problems or "expected" in case) and any(target[0] == "expected" for target, *_ in fields):
+                problems.append(EMPTY_LABEL)
+            yield Draft(number, None if problems else case, problems)
+
+    def _fields(self, names: Sequence[str], *, decimal_comma: bool = False) -> list[_Field]:
+        """Each part of a case that the names hold. Raises `ValueError`."""
+        stated: dict[Column | None, Literal["json", "text"]] = {
+            **{find_column(name, names): "json" for name in self._file.json_columns},
+            **{find_column(name, names): "text" for name in self._file.text_columns},
         }
-        taken = set(targets.values())
+        fields = []
+        for target, column in sorted(self._columns(names).items(), key=lambda item: len(item[0])):  # Wholes go first.
+            shape, required = self._type(target)
+            kind = CellType(
+                shape,
+                _PARTS.get(target[0], "other"),
+                null=self._file.null,
+                required=required,
+                stated=stated.get(column),
+                decimal_comma=decimal_comma,
+            )
+            fields.append((target, column, ".".join([names[column.position], *column.path]), kind))
+        return fields
+
+    def _columns(self, names: Sequence[str]) -> dict[Target, Column]:
+        columns = {target: column for target, name in self._mapped.items() if (column := find_column(name, names))}
+        taken = {column.position for column in columns.values()}
         for at, name in enumerate(names):
             if at in taken or not name:
                 continue
@@ -117,64 +206,9 @@ class CaseColumns:
                 raise ValueError(f"unknown column {name!r}{hint}")
             if target is None or target in self._mapped:
                 self.unused[name] = None
-            elif targets.setdefault(target, at) != at:
+            elif columns.setdefault(target, Column(at)).position != at:
                 raise ValueError(f"two columns hold {'.'.join(target)}")
-        return dict(sorted(targets.items(), key=lambda item: len(item[0])))  # A whole object goes before its parts.
-
-    def row_reader(self, names: Sequence[str], *, decimal_comma: bool) -> Callable[[int, list[str]], Draft]:
-        try:
-            targets = self._targets(tuple(names))
-            as_json = {column: _position(column, names) for column in self._file.json_columns}
-        except ValueError as error:
-            raise RehearError(f"The header of {self._file} cannot be used: {error}.") from None
-        if absent := [column for column, at in as_json.items() if at is None]:
-            raise RehearError(f"{self._file} has no column {absent[0]!r}{did_you_mean(absent[0], names)}.")
-        readers = []
-        for target, at in targets.items():
-            shape, required = self._type(target)
-            kind = CellType(
-                shape,
-                null=self._file.null,
-                required=required,
-                as_json=at in as_json.values(),
-                decimal_comma=decimal_comma,
-            )
-            readers.append((target, at, kind.read))
-
-        def read(number: int, cells: list[str]) -> Draft:
-            fields: dict[str, Any] = {}
-            problems, has_input = [], False
-            for target, at, value_of in readers:
-                has_input = has_input or (target[0] == "input" and bool(cells[at]))
-                try:
-                    _put(fields, target, value_of(cells[at]))
-                except ValueError as error:
-                    problems.append(f"the column {names[at]!r} {error}")
-            if not has_input:
-                problems.append("the input is empty")
-            if not (problems or "expected" in fields):
-                problems.append("the label is empty; if an empty cell means null, add --null ''")
-            return Draft(number, None if problems else fields, problems)
-
-        return read
-
-    def from_record(self, number: int, record: dict[str, Any]) -> Draft:
-        """A JSON object's keys are its columns, and its values already have their types."""
-        fields: dict[str, Any] = {}
-        values = list(record.values())
-        try:
-            targets = self._targets_of_record(tuple(record))
-            for target, at in targets.items():
-                is_numbered = target in (("id",), ("family",)) and type(values[at]) is int
-                _put(fields, target, str(values[at]) if is_numbered else values[at])
-        except ValueError as error:
-            return Draft(number, None, [str(error)])
-        problems = [
-            f"has no key {column!r}{did_you_mean(column, record)}"
-            for target, column in self._mapped.items()
-            if column and target not in targets and target[0] != "metadata"
-        ]
-        return Draft(number, None if problems else fields, problems)
+        return columns
 
     def _type(self, target: Target) -> tuple[ValueShape, bool]:
         group, *steps = target
@@ -187,61 +221,28 @@ class CaseColumns:
         return self._walk(group, steps[0].split("."))[1] if group == "expected" else _untyped(), False
 
 
-class CellType:
-    """How to read the cells of one column. Each stays text unless the recipe's type says otherwise."""
+def _filled(
+    fields: Sequence[_Field], cells: Sequence[Any], read: Callable[[CellType, Any], Any], *, is_table: bool
+) -> tuple[dict[str, Any], list[str]]:
+    """A row, arranged as a case, and its problems."""
+    case: dict[str, Any] = {}
+    problems = []
+    for target, column, name, kind in fields:
+        cell = cells[column.position]
+        try:
+            if not column.path or (is_table and _is_empty(cell)):
+                _put(case, target, read(kind, cell))
+            elif (found := column.of(cells)) is not UNSET:
+                _put(case, target, kind.from_frame(found) if is_table else read(kind, found))
+            elif target[0] != "metadata":
+                problems.append(f"has no key {name!r}")
+        except ValueError as error:
+            problems.append(f"the {'column' if is_table else 'key'} {name!r} {error}")
+    return case, problems
 
-    def __init__(
-        self, shape: ValueShape, *, null: str | None, required: bool, as_json: bool = False, decimal_comma: bool = False
-    ) -> None:
-        """An empty cell is a value only if one is `required`. Otherwise the field is left out."""
-        self._shape, self._as_json, self._decimal_comma = shape, as_json, decimal_comma
-        self._literals = {literal: literal for literal in shape.literals() if isinstance(literal, str)}
-        folded = [literal.casefold() for literal in self._literals]
-        self._literals |= {text.casefold(): text for text in self._literals if folded.count(text.casefold()) == 1}
-        self._takes_text = shape.holds("\0")  # Which no literal spells.
-        self._takes_nested = shape.can_be("object") or shape.can_be("array")
-        nullable = shape.holds(None) and not (shape.is_payload and null is None)
-        self._null = ("null" if null is None else null) if nullable else None
-        self._empty = UNSET if not required else "" if self._takes_text else None if nullable else UNSET
 
-    def read(self, text: str) -> Any:
-        """The value, or `UNSET`. Raises `ValueError`, with words that can follow the column's name."""
-        if text == self._null and text not in self._literals:
-            return None
-        if not text:
-            return self._empty
-        if self._as_json or (self._takes_nested and text[0] in "[{"):
-            try:
-                return loads(text.encode())
-            except DecodeError as error:
-                if self._as_json or not self._takes_text:
-                    raise ValueError(f"holds {preview(text, 40)}, which is not valid JSON ({error})") from None
-        if self._takes_text:
-            return text
-        if literal := self._literals.get(text) or self._literals.get(text.casefold()):
-            return literal
-        for value in (self._number(text), _TRUTHS.get(text.casefold())):
-            if value is not None and self._shape.holds(value):
-                return value
-        if self._literals:
-            return text  # Validation suggests the closest label.
-        written = ", written as JSON" if self._takes_nested else ""
-        raise ValueError(f"holds {preview(text, 40)}, but must be {self._shape.describe()}{written}")
-
-    def _number(self, text: str) -> float | None:
-        if whole := _WHOLE.fullmatch(text):
-            return int(whole[1])
-        if (grouped := _MAYBE_THOUSANDS.fullmatch(text)) and (
-            grouped[1] == "," or self._decimal_comma or not self._shape.holds(0.5)
-        ):
-            raise ValueError(
-                f"holds {text}, which could be a fraction or thousands; "
-                f"write {text.replace(',', '.')}0 or {text.replace(grouped[1], '')}"
-            )
-        if not _NUMBER.fullmatch(text) or not math.isfinite(number := float(text.replace(",", "."))):
-            return None
-        # A spreadsheet that writes 1.23457E+17 has already lost the digits of a long integer.
-        return number if self._shape.holds(0.5) else None
+def _is_empty(cell: Any) -> bool:
+    return cell is None or (isinstance(cell, str) and not cell)
 
 
 def _put(fields: dict[str, Any], target: Target, value: Any) -> None:
@@ -254,7 +255,3 @@ def _put(fields: dict[str, Any], target: Target, value: Any) -> None:
     if last in fields:
         raise ValueError(f"gives {'.'.join(target)} a second time")
     fields[last] = value
-
-
-def _position(column: str, names: Sequence[str]) -> int | None:
-    return found.position if (found := find_column(column, names)) and not found.path else None

@@ -17,8 +17,11 @@ _BATCH = 4096
 
 class FrameRows:
     def __init__(self, file: CaseFile) -> None:
+        native: Any = file.path
+        if any(name and name not in native.columns for name in getattr(getattr(native, "index", None), "names", ())):
+            native = native.reset_index()  # pandas keeps a named column there, which may well be the id or the family.
         try:
-            frame = narwhals.from_native(file.path)  # type: ignore[call-overload]
+            frame = narwhals.from_native(native)
         except (TypeError, ValueError) as error:
             raise RehearError(f"Cannot read {file}: {' '.join(str(error).split())}") from None
         self._frame = frame.collect() if isinstance(frame, narwhals.LazyFrame) else frame
@@ -39,7 +42,8 @@ class ParquetRows:
             ) from None
         self._file, self._open = file, ParquetFile
         with self._opened() as parquet:
-            self.names: list[str] = parquet.schema_arrow.names
+            # pandas stores an index that has no name under one of its own.
+            self.names = ["" if name.startswith("__index_level_") else name for name in parquet.schema_arrow.names]
 
     def cells(self, used: Collection[int]) -> Iterator[Sequence[Any]]:
         from pyarrow import Table

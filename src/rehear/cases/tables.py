@@ -15,6 +15,7 @@ from rehear.cases.source import CaseFile, path_of
 from rehear.errors import RehearError
 from rehear.jsonio import loads, preview
 from rehear.phrasing import did_you_mean, some
+from rehear.scoring.spellings import spelt
 from rehear.sheets import RUNAWAY_QUOTE, SEPARATORS, HeadLine, Sheet, folded
 
 TABLES = ("table", "workbook", "parquet", "frame")
@@ -57,10 +58,7 @@ class Column(NamedTuple):
         """`UNSET` if the path leads nowhere."""
         value = cells[self.position]
         if self.path and isinstance(value, str):
-            try:
-                value = loads(value.encode())
-            except (DecodeError, UnicodeError):
-                return UNSET
+            value = spelt(value)
         for step in self.path:
             if isinstance(value, dict):
                 value = value.get(step, UNSET)
@@ -200,10 +198,8 @@ def records(file: CaseFile) -> Iterator[tuple[int, tuple[str, ...], Sequence[Any
         except DecodeError as error:
             yield number, (), (), f"cannot be read ({error}); each case must be one JSON object, in UTF-8"
             continue
-        if layout == "dicts" and isinstance(record, Mapping):
-            yield number, tuple(map(str, record)), [None if is_missing(v) else v for v in record.values()], None
-        elif isinstance(record, dict):
-            yield number, tuple(record), list(record.values()), None
+        if isinstance(record, dict | Mapping):
+            yield number, tuple(map(str, record) if layout == "dicts" else record), list(record.values()), None
         elif isinstance(record, list | tuple):
             yield number, tuple(map(str, range(len(record)))), record, None
         else:
@@ -269,7 +265,9 @@ def _record_columns(wanted: Wanted) -> Iterator[TableRow]:
         seen.update(dict.fromkeys(names))
         return _picker([find_column(name, names) for name in wanted.columns])
 
+    is_json = path_of(wanted.file) is not None
     for number, names, cells, problem in records(wanted.file):
-        yield number, () if problem else picker(names)(cells), problem
+        picked = () if problem else picker(names)(cells)
+        yield number, picked if is_json else [None if is_missing(cell) else cell for cell in picked], problem
     if seen and not wanted.is_header(list(seen)):
         raise wrapped_array(wanted.file) or wanted.missing_from(list(seen))

@@ -31,7 +31,7 @@ def validate(
         with running_user_code():
             found = rehear.validate(recipe, case_source(cases, table), target_accuracy=target_accuracy)
     except InvalidCases as error:
-        complain("\n  ".join([f"The cases have {plural(len(error.problems), 'problem')}:", *error.problems]))
+        complain("\n  ".join([f"The cases have {plural(len(error.problems), 'problem')}:", *error.faults]))
         if as_json:
             say_json({"valid": False, "problems": error.problems})
         return error.exit_status

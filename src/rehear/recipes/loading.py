@@ -24,6 +24,7 @@ from rehear.phrasing import did_you_mean
 from rehear.project import project_root
 from rehear.recipes import black_box, watching
 from rehear.recipes.black_box import BlackBox
+from rehear.recipes.calling import Signature, signature_of
 from rehear.recipes.declared import declares_recipe
 from rehear.recipes.fingerprint import is_rehears, source_file
 from rehear.recipes.identity import CodeUnderTest, CommandCode, Identity, PythonCode
@@ -55,6 +56,11 @@ class Subject(NamedTuple):
     def fingerprint(self) -> str:
         """It changes with the source of the code under test."""
         return self.black_box.name if self.black_box else self.recipe.fingerprint
+
+    @property
+    def signature(self) -> Signature | None:
+        """The types that a black box's function declares."""
+        return signature_of(self.black_box.function) if self.black_box and self.black_box.function else None
 
     @property
     def is_built_in(self) -> bool:

@@ -9,6 +9,7 @@ from rehear.jsonio import dumps, preview, same
 from rehear.phrasing import did_you_mean
 from rehear.scoring.scorer import Mark, Scorer
 from rehear.scoring.shape import RESERVED, Schema, ValueShape
+from rehear.scoring.spellings import as_labelled
 
 Role = Literal["label", "metadata", "gated"]
 """What a path of the result is to a case: one to label, metadata, or one that depends on the threshold."""
@@ -26,9 +27,11 @@ class _Path(NamedTuple):
 
 
 class AnswerKey(Scorer):
-    def __init__(self, schema: Schema) -> None:
+    def __init__(self, schema: Schema, *, spellings: bool = True) -> None:
+        """With `spellings`, where no type says how to read a label, the text "1" is a right label for the answer 1."""
         self._schema = schema
         self.shape = ValueShape([schema], {})
+        self._spellings = spellings and not self.shape.declared
         if not self.shape.declared and self.shape.can_be("object"):
             # An untyped result declares nothing, yet its own "status": "review" must not pass for ready.
             reserved: Schema = {name: {} for name in sorted(RESERVED)}
@@ -37,7 +40,7 @@ class AnswerKey(Scorer):
         self._path = lru_cache(maxsize=10_000)(self._read_path)
 
     def spec(self) -> dict[str, Any]:
-        return {"kind": "answer-key", "schema": self._schema}
+        return {"kind": "answer-key", "schema": self._schema} | ({"spellings": True} if self._spellings else {})
 
     def role(self, path: str) -> Role:
         return self._path(path).role
@@ -81,6 +84,8 @@ class AnswerKey(Scorer):
             if value is _ABSENT:
                 wrong.append(name)
                 continue
+            if self._spellings and isinstance(value, str) != isinstance(wanted, str):
+                value = as_labelled(value, wanted)
             if isinstance(value, dict | list):
                 value, wanted = shape.strip(value), shape.strip(wanted)
             actual[name] = value

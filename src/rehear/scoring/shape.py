@@ -21,14 +21,14 @@ class ValueShape:
 
     def __init__(self, schemas: Iterable[Any], definitions: dict[str, Schema]) -> None:
         self._definitions = definitions
-        self._branches = [branch for schema in schemas for branch in self._flatten(schema)]
+        self.branches = [branch for schema in schemas for branch in self._flatten(schema)]
         self._children: dict[str | int | None, ValueShape | None] = {}
-        self.is_payload = any(not branch.keys() & {"type", "enum", "const"} for branch in self._branches)
+        self.is_payload = any(not branch.keys() & {"type", "enum", "const"} for branch in self.branches)
         """Any JSON at all: the caller's own data."""
-        self.declared = dict.fromkeys(name for branch in self._branches for name in branch.get("properties", ()))
-        self.required = {name for branch in self._branches for name in branch.get("required", ())}
+        self.declared = dict.fromkeys(name for branch in self.branches for name in branch.get("properties", ()))
+        self.required = {name for branch in self.branches for name in branch.get("required", ())}
         self.metadata = RESERVED.intersection(self.declared)
-        self._tuple_length = max((len(branch.get("prefixItems", ())) for branch in self._branches), default=0)
+        self._tuple_length = max((len(branch.get("prefixItems", ())) for branch in self.branches), default=0)
 
     def _flatten(self, schema: Any) -> Iterator[Schema]:
         if not isinstance(schema, dict):
@@ -44,12 +44,12 @@ class ValueShape:
             yield schema
 
     def can_be(self, json_type: str) -> bool:
-        return self.is_payload or any(json_type in _types(branch) for branch in self._branches)
+        return self.is_payload or any(json_type in _types(branch) for branch in self.branches)
 
     def field(self, name: str) -> "ValueShape | None":
         key = name if name in self.declared else None  # The keys of a free-form map share one shape.
         if key not in self._children:
-            maps = (branch for branch in self._branches if "object" in _types(branch))
+            maps = (branch for branch in self.branches if "object" in _types(branch))
             self._children[key] = self._child(
                 branch.get("properties", {}).get(name, branch.get("additionalProperties", "properties" not in branch))
                 for branch in maps
@@ -59,7 +59,7 @@ class ValueShape:
     def item(self, index: int) -> "ValueShape | None":
         index = min(index, self._tuple_length)
         if index not in self._children:
-            lists = (branch for branch in self._branches if "array" in _types(branch))
+            lists = (branch for branch in self.branches if "array" in _types(branch))
             self._children[index] = self._child(
                 branch["prefixItems"][index]
                 if index < len(branch.get("prefixItems", ()))
@@ -90,15 +90,15 @@ class ValueShape:
         """Whether a value has a type, a literal and keys that are possible here. Bounds are not checked."""
         if self.is_payload:
             return True
-        return any(_admits(branch, value) for branch in self._branches) and all(
+        return any(_admits(branch, value) for branch in self.branches) and all(
             shape is not None and shape.holds(part) for _, part, shape in self.children(value)
         )
 
     def literals(self) -> list[Any]:
-        return [literal for branch in self._branches for literal in _literals(branch) or ()]
+        return [literal for branch in self.branches for literal in _literals(branch) or ()]
 
     def describe(self) -> str:
-        kinds = [kind for branch in self._branches if _literals(branch) is None for kind in _types(branch)]
+        kinds = [kind for branch in self.branches if _literals(branch) is None for kind in _types(branch)]
         return " or ".join(dict.fromkeys([*map(repr, self.literals()), *kinds]))
 
 

@@ -19,7 +19,7 @@ def spec_of(scorer: Scorer) -> dict[str, Any]:
 def restore_scorer(spec: dict[str, Any], *, any_kind_is_custom: bool = False) -> Scorer | None:
     """None for a scorer of the user's own. Format 1 stored those under whichever kind they named."""
     if spec.get("kind") == "answer-key":
-        return AnswerKey(spec["schema"])
+        return AnswerKey(spec["schema"], spellings=spec.get("spellings", False))
     if spec.get("kind") == KIND:
         return ListContract.restore(spec)
     if spec.get("kind") == CUSTOM or any_kind_is_custom:

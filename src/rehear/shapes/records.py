@@ -7,6 +7,7 @@ from typing import Annotated, Any, Literal, TypeVar
 import msgspec
 
 from rehear.phrasing import did_you_mean
+from rehear.returnable import Returnable
 from rehear.scoring.shape import RESERVED
 
 Json = dict[str, Any]
@@ -91,7 +92,9 @@ def record(title: str, fields: Json, validate: Callable[[Any], None] | None = No
         for attribute, field in zip(names, fields.values(), strict=True)
     ]
     namespace = {"__post_init__": validate} if validate else {}
-    return msgspec.defstruct(title, specs, rename=names, kw_only=True, namespace=namespace, module=__name__)
+    return msgspec.defstruct(
+        title, specs, bases=(Returnable,), rename=names, kw_only=True, namespace=namespace, module=__name__
+    )
 
 
 def with_field(fields: Json, name: str, kind: Any) -> Json:
