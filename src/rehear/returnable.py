@@ -12,7 +12,7 @@ class Returnable:
     __slots__ = ()
 
     def __iter__(self) -> Iterator[tuple[str, Any]]:
-        return iter(loads(dumps(self)).items())
+        yield from loads(dumps(self)).items()
 
     @classmethod
     def __get_pydantic_core_schema__(cls, source: Any, handler: Any) -> Any:

@@ -6,6 +6,8 @@ from typing import Any
 
 import msgspec
 
+from rehear.returnable import Returnable
+
 Content = str | Mapping[str, Any] | Sequence[Any]
 """Text, or JSON structure that holds text."""
 
@@ -13,14 +15,14 @@ MAX_OPTIONS = 255
 MAX_LEVELS = 10
 
 
-class Choice(msgspec.Struct, frozen=True):
+class Choice(Returnable, msgspec.Struct, frozen=True):
     choice: str
     confidence: float
     """0 when every option is equally likely, 1 when one is certain."""
     probabilities: dict[str, float]
 
 
-class Rating(msgspec.Struct, frozen=True):
+class Rating(Returnable, msgspec.Struct, frozen=True):
     level: int
     """The most probable level, counted from 0; the lowest on a tie."""
     score: float
@@ -29,7 +31,7 @@ class Rating(msgspec.Struct, frozen=True):
     probabilities: list[float]
 
 
-class Verdict(msgspec.Struct, frozen=True):
+class Verdict(Returnable, msgspec.Struct, frozen=True):
     probability: float
     """The probability of yes."""
 

@@ -22,7 +22,7 @@ from rehear.reports.run import as_runs
 from rehear.running.budget import price_for_budget
 from rehear.running.case_runner import CaseRunner, Rules
 from rehear.running.recheck import changed_answer, departure_from
-from rehear.running.settings import Settings, Setup, model_difference
+from rehear.running.settings import Settings, Setup, model_difference, most_cases
 from rehear.running.sources import Reusable
 from rehear.scoring.stored import spec_of
 from rehear.version import VERSION
@@ -57,7 +57,9 @@ class Plan(Setup):
         self.subject.code.begin()
         rules = Rules(self.policy.min_confidence, self.timeout_for(None), sweep=not held_out, verify=True)
         self.runner = CaseRunner(self.subject, self.wire, rules)
-        self.selection = SelectedCases(settings.cases, self.recipe, settings.split, self.redactor)
+        self.selection = SelectedCases(
+            settings.cases, self.recipe, settings.split, self.redactor, self.subject.signature
+        )
 
     def __enter__(self) -> Self:
         try:
@@ -108,6 +110,7 @@ class Plan(Setup):
             acceptance=self.settings.acceptance,
             scorer=spec_of(self.recipe.scorer),
             recipe_settings=self.recipe.settings,
+            signature=self.subject.signature,
             identity=self.subject.code.identity(),
             shared_inputs=self.selection.contents.shared_inputs,
             timeout=self.runner.rules.timeout,
@@ -153,16 +156,18 @@ class Plan(Setup):
             identity=self.subject.code.identity(),
             shared_inputs=asked.shared_inputs,
             timeout=asked.timeout,
+            scorer=asked.scorer,
+            signature=asked.signature,
         )
 
     def _check_size(self) -> None:
         split, count = self.settings.split, len(self.selection)
         if not count:
-            ((other, others),) = self.selection.counts.items()
-            raise RehearError(f"No case is in the {split} split; the {other} split has {plural(others, 'case')}.")
-        if count > self.settings.max_cases:
+            others = (f"the {other} split has {plural(n, 'case')}" for other, n in self.selection.counts.items())
+            raise RehearError(f"No case is in the {split} split; {' and '.join(others)}.")
+        if count > (most := most_cases(self.settings, self.wire.model)):
             raise RehearError(
-                f"The {split} split has {count:,} cases, more than --max-cases ({self.settings.max_cases:,}). To run "
+                f"The {split} split has {count:,} cases, more than --max-cases ({most:,}). To run "
                 f"them all, add --max-cases {count} --max-requests {count * self.settings.repeats}, or more "
                 "requests if a case makes several."
             )
