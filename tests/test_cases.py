@@ -88,7 +88,7 @@ def test_several_faults_of_one_line_are_all_named():
     [
         (b"", "There are no cases"),
         (b"\n \r\n", "There are no cases"),
-        (json.dumps(case(1)).encode("utf-16"), "not UTF-8"),
+        (json.dumps(case(1)).encode("utf-16-le"), "not UTF-8"),
         (json.dumps(case(1, rationale="caf\xe9"), ensure_ascii=False).encode("cp1252"), "in UTF-8"),
         (b"[" * 100_000, "one JSON object"),
         (b"7", "one JSON object"),

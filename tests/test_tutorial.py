@@ -1,6 +1,8 @@
 """The commands of the docs, as they are printed."""
 
 import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 from support.docs import blocks, commands
@@ -35,5 +37,6 @@ def test_the_examples_of_the_spreadsheet_page(rehear_cli):
     from_command = Path("cases.jsonl").rename("first.jsonl")
 
     exec(blocks("spreadsheets.md", "python")[0], {"rehear": rehear})
+    subprocess.run([sys.executable, write("frames.py", blocks("spreadsheets.md", "python")[1])], check=True)
 
     assert Path("cases.jsonl").read_bytes() == from_command.read_bytes()

@@ -27,6 +27,8 @@ _MODEL_FIELDS = "base-url|api-key-env|confidence|samples|option"
 _VALUE = r"[A-Z][A-Z_]+\b|N\b|X\b|\d[\d.]*\d\b|\d\b|\S*[/:]\S*[^\s.,;)`]|votes|stated|logprobs|ray|held-out|development"
 _OPTION = re.compile(r"(?<![\w'\"/=-])--option (?!to\b)(\w+)(?:=([\w.-]*\w))?")
 _PAIR = re.compile(r"--(input|expected) ([\w.]+)=(COLUMN)")
+_COLUMNS = re.compile(r"--(json|text)-column ('[^']*'|[^\s']+)((?: --\1-column (?:'[^']*'|[^\s']+))*)")
+_SPELT_OUT = {"--no-header": "header=False", "--quote none": "quote='none'", "--null ''": "null=''"}
 _FLAG = re.compile(rf"(?<![\w'\"/=-])--([a-z][a-z-]*[a-z])(?: (?<!resume )(?<!offline )({_VALUE}))?")
 _COMMAND = re.compile(r"`rehear ([a-z]+)((?: [^`]*)? --[^`]*)`")
 
@@ -51,8 +53,15 @@ def in_python(message: str) -> str:
             return f"Model({name}={_literal(value) if value else '...'})"
         return f"{name}={_literal(value)}" if value else f"`{name}`"
 
+    def columns(found: re.Match[str]) -> str:
+        names = [name.strip("'") for name in (found[2] + found[3]).split(f" --{found[1]}-column ")]
+        return f"{found[1]}_columns={names}"
+
     if "--" not in message:
         return message
+    for flag, spelt in _SPELT_OUT.items():
+        message = message.replace(flag, spelt)
+    message = _COLUMNS.sub(columns, message)
     message = _PAIR.sub(lambda found: f"{found[1]}={{{found[2]!r}: {found[3]}}}", message)
     message = _FLAG.sub(argument, _OPTION.sub(option, _COMMAND.sub(call, message)))
     return message.replace("the command with", "the call with").replace("`rehear evaluate` command", "call")

@@ -16,8 +16,8 @@ from rehear.scoring.spellings import TRUTHS, python_literal, spelt
 
 Part = Literal["input", "expected", "other"]
 
-_MISSING = frozenset({"nan", "NaN", "<NA>", "NaT", "#N/A"})
-"""How pandas and Excel write an empty cell, when they write anything."""
+_MISSING = frozenset({"nan", "NaN", "<NA>", "NaT", "#N/A", "#VALUE!", "#REF!", "#DIV/0!", "#NAME?"})
+"""What pandas and Excel write in a cell that has no value."""
 _WHOLE = re.compile(r"([+-]?[0-9]{1,4000})(?:[.,]00?)?")
 _NUMBER = re.compile(r"[+-]?(?:[0-9]+(?:[.,][0-9]*)?|[.,][0-9]+)(?:[eE][+-]?[0-9]+)?")
 _MAYBE_THOUSANDS = re.compile(r"[+-]?[1-9][0-9]{0,2}([.,])[0-9]{3}")
@@ -52,8 +52,10 @@ class CellType:
         nulls = {"null"} if self._takes_text or self._literals else {"null", "None"}
         nulls = {null} if null is not None else set() if shape.is_payload and self._takes_text else nulls
         self._nulls = nulls - self._literals.keys() if nullable else set()
-        keeps_any_text = stated == "text" or (part == "input" and self._takes_text)
-        self._missing = frozenset() if keeps_any_text else _MISSING - self._literals.keys()
+        missing = {"<NA>"} if part == "input" and self._takes_text else _MISSING  # A person may well write "nan".
+        self._missing = set() if stated == "text" else {*missing} - self._literals.keys()
+        if part == "other" and not shape.is_payload and not stated:  # No family is called None.
+            self._missing |= {"None", "null", null or ""}
         self._empty = UNSET if not required else "" if self._takes_text else None if nullable else UNSET
         self._absent = None if required and nullable else self._empty
         if "" in self._nulls:
@@ -101,6 +103,8 @@ class CellType:
             return (
                 value if is_text and not (value in self._nulls and value != "null") else self.from_text(value.strip())
             )
+        if value is None and self._part == "input" and not self._shape.holds(None):
+            raise ValueError(f"is null, but must be {self._shape.describe()}")
         if value is None or isinstance(value, dict | list):
             return value
         is_fit = self._shape.holds(value) and (type(value) is not float or self._takes_fractions)
@@ -120,7 +124,8 @@ class CellType:
         return self.from_python(value if self._is_untyped and self._part == "input" else _whole(value))
 
     def _count(self, text: str) -> None:
-        if spelt(text.replace(",", ".") if text[0] not in "[{" else text) is None:
+        value = python_literal(text) if text[0] in "[{" else None if " " in text else spelt(text.replace(",", "."))
+        if value is None:
             self._balance -= 1
         else:
             self._unclear, self._balance = self._unclear or text, self._balance + 1

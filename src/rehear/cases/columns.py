@@ -11,7 +11,8 @@ from rehear.cases.case import THRESHOLD_KEY
 from rehear.cases.cells import CellType, Part
 from rehear.cases.completing import Draft
 from rehear.cases.files import Layout, wrapped_array
-from rehear.cases.source import CaseFile
+from rehear.cases.shared import SHARED_KEY
+from rehear.cases.source import CaseFile, path_of
 from rehear.cases.tables import TABLES, Column, Wanted, find_column, listed, open_table, records
 from rehear.errors import RehearError
 from rehear.phrasing import did_you_mean
@@ -43,7 +44,7 @@ def _untyped() -> ValueShape:
 class CaseColumns:
     def __init__(self, file: CaseFile, recipe: Recipe[Any, Any] | None, signature: Signature | None = None) -> None:
         """A black box's `signature` stands in for the recipe's types."""
-        self._file, self._has_recipe = file, recipe is not None
+        self._file, self._has_recipe, self._has_signature = file, recipe is not None, signature is not None
         self.given = ValueShape([signature.input if signature else recipe.input_schema if recipe else {}], {})
         """The recipe's input."""
         self._expected: ValueShape = getattr(recipe.scorer, "shape", _untyped()) if recipe else _untyped()
@@ -99,8 +100,9 @@ class CaseColumns:
         field = next(iter(self.given.declared), "FIELD")
         labels = [name for name in self._expected.declared if name not in self._expected.metadata]
         label = min(labels, key=lambda name: not name.startswith("suggested"), default="label")
+        how = "" if path_of(self._file) else "with rehear.CaseFile, "
         return RehearError(
-            f"Say which columns of {self._file} hold the input and the label, as in --input {field}=COLUMN "
+            f"Say which columns of {self._file} hold the input and the label, {how}as in --input {field}=COLUMN "
             f"--expected {label}=COLUMN, or name them input.{field} and expected.{label}. It has {listed(names)}."
         )
 
@@ -121,6 +123,9 @@ class CaseColumns:
                 raise stated.missing_from(table.names)
             read = CellType.from_text if table.is_text else CellType.from_frame
             inputs = [column.position for target, column, _, _ in fields if target[0] == "input"]
+            # A recipe's own type says this of its input, but nothing else checks a black box's before it runs.
+            required = [("input", key) for key in self.given.required if self._has_signature]
+            needed = [(name, target[1]) for target, _, name, _ in fields if target in required]
             for number, cells, problem in table.rows({column.position for _, column, _, _ in fields}):
                 if problem:
                     yield Draft(number, None, [problem])
@@ -128,6 +133,11 @@ class CaseColumns:
                 case, problems = _filled(fields, cells, read, is_table=True)
                 if all(_is_empty(cells[at]) for at in inputs):
                     problems.append("the input is empty")
+                elif needed and not problems:
+                    given = case.get("input", ())
+                    problems += [
+                        f"the column {name!r} is empty, but must be given" for name, key in needed if key not in given
+                    ]
                 if not (problems or "expected" in case):
                     problems.append(EMPTY_LABEL)
                 yield Draft(number, None if problems else case, problems)
@@ -137,12 +147,13 @@ class CaseColumns:
     def _refuse_unclear(self, fields: Sequence[_Field]) -> None:
         """The text "False" is true and "9" is above "10", so a guess could give a wrong score with no sign of it."""
         if unclear := {name: cell for _, _, name, kind in fields if (cell := kind.unclear)}:
-            shown = " and ".join(f"{name!r} (such as {cell[:40]})" for name, cell in unclear.items())
-            flags = " ".join(f"--json-column {shlex.quote(name)}" for name in unclear)
+            shown = " and ".join(f"the column {name!r} (such as {cell[:40]})" for name, cell in unclear.items())
+            as_json, as_text = (
+                " ".join(f"--{kind}-column {shlex.quote(name)}" for name in unclear) for kind in ("json", "text")
+            )
             raise RehearError(
-                f"{self._file}: no type says how to read the column{'s' if len(unclear) > 1 else ''} {shown}, "
-                "whose cells do not look like text. Annotate the input, as in `amount: float`, "
-                f"or add {flags} to pass the values that they spell. For text, use --text-column instead."
+                f"No type says how to read {shown} in {self._file}. Annotate the input, as in `amount: float`. "
+                f"Or add {as_json} to pass the values that the cells spell, or {as_text} to pass them as text."
             )
 
     def _record_drafts(self, layout: Layout) -> Iterator[Draft]:
@@ -162,7 +173,14 @@ class CaseColumns:
             ]
 
         read = CellType.from_python if layout == "dicts" else CellType.from_json
+        shared: dict[str, Any] = {}
         for number, names, values, problem in records(self._file):
+            if SHARED_KEY in names and isinstance(values[names.index(SHARED_KEY)], dict):  # As `split` writes it.
+                record = dict(zip(names, values, strict=True))
+                shared = record.pop(SHARED_KEY)
+                if not record:
+                    continue
+                names, values = tuple(record), list(record.values())
             fields, problems = ([], [problem]) if problem else fields_of(names)
             if problems:
                 is_foreign = layout == "lines" and number == 1 and all(target[0] != "input" for target, *_ in fields)
@@ -173,6 +191,8 @@ class CaseColumns:
             case, problems = _filled(fields, values, read, is_table=False)
             if not (problems or "expected" in case) and any(target[0] == "expected" for target, *_ in fields):
                 problems.append(EMPTY_LABEL)
+            if shared and isinstance(given := case.get("input"), dict):
+                given |= {name: value for name, value in shared.items() if name not in given}
             yield Draft(number, None if problems else case, problems)
 
     def _fields(self, names: Sequence[str], *, decimal_comma: bool = False) -> list[_Field]:
@@ -216,9 +236,11 @@ class CaseColumns:
             return ValueShape([{"type": _TYPES[group]}], {}), False
         if target == ("input", THRESHOLD_KEY):
             return ValueShape([{"type": "number"}], {}), False
-        if group == "input":
-            return self._walk(group, steps)[1:]
-        return self._walk(group, steps[0].split("."))[1] if group == "expected" else _untyped(), False
+        if group != "expected":
+            return self._walk(group, steps)[1:] if group == "input" else (_untyped(), False)
+        shape = self._walk(group, steps[0].split("."))[1]
+        # Nothing holds a function to its annotation, which often leaves out None.
+        return shape.or_null() if self._has_signature and self._file.null is not None else shape, False
 
 
 def _filled(

@@ -39,7 +39,7 @@ def layout_of(file: CaseFile) -> Layout:
         ("--array", file.array is not None, ("array",)),
     ):
         if is_given and layout not in fitting:
-            raise RehearError(f"{flag} has no meaning for {file}.")
+            raise RehearError(f"{flag} has no meaning for a file such as {file}.")
     return layout
 
 

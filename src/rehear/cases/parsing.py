@@ -45,7 +45,7 @@ def parse(number: int, line: bytes, shared: SharedValues | None = None) -> Entry
     except msgspec.ValidationError:
         return _parse_field_by_field(number, line)
     except msgspec.DecodeError as error:
-        return unreadable(number, error)
+        return Entry(number, None, [unreadable(line, error)])
     if case.rationale is NO_RATIONALE:  # The default itself, so the line has none.
         return _parse_field_by_field(number, line)
     if line.count(b"{") + line.count(b"[") > MAX_DEPTH and is_too_deep([case.input, case.expected, case.metadata]):
@@ -101,8 +101,9 @@ def is_too_deep(values: list[Any]) -> bool:
     return True
 
 
-def unreadable(number: int, error: Exception) -> Entry:
-    return Entry(number, None, [f"cannot be read ({error}); each case must be one JSON object, in UTF-8"])
+def unreadable(line: bytes, error: Exception) -> str:
+    advice = "; JSON has no NaN, so write null" if re.search(rb"[:,\[] ?NaN[,\]}]", line) else ""
+    return f"cannot be read ({error}); each case must be one JSON object, in UTF-8{advice}"
 
 
 def _parse_field_by_field(number: int, line: bytes) -> Entry:
@@ -110,7 +111,7 @@ def _parse_field_by_field(number: int, line: bytes) -> Entry:
     try:
         written = loads(line)
     except msgspec.DecodeError as error:
-        return unreadable(number, error)
+        return Entry(number, None, [unreadable(line, error)])
     if not isinstance(written, dict):
         return Entry(number, None, [f"is {preview(written, 40)}, but each case must be one JSON object"])
     fields, problems = {}, []

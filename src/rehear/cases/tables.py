@@ -11,6 +11,7 @@ from typing import Any, NamedTuple, Protocol
 from msgspec import UNSET, DecodeError
 
 from rehear.cases.files import QUOTE_ADVICE, json_items, json_lines, layout_of, open_text, wrapped_array
+from rehear.cases.parsing import unreadable
 from rehear.cases.source import CaseFile, path_of
 from rehear.errors import RehearError
 from rehear.jsonio import loads, preview
@@ -196,7 +197,7 @@ def records(file: CaseFile) -> Iterator[tuple[int, tuple[str, ...], Sequence[Any
         try:
             record = item if layout == "dicts" else loads(item)
         except DecodeError as error:
-            yield number, (), (), f"cannot be read ({error}); each case must be one JSON object, in UTF-8"
+            yield number, (), (), unreadable(item, error)
             continue
         if isinstance(record, dict | Mapping):
             yield number, tuple(map(str, record) if layout == "dicts" else record), list(record.values()), None

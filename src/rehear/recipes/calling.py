@@ -29,7 +29,7 @@ def signature_of(function: Callable[..., Any]) -> Signature | None:
     given = _object(fields, required)
     if len(sole := required or list(named)[:1]) == 1:  # It may take the whole input, or the one field under any name.
         if _holds_text(named[sole[0]].annotation):
-            given["additionalProperties"] = fields[sole[0]]
+            given["additionalProperties"] = _takes_any(signature) or fields[sole[0]]
         elif whole := _branch(fields[sole[0]], "object"):
             given = {"additionalProperties": True} | whole | {"properties": fields | whole.get("properties", {})}
     return Signature(given, _result(_schema(signature.return_annotation)))
@@ -90,13 +90,17 @@ def _named(signature: inspect.Signature) -> dict[str, inspect.Parameter]:
     return {name: p for name, p in signature.parameters.items() if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)}
 
 
+def _takes_any(signature: inspect.Signature) -> bool:
+    return any(parameter.kind is parameter.VAR_KEYWORD for parameter in signature.parameters.values())
+
+
 def adapt(function: Callable[..., Any]) -> Callable[[dict[str, Any]], Any]:
     """Call a function as it was written: with the input's fields as arguments, or with the whole input."""
     if (signature := _inspected(function)) is None:
         return function
     named = _named(signature)
     required = [name for name, parameter in named.items() if parameter.default is parameter.empty]
-    takes_any = any(parameter.kind is parameter.VAR_KEYWORD for parameter in signature.parameters.values())
+    takes_any = _takes_any(signature)
 
     def typed(name: str, value: Any) -> Any:
         kind = named[name].annotation if name in named else Any

@@ -43,6 +43,9 @@ class ValueShape:
         else:
             yield schema
 
+    def or_null(self) -> "ValueShape":
+        return ValueShape([*self.branches, {"type": "null"}], self._definitions)
+
     def can_be(self, json_type: str) -> bool:
         return self.is_payload or any(json_type in _types(branch) for branch in self.branches)
 
