@@ -4,6 +4,7 @@ import json
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
+import msgspec
 import numpy
 import pydantic
 import pytest
@@ -12,6 +13,7 @@ from hypothesis import strategies as st
 from support.files import write
 
 import rehear
+from rehear.archive.revisions import revision_of
 from rehear.scoring.spellings import spelt
 from rehear.scoring.stored import restore_scorer
 
@@ -195,6 +197,8 @@ def test_an_archive_is_scored_again_by_the_rule_that_it_was_scored_by(rehear_cli
     earlier = {key: value for key, value in run.info.scorer.items() if key in ("kind", "schema")}
     marks = [restore_scorer(spec).mark({"label": 1}, {"label": "1"}) for spec in (run.info.scorer, earlier)]
     assert [mark.correct for mark in marks] == [True, False]
+    first = msgspec.structs.replace(run.info, format="rehear/1")
+    assert "spells" in revision_of(first, next(run.checkpoints()))  # So an audit does not take it for damage.
 
 
 def test_numbers_in_json_are_labels_for_a_recipe_that_wants_text():

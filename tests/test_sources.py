@@ -68,6 +68,7 @@ SOURCES = {
     "csv with <NA>": lambda frame: saved("a.csv", lambda name: frame.convert_dtypes().to_csv(name, na_rep="<NA>")),
     "utf-16": lambda frame: saved("a.txt", lambda name: frame.to_csv(name, sep="\t", encoding="utf-16")),
     "xlsx": lambda frame: saved("a.xlsx", lambda name: frame.to_excel(name, startrow=2, startcol=1)),
+    "ods": lambda frame: saved("a.ods", lambda name: frame.to_excel(name, startrow=2, startcol=1)),
     "parquet": lambda frame: saved("a.parquet", frame.set_axis([5, 3, 9]).to_parquet),
     "pandas": lambda frame: frame,
     "nullable": lambda frame: frame.convert_dtypes(),

@@ -46,7 +46,7 @@ class CellType:
         self._literals |= {text.casefold(): text for text in self._literals if folded.count(text.casefold()) == 1}
         self._takes_text = stated == "text" or (not stated and shape.holds("\0"))  # Which no literal spells.
         self._takes_nested = stated != "text" and (shape.can_be("object") or shape.can_be("array"))
-        self._takes_fractions = shape.holds(0.5)
+        self._takes_fractions = stated == "json" or shape.holds(0.5)
         self._is_untyped = shape.is_payload and not stated
         nullable = shape.holds(None)
         nulls = {"null"} if self._takes_text or self._literals else {"null", "None"}
@@ -56,6 +56,8 @@ class CellType:
         self._missing = set() if stated == "text" else {*missing} - self._literals.keys()
         if part == "other" and not shape.is_payload and not stated:  # No family is called None.
             self._missing |= {"None", "null", null or ""}
+        self._markers = (self._nulls & {null}) | (self._missing if part == "other" else set())
+        """What is no text even in JSON, which has a null of its own."""
         self._empty = UNSET if not required else "" if self._takes_text else None if nullable else UNSET
         self._absent = None if required and nullable else self._empty
         if "" in self._nulls:
@@ -99,10 +101,7 @@ class CellType:
     def from_json(self, value: Any) -> Any:
         """A value keeps its type, unless another is declared and it spells one of those."""
         if type(value) is str:
-            is_text = self._takes_text and not (self._part == "other" and value in self._missing)
-            return (
-                value if is_text and not (value in self._nulls and value != "null") else self.from_text(value.strip())
-            )
+            return value if self._takes_text and value not in self._markers else self.from_text(value.strip())
         if value is None and self._part == "input" and not self._shape.holds(None):
             raise ValueError(f"is null, but must be {self._shape.describe()}")
         if value is None or isinstance(value, dict | list):

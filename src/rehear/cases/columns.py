@@ -13,7 +13,7 @@ from rehear.cases.completing import Draft
 from rehear.cases.files import Layout, wrapped_array
 from rehear.cases.shared import SHARED_KEY
 from rehear.cases.source import CaseFile, path_of
-from rehear.cases.tables import TABLES, Column, Wanted, find_column, listed, open_table, records
+from rehear.cases.tables import TABLES, Column, Table, Wanted, find_column, listed, open_table, records
 from rehear.errors import RehearError
 from rehear.phrasing import did_you_mean
 from rehear.recipes.calling import Signature
@@ -113,14 +113,7 @@ class CaseColumns:
         with open_table(self._file, self) as table:
             if not table.names:
                 return
-            try:
-                fields = self._fields(table.names, decimal_comma=table.decimal_comma)
-            except ValueError as error:
-                raise RehearError(f"The header of {self._file} cannot be used: {error}.") from None
-            if not (stated := Wanted(self._file, [*self._file.json_columns, *self._file.text_columns])).is_header(
-                table.names
-            ):
-                raise stated.missing_from(table.names)
+            fields = self._header_fields(table)
             read = CellType.from_text if table.is_text else CellType.from_frame
             inputs = [column.position for target, column, _, _ in fields if target[0] == "input"]
             # A recipe's own type says this of its input, but nothing else checks a black box's before it runs.
@@ -143,6 +136,15 @@ class CaseColumns:
                 yield Draft(number, None if problems else case, problems)
         if self._has_recipe:
             self._refuse_unclear(fields)
+
+    def _header_fields(self, table: Table) -> list[_Field]:
+        stated = Wanted(self._file, [*self._file.json_columns, *self._file.text_columns])
+        if not stated.is_header(table.names):
+            raise stated.missing_from(table.names)
+        try:
+            return self._fields(table.names, decimal_comma=table.decimal_comma)
+        except ValueError as error:
+            raise RehearError(f"The header of {self._file} cannot be used: {error}.") from None
 
     def _refuse_unclear(self, fields: Sequence[_Field]) -> None:
         """The text "False" is true and "9" is above "10", so a guess could give a wrong score with no sign of it."""

@@ -68,14 +68,15 @@ def _text(value: Any) -> str:
 
 def worksheets(file: CaseFile, is_header: Callable[[list[str]], object]) -> list[Worksheet]:
     """The one sheet that has the header, or else all that were tried."""
+    merges = Path(file).suffix.lower() != ".ods"  # The library cannot tell them there.
     try:
         with reading(file), Path(file).open("rb") as stream, CalamineWorkbook.from_filelike(stream) as book:
             tried = [
-                Worksheet(book.get_sheet_by_name(name, load_merged_cells=True), is_header, has_names=file.header)
+                Worksheet(book.get_sheet_by_name(name, load_merged_cells=merges), is_header, has_names=file.header)
                 for name in _sheet_names(file, book)
             ]
     except CalamineError as error:
-        raise RehearError(f"Cannot read {file} as a workbook: {error}.") from None
+        raise RehearError(f"Cannot read {file} as a workbook: {str(error).rstrip('.')}.") from None
     if len(fitting := [sheet for sheet in tried if sheet.header]) > 1:
         names = some([repr(sheet.name) for sheet in fitting], 10)
         raise RehearError(f"Several sheets of {file} could hold the cases: {names}. Choose one with --sheet NAME.")
