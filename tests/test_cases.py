@@ -80,7 +80,7 @@ def test_a_faulty_field_is_named(change, message):
 
 
 def test_several_faults_of_one_line_are_all_named():
-    assert len(problems([{"id": "a", "split": 3, "contested": 1}])) == 5
+    assert len(problems([{"id": "a", "split": 3, "contested": 1}])) == 4
 
 
 @pytest.mark.parametrize(
@@ -88,7 +88,7 @@ def test_several_faults_of_one_line_are_all_named():
     [
         (b"", "There are no cases"),
         (b"\n \r\n", "There are no cases"),
-        (json.dumps(case(1)).encode("utf-16"), "not UTF-8"),
+        (json.dumps(case(1)).encode("utf-16-le"), "not UTF-8"),
         (json.dumps(case(1, rationale="caf\xe9"), ensure_ascii=False).encode("cp1252"), "in UTF-8"),
         (b"[" * 100_000, "one JSON object"),
         (b"7", "one JSON object"),

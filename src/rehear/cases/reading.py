@@ -1,32 +1,37 @@
 """From a file, or from Python values, to cases. A faulty entry yields its problems and the reading goes on."""
 
 import os
-from collections.abc import Iterable, Iterator
-from typing import Any
+from collections.abc import Iterator, Mapping
+from itertools import chain
+from typing import Any, cast
 
 import msgspec
 
-from rehear.cases.case import Case
+from rehear.cases.case import NO_RATIONALE, Case
+from rehear.cases.cells import plain
 from rehear.cases.columns import CaseColumns
-from rehear.cases.completing import Draft, complete
-from rehear.cases.files import json_items, json_lines, layout_of, table_drafts
-from rehear.cases.parsing import Entry, parse, parse_all, unreadable
+from rehear.cases.completing import complete
+from rehear.cases.files import is_frame, json_items, json_lines, layout_of, wrapped_array
+from rehear.cases.parsing import Entry, parse, parse_all
 from rehear.cases.shared import SharedValues
-from rehear.cases.source import CaseFile, CaseSource
+from rehear.cases.source import CaseFile, CaseSource, Frame
+from rehear.cases.tables import TABLES, is_missing, place_of
 from rehear.errors import InvalidCases
-from rehear.jsonio import dumps, loads, preview
+from rehear.jsonio import dumps
+from rehear.recipes.calling import Signature
 from rehear.recipes.loading import RecipeSource, load_subject
 from rehear.recipes.recipe import Recipe
 
 
-def read_cases(path: str | os.PathLike[str], recipe: RecipeSource | None = None) -> list[Case]:
+def read_cases(path: CaseSource, recipe: RecipeSource | None = None) -> list[Case]:
     """Read a case file into memory. `evaluate` also takes the path itself, and then holds no case for long.
 
     The recipe's types say which cells of a table are not text. Cases that share a large input share one object.
     """
-    reading = CaseReader(path, None if recipe is None else load_subject(recipe).recipe)
+    subject = None if recipe is None else load_subject(recipe)
+    reading = CaseReader(path, subject.recipe, subject.signature) if subject else CaseReader(path)
     entries = list(reading)
-    if problems := [f"{reading.place(entry)}: {problem}" for entry in entries for problem in entry.problems]:
+    if problems := [(reading.place(entry), problem) for entry in entries for problem in entry.problems]:
         raise InvalidCases(problems)
     return [entry.case for entry in entries if entry.case]
 
@@ -34,18 +39,18 @@ def read_cases(path: str | os.PathLike[str], recipe: RecipeSource | None = None)
 class CaseReader:
     """The entries of any source of cases."""
 
-    def __init__(self, source: CaseSource, recipe: Recipe[Any, Any] | None = None) -> None:
+    def __init__(
+        self, source: CaseSource, recipe: Recipe[Any, Any] | None = None, signature: Signature | None = None
+    ) -> None:
         self.file: CaseFile | None = None
-        self._items: Iterable[Any] = ()
-        self._layout = None
+        self._items: Any = source
         self.shared = SharedValues()
-        if isinstance(source, CaseFile | str | os.PathLike):
-            self.file = source if isinstance(source, CaseFile) else CaseFile(source)
+        self.unit = "item"
+        if isinstance(source, CaseFile | str | os.PathLike) or is_frame(source):
+            self.file = source if isinstance(source, CaseFile) else CaseFile(cast(Frame, source))
             self._layout = layout_of(self.file)
-            self._columns = CaseColumns(self.file, recipe)
-        else:
-            self._items = source
-        self.unit = "line" if self._layout in ("lines", "table") else "item"
+            self._columns = CaseColumns(self.file, recipe, signature)
+            self.unit = "line" if self._layout in ("lines", "table") else "row" if self._layout in TABLES else "item"
 
     @property
     def unused_columns(self) -> list[str]:
@@ -53,34 +58,40 @@ class CaseReader:
         return list(self._columns.unused) if self.file else []
 
     def place(self, entry: Entry) -> str:
-        where = f"{self.file}:{entry.number}" if self.unit == "line" else f"item {entry.number}"
-        where = f"{self.file}: {where}" if self._layout == "array" else where
+        where = place_of(self.file, self._layout, entry.number) if self.file else f"item {entry.number}"
         return where if entry.id is None else f"{where}: case {entry.id!r}"
 
     def __iter__(self) -> Iterator[Entry]:
         if (file := self.file) is None:
             return (_from_python(number, item, self.shared) for number, item in enumerate(self._items, 1))
-        if self._layout == "table":
-            return complete(table_drafts(file, self._columns), file, self._columns.given, self.shared)
-        records = json_items(file) if self._layout == "array" else json_lines(file)
-        if file == CaseFile(file.path, encoding=file.encoding):
-            return parse_all(records, self.shared)
-        drafts = (self._draft(number, record) for number, record in records)
-        return complete(drafts, file, self._columns.given, self.shared)
-
-    def _draft(self, number: int, record: bytes) -> Draft:
-        try:
-            fields = loads(record)
-        except msgspec.DecodeError as error:
-            return Draft(number, None, unreadable(number, error).problems)
-        if not isinstance(fields, dict):
-            return Draft(number, None, [f"is {preview(fields, 40)}, but each case must be one JSON object"])
-        return self._columns.from_record(number, fields)
+        if self._layout not in ("array", "lines") or file != CaseFile(file.path, encoding=file.encoding):
+            return complete(self._columns.drafts(self._layout), file, self._columns.given, self.shared)
+        entries = parse_all(json_items(file) if self._layout == "array" else json_lines(file), self.shared)
+        if (first := next(entries, None)) and "input is missing" in first.problems and (error := wrapped_array(file)):
+            raise error
+        return chain([first] if first else [], entries)
 
 
 def _from_python(number: int, item: Any, shared: SharedValues) -> Entry:
     try:
-        line = dumps(item)
+        line = _encoded(item)
     except (TypeError, ValueError, RecursionError) as error:
         return Entry(number, None, [f"is not JSON: {error}"])
     return parse(number, line, shared)
+
+
+def _encoded(item: Any) -> bytes:
+    """Cases are often made from the rows of a data frame, where NaN stands for no family or no label."""
+    if isinstance(item, Case):
+        item = msgspec.structs.asdict(item)
+    elif not isinstance(item, Mapping):
+        return dumps(item)
+    fields = {name: value for name, value in item.items() if value is None or not is_missing(value)}
+    if not any(str(name).strip().casefold() == "rationale" for name in fields):
+        fields["rationale"] = NO_RATIONALE
+    if isinstance(labels := fields.get("expected"), Mapping):
+        fields["expected"] = {path: label for path, label in labels.items() if label is None or not is_missing(label)}
+    try:
+        return dumps(fields)
+    except TypeError:  # Only now is it worth looking through every value, for pandas' own.
+        return dumps(plain(fields))

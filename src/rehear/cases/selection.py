@@ -18,6 +18,7 @@ from rehear.cases.source import CaseSource
 from rehear.credentials import Redactor
 from rehear.errors import InvalidCases, RehearError, describe_error
 from rehear.jsonio import dumps, loads, preview
+from rehear.recipes.calling import Signature
 from rehear.recipes.recipe import Recipe
 
 
@@ -44,8 +45,15 @@ class SelectedCases:
     long run cannot reach it.
     """
 
-    def __init__(self, source: CaseSource, recipe: Recipe[Any, Any], split: CaseSplit, redactor: Redactor) -> None:
-        self.reading = reading = CaseReader(source, recipe)
+    def __init__(
+        self,
+        source: CaseSource,
+        recipe: Recipe[Any, Any],
+        split: CaseSplit,
+        redactor: Redactor,
+        signature: Signature | None = None,
+    ) -> None:
+        self.reading = reading = CaseReader(source, recipe, signature)
         self.split = split
         self.counts: Counter[CaseSplit] = Counter()
         self.provenance: Counter[Provenance] = Counter()
@@ -68,9 +76,11 @@ class SelectedCases:
                 problems += crossings.copies(zip(self.every_case(), self.contents.hashes, strict=True))
             if problems:
                 problems.sort(key=lambda problem: problem[0].number)
-                raise InvalidCases([redactor.text(f"{reading.place(entry)}: {text}") for entry, text in problems])
+                raise InvalidCases(
+                    [(redactor.text(reading.place(entry)), redactor.text(text)) for entry, text in problems]
+                )
             if not self.counts:
-                raise RehearError(f"There are no cases{f' in {source}' if reading.file else ''}.")
+                raise RehearError(f"There are no cases{f' in {reading.file}' if reading.file else ''}.")
         except BaseException:
             self._spool.close()
             raise

@@ -8,6 +8,7 @@ import rehear
 from rehear import shapes
 from rehear.jsonio import dumps, preview
 from rehear.models.questions import MAX_OPTIONS
+from rehear.returnable import Returnable
 
 _QUESTION = shapes.guarded(
     "Which legal action is best for the player now? Pursue the objective under the rules, where they are given, "
@@ -23,7 +24,7 @@ class GameInput(msgspec.Struct, rename="camel"):
     objective: Any = msgspec.UNSET
 
 
-class GameResult(msgspec.Struct):
+class GameResult(Returnable, msgspec.Struct):
     selection: str
     """The action's position, as `action_0`, `action_1` and so on."""
     action: Any

@@ -6,6 +6,7 @@ import msgspec
 
 import rehear
 from rehear.phrasing import did_you_mean
+from rehear.returnable import Returnable
 
 REVIEW = "__review__"
 MAX_ROUTES = 254
@@ -39,7 +40,7 @@ class RouteInput(msgspec.Struct):
         check_routes(self.routes)
 
 
-class RouteResult(msgspec.Struct, rename="camel"):
+class RouteResult(Returnable, msgspec.Struct, rename="camel"):
     status: Literal["ready", "review"]
     route: str | None
     """Where to send the request, or None for a person to decide."""

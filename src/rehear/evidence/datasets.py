@@ -95,7 +95,8 @@ class Dataset:
     @cached_property
     def contents(self) -> SelectedCases:
         """The counts and fingerprints of both splits, once every case is known to be valid."""
-        with SelectedCases(self.cases, self.recipe, "development", Redactor(environment())) as selection:
+        redactor = Redactor(environment())
+        with SelectedCases(self.cases, self.recipe, "development", redactor, self.subject.signature) as selection:
             return selection
 
     def fingerprint(self, split: Split) -> str:

@@ -200,7 +200,7 @@ class Replayer:
     def _relabel(self, cases: CaseSource) -> None:
         """Validate the cases against the recipe as it now is, and take in whatever labels are new."""
         info = self._info
-        with SelectedCases(cases, self._subject.recipe, info.split, self._redactor) as selection:
+        with SelectedCases(cases, self._subject.recipe, info.split, self._redactor, info.signature) as selection:
             fingerprints = selection.fingerprints[info.split]
             if fingerprints.input != info.input_fingerprint:
                 recorded = ((row.id, row.input_hash, None) for row in self._source.rows())
