@@ -62,7 +62,7 @@ def calibrate(held: HeldOut, scores: Vectors) -> Calibrated:
         errors, surprise = errors_for(standardised)
         errors *= held.weights[:, None]
         slope = np.append(np.einsum("tro,ro->t", terms, errors), np.bincount(columns.ravel(), errors.ravel(), width))
-        return surprise + standardised @ standardised / 2, slope * spreads + standardised
+        return float(surprise + standardised @ standardised / 2), slope * spreads + standardised
 
     best = minimize(surprise_and_slope, np.zeros(len(usual)), jac=True, method="L-BFGS-B", options={"ftol": 1e-5}).x
     slope, stray_slope, power, *rest = (usual + spreads * best).round(4).tolist()
