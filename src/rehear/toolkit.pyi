@@ -34,6 +34,7 @@ from .reports.text.contract import cohort_table as cohort_table
 from .reports.text.contract import contract_lines as contract_lines
 from .reports.text.contract import counted as counted
 from .reports.text.layout import table as table
+from .returnable import Returnable as Returnable
 from .running.series import Series as Series
 from .scoring.names import name_key as name_key
 from .sheets import Sheet as Sheet

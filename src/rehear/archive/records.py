@@ -10,6 +10,7 @@ from rehear.models.exchange import Exchange, Usage
 from rehear.models.model import Model
 from rehear.models.prices import Price
 from rehear.policy import Policy, SourceMode
+from rehear.recipes.calling import Signature
 from rehear.recipes.identity import Identity
 from rehear.scoring.scorer import Issue, Mark
 from rehear.stats.grid import Outcome, outcome_of
@@ -81,6 +82,8 @@ class Row(Record, omit_defaults=True, kw_only=True, gc=False):
     """Each threshold at which the `stats.Outcome` changes, with the outcome from there up. Development runs only."""
     seen: bool = False
     """A held-out case that had been evaluated before under another policy, recipe or model."""
+    learnt: bool = False
+    """A fitted model that answered it had learnt from it, or from its family."""
     swallowed: list[str] = []
     """Why each call failed that the recipe went on without."""
     unrepeatable: str | None = None
@@ -211,6 +214,8 @@ class RunInfo(Record, kw_only=True):
     scorer: dict[str, Any]
     recipe_settings: Any = None
     """For a recipe of rehear's own that is made from data, such as prompts: that data."""
+    signature: Signature | None = None
+    """The types of a black box's function, by which a file of corrected labels is read without it."""
     identity: Identity | None = None
     """None in format 1."""
     shared_inputs: dict[str, Any] = {}
@@ -276,3 +281,4 @@ class EarlierRow(Record, gc=False):
     unrepeatable: str | None = None
     outcomes: tuple[tuple[float, int], ...] = ()
     seen: bool = False
+    learnt: bool = False

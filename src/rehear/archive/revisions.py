@@ -11,6 +11,8 @@ from rehear.models.exchange import OUTSIDE, Exchange
 from rehear.models.protocols import wire_for
 from rehear.policy import SelectedOn
 from rehear.recipes.gating import is_confidence, read_answer
+from rehear.scoring.shape import ValueShape
+from rehear.scoring.spellings import TRUTHS, spelt
 
 COPIES = "copies of one input now count as one family"
 REPLAY_COST = "a replay's cost is now that of its own policy"
@@ -34,6 +36,10 @@ def revision_of(info: RunInfo, checkpoint: Checkpoint) -> str | None:
         return "an application's own status now stands"
     if info.model_settings.vendor == "black-box" and any(map(_is_read_otherwise, checkpoint.exchanges)):
         return "more shapes of an application's answer are understood, and only the gate's confidence counts"
+    labels = checkpoint.case.expected.values()
+    is_untyped = "schema" in info.scorer and not ValueShape([info.scorer["schema"]], {}).declared
+    if is_untyped and any(not isinstance(x, str) or x.lower() in TRUTHS or spelt(x) is not None for x in labels):
+        return "text now matches the number, boolean or list that it spells"
     return None
 
 

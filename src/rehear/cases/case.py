@@ -20,6 +20,7 @@ class Provenance(FrozenRecord, frozen=True, forbid_unknown_fields=True):
     source: str
 
 
+NO_RATIONALE = "The file gives no rationale."
 UNSPECIFIED = Provenance("unspecified", "Not recorded by the dataset author.")
 
 
@@ -31,7 +32,8 @@ class Case(FrozenRecord, frozen=True, forbid_unknown_fields=True, kw_only=True):
     input: dict[str, Any]
     expected: dict[str, Any]
     """Result paths, such as `suggestedRoute` or `items.0.verdict`, and the value that each should hold."""
-    rationale: str
+    rationale: str = NO_RATIONALE
+    """Only a JSON file in this very format must give one."""
     provenance: Provenance = UNSPECIFIED
     contested: bool = False
     """Labellers could disagree."""

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, get_args
 
 import msgspec
 
-from rehear.cases.case import Case, Method
+from rehear.cases.case import NO_RATIONALE, Case, Method
 from rehear.cases.shared import LEAST_BYTES, SHARED_KEY, SharedValues
 from rehear.jsonio import dumps, loads, preview
 from rehear.phrasing import did_you_mean
@@ -15,6 +15,7 @@ MAX_DEPTH = 100
 TOO_DEEP = f"is nested more than {MAX_DEPTH} levels deep"
 
 _FIELDS = {field.name: field for field in msgspec.structs.fields(Case)}
+_REQUIRED = ("id", "input", "expected", "rationale")
 _SPLITS = {"train": "train", "training": "train", "development": "development", "heldout": "held-out"}
 _LONG_LINE = 4 * LEAST_BYTES
 
@@ -44,7 +45,9 @@ def parse(number: int, line: bytes, shared: SharedValues | None = None) -> Entry
     except msgspec.ValidationError:
         return _parse_field_by_field(number, line)
     except msgspec.DecodeError as error:
-        return unreadable(number, error)
+        return Entry(number, None, [unreadable(line, error)])
+    if case.rationale is NO_RATIONALE:  # The default itself, so the line has none.
+        return _parse_field_by_field(number, line)
     if line.count(b"{") + line.count(b"[") > MAX_DEPTH and is_too_deep([case.input, case.expected, case.metadata]):
         return Entry(number, None, [TOO_DEEP], case.id)
     texts = (case.id, case.rationale, "-" if case.family is None else case.family, case.provenance.source)
@@ -98,8 +101,9 @@ def is_too_deep(values: list[Any]) -> bool:
     return True
 
 
-def unreadable(number: int, error: Exception) -> Entry:
-    return Entry(number, None, [f"cannot be read ({error}); each case must be one JSON object, in UTF-8"])
+def unreadable(line: bytes, error: Exception) -> str:
+    advice = "; JSON has no NaN, so write null" if re.search(rb"[:,\[] ?NaN[,\]}]", line) else ""
+    return f"cannot be read ({error}); each case must be one JSON object, in UTF-8{advice}"
 
 
 def _parse_field_by_field(number: int, line: bytes) -> Entry:
@@ -107,7 +111,7 @@ def _parse_field_by_field(number: int, line: bytes) -> Entry:
     try:
         written = loads(line)
     except msgspec.DecodeError as error:
-        return unreadable(number, error)
+        return Entry(number, None, [unreadable(line, error)])
     if not isinstance(written, dict):
         return Entry(number, None, [f"is {preview(written, 40)}, but each case must be one JSON object"])
     fields, problems = {}, []
@@ -119,7 +123,7 @@ def _parse_field_by_field(number: int, line: bytes) -> Entry:
             fields[name] = _respelt(name, value)
         else:
             problems.append(f"unknown key {key!r}{did_you_mean(key, _FIELDS) or '; put your own keys under metadata'}")
-    problems += [f"{name} is missing" for name, field in _FIELDS.items() if field.required and name not in fields]
+    problems += [f"{name} is missing" for name in _REQUIRED if name not in fields]
     faulty = {name: problem for name, value in fields.items() if (problem := _field_problem(name, value))}
     problems += faulty.values()
     # What is sound is passed on, so that the recipe's checks can add their problems to the same message.

@@ -1,10 +1,12 @@
 """The typed questions that a recipe asks, and their answers. Questions encode as System One expects them."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from itertools import repeat
 from typing import Any
 
 import msgspec
+
+from rehear.returnable import Returnable
 
 Content = str | Mapping[str, Any] | Sequence[Any]
 """Text, or JSON structure that holds text."""
@@ -13,14 +15,14 @@ MAX_OPTIONS = 255
 MAX_LEVELS = 10
 
 
-class Choice(msgspec.Struct, frozen=True):
+class Choice(Returnable, msgspec.Struct, frozen=True):
     choice: str
     confidence: float
     """0 when every option is equally likely, 1 when one is certain."""
     probabilities: dict[str, float]
 
 
-class Rating(msgspec.Struct, frozen=True):
+class Rating(Returnable, msgspec.Struct, frozen=True):
     level: int
     """The most probable level, counted from 0; the lowest on a tie."""
     score: float
@@ -29,7 +31,7 @@ class Rating(msgspec.Struct, frozen=True):
     probabilities: list[float]
 
 
-class Verdict(msgspec.Struct, frozen=True):
+class Verdict(Returnable, msgspec.Struct, frozen=True):
     probability: float
     """The probability of yes."""
 
@@ -113,6 +115,12 @@ class YesNo(_Question, tag="noul"):
 
 Question = Choose | Score | YesNo
 Answer = Choice | Rating | Verdict
+
+
+def question_from(fields: Mapping[str, Any]) -> Question:
+    """From its JSON. Raises `KeyError`, `TypeError` or `ValueError`."""
+    kind: Callable[..., Question] = {"choice": Choose, "score": Score, "noul": YesNo}[fields["type"]]
+    return kind(fields.get("instructions", ""), fields.get("criteria"))
 
 
 def _unit(value: float) -> float:

@@ -48,8 +48,9 @@ def validate(
 ) -> Validation:
     """Count the cases of each split and advise on them, or raise `InvalidCases` with every problem that they have."""
     check_target(target_accuracy)
-    loaded, adviser = load_subject(recipe).recipe, Adviser()
-    with SelectedCases(cases, loaded, "development", Redactor(environment())) as selection:
+    subject, adviser = load_subject(recipe), Adviser()
+    loaded = subject.recipe
+    with SelectedCases(cases, loaded, "development", Redactor(environment()), subject.signature) as selection:
         for case, content in zip(selection.every_case(), selection.contents.hashes, strict=True):
             adviser.add(msgspec.structs.replace(case, family=selection.families.get(case.id, case.family)), content)
         advice = adviser.advice(None if loaded.min_confidence is None else target_accuracy)

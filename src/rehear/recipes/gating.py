@@ -8,6 +8,7 @@ from rehear.jsonio import preview, schema_of
 from rehear.recipes.context import Context
 from rehear.recipes.recipe import recipe
 from rehear.scoring.answer_key import AnswerKey, value_at
+from rehear.scoring.spellings import spelt
 
 _ALL_WELL = {"ready", "ok", "success", "succeeded", "done", "complete", "completed", "200", "true"}
 _FAILED = {"error", "failed", "failure"}
@@ -95,7 +96,8 @@ def unknown_shape(result: dict[str, Any], expected: dict[str, Any]) -> ModelErro
         return None
     if any(path.startswith("label.") for path in expected):
         return None
-    label = expected.get("label", "")
+    if isinstance(label := expected.get("label", ""), str) and isinstance(listed := spelt(label), list):
+        label = listed
     if label in (None, []) or (isinstance(label, list) and set(map(type, answer)) <= set(map(type, label))):
         return None
     match answer:

@@ -12,6 +12,7 @@ from rehear.archive.records import FORMAT, ProvenanceCount, RecordedUnder, RunIn
 from rehear.cases.case import Case
 from rehear.cases.content import Contents, content_hash, in_both
 from rehear.cases.selection import Selected, SelectedCases
+from rehear.cases.source import path_of
 from rehear.errors import RehearError
 from rehear.models.prices import read_prices
 from rehear.phrasing import plural, some
@@ -43,7 +44,7 @@ class Plan(Setup):
 
     def __init__(self, settings: Settings) -> None:
         super().__init__(settings, watched=True)
-        self.subject.code.leave_out([settings.cases, settings.prices, settings.policy, settings.looks])
+        self.subject.code.leave_out([path_of(settings.cases), settings.prices, settings.policy, settings.looks])
         self.mode: SourceMode = settings.mode or ("fixture" if settings.client or settings.source else "live")
         self.prices = [] if settings.prices is None else read_prices(settings.prices)
         if settings.budget is not None and not (settings.resume and settings.prices is None):
@@ -57,7 +58,9 @@ class Plan(Setup):
         self.subject.code.begin()
         rules = Rules(self.policy.min_confidence, self.timeout_for(None), sweep=not held_out, verify=True)
         self.runner = CaseRunner(self.subject, self.wire, rules)
-        self.selection = SelectedCases(settings.cases, self.recipe, settings.split, self.redactor)
+        self.selection = SelectedCases(
+            settings.cases, self.recipe, settings.split, self.redactor, self.subject.signature
+        )
         self._sampled_from: SampledFrom | None = None
 
     def __enter__(self) -> Self:
@@ -110,6 +113,7 @@ class Plan(Setup):
             acceptance=self.settings.acceptance,
             scorer=spec_of(self.recipe.scorer),
             recipe_settings=self.recipe.settings,
+            signature=self.subject.signature,
             identity=self.subject.code.identity(),
             shared_inputs=self.selection.contents.shared_inputs,
             timeout=self.runner.rules.timeout,
@@ -156,6 +160,8 @@ class Plan(Setup):
             identity=self.subject.code.identity(),
             shared_inputs=asked.shared_inputs,
             timeout=asked.timeout,
+            scorer=asked.scorer,
+            signature=asked.signature,
         )
 
     def _take_sample(self) -> None:

@@ -9,6 +9,7 @@ from rehear.jsonio import dumps, preview, same
 from rehear.phrasing import did_you_mean
 from rehear.scoring.scorer import Mark, Scorer
 from rehear.scoring.shape import RESERVED, Schema, ValueShape
+from rehear.scoring.spellings import as_labelled
 
 Role = Literal["label", "metadata", "gated"]
 """What a path of the result is to a case: one to label, metadata, or one that depends on the threshold."""
@@ -26,11 +27,15 @@ class _Path(NamedTuple):
 
 
 class AnswerKey(Scorer):
-    def __init__(self, schema: Schema, *, only_own_confidence: bool = False) -> None:
-        """`only_own_confidence` is for a gate that is known to look at no other."""
+    def __init__(self, schema: Schema, *, spellings: bool = True, only_own_confidence: bool = False) -> None:
+        """With `spellings`, where no type says how to read a label, the text "1" is a right label for the answer 1.
+
+        `only_own_confidence` is for a gate that is known to look at no other.
+        """
         self._schema = schema
         self._only_own_confidence = only_own_confidence
         self.shape = ValueShape([schema], {})
+        self._spellings = spellings and not self.shape.declared
         if not self.shape.declared and self.shape.can_be("object"):
             # An untyped result declares nothing, yet its own "status": "review" must not pass for ready.
             reserved: Schema = {name: {} for name in sorted(RESERVED)}
@@ -39,9 +44,8 @@ class AnswerKey(Scorer):
         self._path = lru_cache(maxsize=10_000)(self._read_path)
 
     def spec(self) -> dict[str, Any]:
-        return {"kind": "answer-key", "schema": self._schema} | (
-            {"onlyOwnConfidence": True} if self._only_own_confidence else {}
-        )
+        rules = {"spellings": self._spellings, "onlyOwnConfidence": self._only_own_confidence}
+        return {"kind": "answer-key", "schema": self._schema} | {name: True for name in rules if rules[name]}
 
     def role(self, path: str) -> Role:
         return self._path(path).role
@@ -85,6 +89,8 @@ class AnswerKey(Scorer):
             if value is _ABSENT:
                 wrong.append(name)
                 continue
+            if self._spellings and isinstance(value, str) != isinstance(wanted, str):
+                value = as_labelled(value, wanted)
             if isinstance(value, dict | list):
                 value, wanted = shape.strip(value), shape.strip(wanted)
             actual[name] = value
@@ -128,6 +134,11 @@ def value_at(value: Any, path: str) -> Any:
     return None if value is _ABSENT else value
 
 
+def is_ready(scorer: Scorer, result: Any) -> bool:
+    """Without a label, which any other scorer may need."""
+    return (scorer if isinstance(scorer, AnswerKey) else _UNTYPED).mark(result, {}).ready
+
+
 def _step(value: Any, key: str, index: int | None) -> Any:
     if isinstance(value, dict):
         return value.get(key, _ABSENT)
@@ -156,3 +167,6 @@ def _is_number(value: Any) -> bool:
 def _is_nothing(value: Any) -> bool:
     """An empty object says nothing, but an empty list is a real answer."""
     return isinstance(value, dict) and all(map(_is_nothing, value.values()))
+
+
+_UNTYPED = AnswerKey({})
