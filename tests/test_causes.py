@@ -149,6 +149,10 @@ def test_lists_of_one_belong_with_the_other_joined_labels():
     assert causes_of(rehear.evaluate(lambda text: (text.split(","), 0.9), cases)) == {"joined": 3}
 
 
+def test_a_difference_of_type_that_no_spelling_covers_is_named():
+    assert causes_of(run_of([(None, 0.9)] * 3, "None")) == {"type": 3}
+
+
 def test_every_renderer_names_the_cause_and_a_shared_page_withholds_its_example(rehear_cli):
     run_of([("Secret Team", 0.9)] * 80, "secret team", out="run")
     files = {"--html": "page.html", "--markdown": "page.md", "--junit": "page.xml"}

@@ -59,7 +59,7 @@ CAUSES: dict[CauseCode, CauseWords] = {
     "type": CauseWords(
         "answers differ from their labels only in type",
         "In {cases}, {path!r} differs from its label only in type.",
-        f"In a CSV, --json-column COLUMN reads a label as a number, true, false or null. {_RELABEL}",
+        f"In a table, --json-column COLUMN reads each label as JSON, and --null TEXT names null. {_RELABEL}",
     ),
     "spacing": CauseWords(
         "answers differ from their labels only in spacing",
@@ -89,7 +89,7 @@ CAUSES: dict[CauseCode, CauseWords] = {
     "joined": CauseWords(
         "lists are compared with texts that spell them out",
         "In {cases}, {path!r} and its label hold the same items, but one is a list and the other is text.",
-        f"In a table, write each list as JSON, and read it with --json-column COLUMN. {_RELABEL}",
+        f"In a table, write every label as a JSON list, even of one item. {_RELABEL}",
     ),
     "assertion": CauseWords(
         "labels are assertions, which are not read",
