@@ -153,6 +153,13 @@ def test_a_difference_of_type_that_no_spelling_covers_is_named():
     assert causes_of(run_of([(None, 0.9)] * 3, "None")) == {"type": 3}
 
 
+def test_validate_names_a_label_that_joins_others():
+    labels = ["a,b", "a", "b", "b, or not"]
+    cases = [{"id": text, "input": {"text": text}, "expected": {"label": text}, "rationale": "r"} for text in labels]
+    advice = rehear.validate(lambda text: text, cases).advice
+    assert [each.items for each in advice if each.code == "similar-labels"] == [["a,b"]]
+
+
 def test_every_renderer_names_the_cause_and_a_shared_page_withholds_its_example(rehear_cli):
     run_of([("Secret Team", 0.9)] * 80, "secret team", out="run")
     files = {"--html": "page.html", "--markdown": "page.md", "--junit": "page.xml"}

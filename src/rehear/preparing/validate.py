@@ -16,6 +16,7 @@ from rehear.jsonio import Record, canonical, preview
 from rehear.phrasing import plural, some
 from rehear.policy import DEFAULT_TARGET_ACCURACY, check_target
 from rehear.recipes.loading import RecipeSource, load_subject
+from rehear.scoring.near_misses import joins
 
 RARE = 5
 """A label with fewer cases than this in a split is rare."""
@@ -126,6 +127,12 @@ class Adviser:
                 examples = _examples(alike)
                 message = f"{path} has labels that look like one label spelt in several ways: {examples}."
                 yield Advice("similar-labels", message, [label for group in alike for label in group])
+            if joined := [label for label in labels if isinstance(label, str) and joins(label, labels)]:
+                message = (
+                    f"{path} has labels that join others, yet each counts as one class of its own: "
+                    f"{some(list(map(repr, joined)), _EXAMPLES)}. Keep one label, or write a JSON list for a tagger."
+                )
+                yield Advice("similar-labels", message, joined)
             fewest = {preview(label): min(counts[split] for split in splits) for label, counts in labels.items()}
             if rare := sorted((label for label in fewest if fewest[label] < RARE), key=lambda x: (fewest[x], x)):
                 message = (

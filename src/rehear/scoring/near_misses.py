@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from collections.abc import Container
 from typing import Any, Literal
 
 from rehear.jsonio import canonical, same
@@ -38,6 +39,11 @@ def near_miss(label: Any, answer: Any) -> NearMiss | None:
                 (answer,) = answer.values() if isinstance(answer, dict) else answer
             return "wrapping" if _is_close(label, answer) else None
     return "type" if type(label) is not type(answer) and _meaning(label) == _meaning(answer) else None
+
+
+def joins(label: str, others: Container[Any]) -> bool:
+    """Whether a label is several of the others, as `billing,shipping` is."""
+    return len(parts := _parts(label)) > 1 and all(part in others for part in parts)
 
 
 def _is_close(label: Any, answer: Any) -> bool:
