@@ -74,7 +74,7 @@ def fit_ridge(table: Table, sharpness: float, loss: Loss) -> Fit:
                 best = place
     card = RegressionCard(table.reading, sharpness, _PENALTIES[best[0]], _WORD_WEIGHTS[best[1]])
     weights = space.unwhitened(system.weights(card.penalty, card.word_weight))
-    return Fit(Regression(card, space.landmarks, space.rarity, weights), system.held_out, tried(best)[1])
+    return Fit(Regression(card, space.landmarks, space.rarity, weights.T.copy()), system.held_out, tried(best)[1])
 
 
 class _Space:
@@ -87,14 +87,14 @@ class _Space:
         counts = np.bincount(np.concatenate(self._buckets), minlength=BUCKETS)
         self.rarity = _halved((np.log((len(table.texts) + 1) / (counts + 1)) + 1) * (counts > 1))
         self.landmarks = _halved(_landmarks(table))
-        among = features.nearness(self.landmarks, self.landmarks, sharpness)
+        among = features.nearness(self.landmarks @ self.landmarks.T, sharpness)
         among.flat[:: len(among) + 1] += _JITTER * (1 + sharpness)  # Rounding moves a sharper kernel more.
         self._root = linalg.cholesky(among, overwrite_a=True, check_finite=False)
         self.width = self.of(np.arange(1)).shape[1]
 
     def of(self, rows: Rows, *, whitened: bool = True) -> Vectors:
         vectors = self.table.vectors[rows]
-        near = features.nearness(self.table.reading.joined(vectors), self.landmarks, self._sharpness)
+        near = features.nearness(self.table.reading.joined(vectors) @ self.landmarks.T, self._sharpness)
         if whitened:
             near = linalg.solve_triangular(self._root, near.T, trans="T", overwrite_b=True, check_finite=False).T
         words = features.word_features([self._buckets[row] for row in rows], self.rarity)

@@ -122,9 +122,8 @@ def word_features(examples: Sequence[NDArray[np.intp]], rarity: Vectors) -> Vect
     return features
 
 
-def nearness(joined: Vectors, landmarks: Vectors, sharpness: float) -> Vectors:
+def nearness(cosines: Vectors, sharpness: float) -> Vectors:
     """A Gaussian kernel, which for unit vectors depends on their cosine alone."""
-    cosines: Vectors = joined @ landmarks.T
     return np.asarray(np.exp(np.float32(sharpness) * (cosines - 1)))
 
 

@@ -103,13 +103,15 @@ class Regression(NamedTuple):
     landmarks: Vectors
     rarity: Vectors
     weights: Vectors
+    """By column, then by feature."""
 
     def scores(self, texts: Sequence[str], vectors: Vectors) -> Vectors:
-        example = vectors[None]
-        near = features.nearness(self.card.reading.joined(example), self.landmarks, self.card.sharpness)
-        words = features.word_features([features.buckets_of(texts)], self.rarity)
-        scores: Vectors = np.hstack([near, features.agreements(example), words])[0] @ self.weights
-        return scores
+        # A matrix product would wake the BLAS library's threads, which then fight the encoder's for the cores.
+        near = features.nearness(
+            np.vecdot(self.landmarks, self.card.reading.joined(vectors[None])), self.card.sharpness
+        )
+        words = features.word_features([features.buckets_of(texts)], self.rarity)[0]
+        return np.asarray(np.vecdot(self.weights, np.concatenate([near, features.agreements(vectors[None])[0], words])))
 
 
 class Offer(NamedTuple):

@@ -1,10 +1,10 @@
 """Local models, which answer System One requests with no key and no network: by similarity, or as they were fitted."""
 
 import asyncio
-from collections.abc import Mapping
+from collections.abc import Callable, Iterable, Mapping
 from functools import cache
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import msgspec
 import numpy as np
@@ -21,11 +21,13 @@ from rehear.models.questions import Choice, Question, Rating, question_from
 from rehear.models.system_one import ChoiceAnswer, NoulAnswer, ScoreAnswer, WireAnswer
 from rehear.models.transport import Delivery, Transport
 
+K = TypeVar("K")
+V = TypeVar("V")
+
 MOST_CHARACTERS = 100_000
 """In one text, which keeps a core busy for seconds and every other call waiting."""
 _TEMPERATURE = 0.05
-_REMEMBERED_OPTION_SETS = 1000
-_REMEMBERED_OPTIONS = 10_000
+_MOST_REMEMBERED = 1024
 
 _load = cache(Embedder)
 
@@ -94,7 +96,8 @@ class LocalTransport(Transport):
         self.endpoint = fitted.name if fitted else self._embedder.name
         self._batcher: Batcher | None = None
         self._asked: dict[bytes, _Asked] = {}
-        self._options: dict[str, asyncio.Future[Embedding]] = {}
+        self._embeddings: dict[str, asyncio.Future[Embedding]] = {}
+        self._scores: dict[tuple[int, tuple[str, ...]], Vectors] = {}
         self._option_sets: dict[tuple[str, ...], _OptionSet] = {}
 
     def wait_until_ready(self) -> None:
@@ -120,33 +123,32 @@ class LocalTransport(Transport):
         }
         texts = dict.fromkeys(text for job in jobs.values() for text in job.texts)
         _check_length("the text to judge", max(map(len, texts), default=0))
-        submitted = {text: batcher.submit(text) for text in texts}
+        submitted = {text: self._embedding(text, batcher) for text in texts}
         try:
             judged = {text: await outcome(embedding) for text, embedding in submitted.items()}
-            scored: dict[tuple[int, tuple[str, ...]], Vectors] = {}
             answers = {
-                name: _answer(job.asked.question, await self._probabilities(job, judged, scored))
-                for name, job in jobs.items()
+                name: _answer(job.asked.question, await self._probabilities(job, judged)) for name, job in jobs.items()
             }
-        except Fault:  # A production process goes on, and must not remember the fault in place of an option.
-            self._options.clear()
+        except Fault:  # A production process goes on, and must not remember the fault in place of a text.
+            self._embeddings.clear()
             self._option_sets.clear()
             raise
         usage = {"input_tokens": sum(embedding.tokens for embedding in judged.values()), "output_tokens": 0}
         response: dict[str, Any] = {"model": self.endpoint, "answers": answers, "usage": usage}
-        if (fitted := self._fitted) and any(
-            fitted.learnt_content(fitted.regressions[number].card.reading.content(texts)) for number, texts in scored
-        ):
+        if self._fitted and self._was_learnt(self._fitted, jobs.values()):
             response["learnt"] = True
         return Delivery(dumps(response), sum(embedding.seconds for embedding in judged.values()))
 
+    @staticmethod
+    def _was_learnt(fitted: FittedModel, jobs: Iterable[_Job]) -> bool:
+        read = {(job.asked.head.regression, job.texts) for job in jobs if job.asked.head}
+        return any(fitted.learnt_content(fitted.regressions[at].card.reading.content(texts)) for at, texts in read)
+
     def _question(self, encoded: bytes) -> _Asked:
-        """Most recipes ask the same again and again."""
-        if encoded not in self._asked:
-            if len(self._asked) >= _REMEMBERED_OPTION_SETS:
-                self._asked.clear()
-            self._asked[encoded] = _Asked(loads(encoded), self._fitted)
-        return self._asked[encoded]
+        return _remembered(self._asked, encoded, lambda: _Asked(loads(encoded), self._fitted))
+
+    def _embedding(self, text: str, batcher: Batcher) -> asyncio.Future[Embedding]:
+        return _remembered(self._embeddings, text, lambda: batcher.submit(text))
 
     def _texts(self, asked: _Asked, material: Material) -> tuple[str, ...]:
         if self._fitted and asked.head:
@@ -154,37 +156,37 @@ class LocalTransport(Transport):
             return reading.texts({**material.about(asked.subject), QUESTION: asked.wording})
         return ("\n".join(material.about(None).values()) if asked.subject is None else asked.subject,)
 
-    async def _probabilities(
-        self, job: _Job, judged: Mapping[str, Embedding], scored: dict[tuple[int, tuple[str, ...]], Vectors]
-    ) -> NDArray[np.float64]:
-        """`scored` spares the questions that share a regression and a text, as tags do, from working it out again."""
+    async def _probabilities(self, job: _Job, judged: Mapping[str, Embedding]) -> NDArray[np.float64]:
         options = await job.options.matrix()
         if not (self._fitted and (head := job.asked.head)):
             weights = np.exp(((options @ judged[job.texts[0]].vector).astype(np.float64) - 1) / _TEMPERATURE)
             return np.asarray(weights / weights.sum())
         vectors = np.array([judged[text].vector for text in job.texts])
-        if (key := (head.regression, job.texts)) not in scored:
-            scored[key] = self._fitted.regressions[head.regression].scores(job.texts, vectors)
-        return job.options.offer(head, job.asked).probabilities(head, scored[key], options @ vectors.T)
+        regression = self._fitted.regressions[head.regression]
+        scores = _remembered(self._scores, (head.regression, job.texts), lambda: regression.scores(job.texts, vectors))
+        return job.options.offer(head, job.asked).probabilities(head, scores, options @ vectors.T)
 
     def _own_batcher(self) -> Batcher:
         """An application may make each decision on a new event loop, and end the last in mid-batch."""
         if self._batcher is None or self._batcher.loop is not asyncio.get_running_loop():
             self._batcher = Batcher(self._embedder)
-            self._options = {text: embedding for text, embedding in self._options.items() if embedding.done()}
+            self._embeddings = {text: future for text, future in self._embeddings.items() if future.done()}
             self._option_sets.clear()
         return self._batcher
 
     def _submit_options(self, texts: tuple[str, ...], batcher: Batcher) -> _OptionSet:
-        if texts not in self._option_sets:
-            if len(self._option_sets) >= _REMEMBERED_OPTION_SETS:
-                self._option_sets.clear()
-            if len(self._options) >= _REMEMBERED_OPTIONS:
-                self._options.clear()
-            for text in texts:
-                self._options[text] = self._options.get(text) or batcher.submit(text)
-            self._option_sets[texts] = _OptionSet([self._options[text] for text in texts])
-        return self._option_sets[texts]
+        return _remembered(
+            self._option_sets, texts, lambda: _OptionSet([self._embedding(text, batcher) for text in texts])
+        )
+
+
+def _remembered(known: dict[K, V], key: K, work_out: Callable[[], V]) -> V:
+    """Most recipes ask the same again and again, and some ask many things about one text."""
+    if key not in known:
+        if len(known) >= _MOST_REMEMBERED:
+            known.clear()
+        known[key] = work_out()
+    return known[key]
 
 
 def _check_length(what: str, characters: int) -> None:
