@@ -1,70 +1,66 @@
 """A sentence-embedding model on ONNX Runtime."""
 
-import hashlib
 import math
 import os
-import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from functools import partial
 from itertools import pairwise
-from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
-from tokenizers import Tokenizer
+from tokenizers import Tokenizer, normalizers
 
-from rehear.credentials import environment
 from rehear.errors import RehearError, describe_error
+from rehear.models.bert import Bert, Ids
+from rehear.models.encoder import Encoder, read_encoder
+from rehear.models.encoder_files import find_encoder
+from rehear.models.pooling import Vectors, unit
 
-REPOSITORY = "Xenova/all-MiniLM-L6-v2"
-REVISION = "751bff37182d3f1213fa05d7196b954e230abad9"
-MAX_TOKENS = 256
-"""The longest input that the model is meant for. A longer text is read in windows."""
+__all__ = ["Embedder", "Vectors"]
 
-# Not the quantized file, whose output moves with its batch mates.
-_WEIGHTS = "onnx/model.onnx"
-_TOKENIZER = "tokenizer.json"
-_PATIENCE_SECONDS = 5
-_DOWNLOAD = """
-import sys
-from huggingface_hub import hf_hub_download
+_TOKEN_OUTPUTS = ("last_hidden_state", "token_embeddings")
+_BERT_SETTINGS = {
+    "do_lower_case": "lowercase",
+    "strip_accents": "strip_accents",
+    "tokenize_chinese_chars": "handle_chinese_chars",
+}
 
-repository, revision, cache, *files = sys.argv[1:]
-try:
-    for file in files:
-        hf_hub_download(repository, file, revision=revision, cache_dir=cache)
-except (Exception, KeyboardInterrupt) as error:
-    print(type(error).__name__)
-    sys.exit(1)
-"""
 
-Vectors = NDArray[np.float32]
+class _Loaded(NamedTuple):
+    network: Callable[[Ids, Ids], Vectors]
+    layers: list[Callable[[Vectors], Vectors]]
 
 
 class Embedder:
     """Its weights load in the background, which needs no GIL."""
 
     def __init__(self, source: str | None) -> None:
+        """From a folder, from the hub's NAME or NAME@REVISION, or with None, the usual encoder."""
         onnxruntime = _runtime()
-        self.source = source
+        files = find_encoder(source)
+        self.source = source and files.source
         """What loads this very encoder again. None for the usual one."""
-        self.name, weights, tokenizer = _from_folder(Path(source).expanduser()) if source else _from_hub()
-        self._folder = weights.parent
-        options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads = 1  # A batch on each core is faster than every core on one batch.
+        self._where = files.source
+        with self._explaining_faults():
+            self._encoder = read_encoder(files)
+        self.name = self._encoder.name
         loader = ThreadPoolExecutor(1)
-        self._loading = loader.submit(
-            onnxruntime.InferenceSession, weights, options, providers=["CPUExecutionProvider"]
-        )
+        self._loading = loader.submit(self._load, onnxruntime)
         loader.shutdown(wait=False)
         with self._explaining_faults():
-            self._tokenizer = Tokenizer.from_file(tokenizer).compile()
+            self._tokenizer = _tokenizer(self._encoder).compile()
+            self._opening, self._closing = self._markers()
+            self._prompt = self._tokens(self._encoder.prompt)
+        if len(self._opening + self._prompt + self._closing) >= self._encoder.length:
+            raise RehearError(
+                f"The encoder {source} reads {self._encoder.length} tokens, which leaves none for a text."
+            )
         self.core_count = _core_count()
         self.cores = ThreadPoolExecutor(self.core_count)
 
-    def session(self) -> Any:
+    def session(self) -> _Loaded:
         """Waits until the weights are loaded."""
         with self._explaining_faults():
             return self._loading.result()
@@ -72,33 +68,95 @@ class Embedder:
     def windows(self, text: str) -> list[list[int]]:
         """All of a text's tokens, in as few windows as will hold them, of even length so that none is a scrap."""
         readable = text.encode("utf-8", "replace").decode()  # Without lone surrogates.
-        whole = self._tokenizer.encode(readable, padding=None, truncation=None).ids
-        if len(whole) <= MAX_TOKENS:
-            return [whole]
-        # Each window needs the markers, such as [CLS] and [SEP], that this tokenizer puts around a text.
-        bare = self._tokenizer.encode(readable, add_special_tokens=False, padding=None, truncation=None).ids
-        markers = len(whole) - len(bare)
-        start = next(at for at in range(markers + 1) if whole[at : at + len(bare)] == bare)
-        count = math.ceil(len(bare) / (MAX_TOKENS - markers))
+        tokens = self._tokens(self._encoder.prompt + readable)
+        # Each window needs the prompt, whose last space may have become part of the text's first token.
+        shared = 0
+        while shared < min(len(self._prompt), len(tokens)) and tokens[shared] == self._prompt[shared]:
+            shared += 1
+        opening, bare = self._opening + tokens[:shared], tokens[shared:]
+        count = max(1, math.ceil(len(bare) / (self._encoder.length - len(opening) - len(self._closing))))
         cuts = (len(bare) * number // count for number in range(count + 1))
-        return [whole[:start] + bare[left:right] + whole[start + len(bare) :] for left, right in pairwise(cuts)]
+        # No model runs on nothing, which is what a tokenizer without markers makes of an empty text.
+        return [opening + bare[left:right] + self._closing or [0] for left, right in pairwise(cuts)]
 
     def embed(self, batch: Sequence[list[int]]) -> Vectors:
         """A unit vector for each text's tokens."""
-        session, width = self.session(), max(map(len, batch))
+        prompt_length = len(self._opening + self._prompt) if self._encoder.prompt else 0
+        return self._embed(self.session(), batch, prompt_length)
+
+    def _embed(self, loaded: _Loaded, batch: Sequence[list[int]], prompt_length: int) -> Vectors:
+        width = max(map(len, batch))
         ids = np.array([tokens + [0] * (width - len(tokens)) for tokens in batch], np.int64)
         mask = np.array([[1] * len(tokens) + [0] * (width - len(tokens)) for tokens in batch], np.int64)
-        tensors = {"input_ids": ids, "attention_mask": mask, "token_type_ids": np.zeros_like(ids)}
-        hidden = session.run(None, {tensor.name: tensors[tensor.name] for tensor in session.get_inputs()})[0]
-        pooled = np.einsum("btd,bt->bd", hidden, mask.astype(np.float32))
-        return np.asarray(pooled / np.linalg.norm(pooled, axis=1, keepdims=True), np.float32)
+        hidden = loaded.network(ids, mask).astype(np.float32, copy=False)
+        if hidden.shape[:-1] != ids.shape:
+            raise ValueError("its output is not a vector for each token")
+        if pooling := self._encoder.pooling:
+            texts = (vectors[: len(tokens)] for vectors, tokens in zip(hidden, batch, strict=True))
+            pooled = np.stack([pooling.pool(vectors, prompt_length) for vectors in texts])
+        else:
+            pooled = np.einsum("btd,bt->bd", hidden, mask.astype(np.float32))
+        for layer in loaded.layers:
+            pooled = layer(pooled)
+        return unit(pooled[:, : self._encoder.dimensions])
+
+    def _load(self, onnxruntime: Any) -> _Loaded:
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads = 1  # A batch on each core is faster than every core on one batch.
+        start = partial(onnxruntime.InferenceSession, sess_options=options, providers=["CPUExecutionProvider"])
+        weights, architecture = self._encoder.weights, self._encoder.architecture
+        network = Bert(weights, architecture, start) if architecture else _exported(start(weights))
+        loaded = _Loaded(network, [dense.load() if dense else unit for dense in self._encoder.layers])
+        if not np.isfinite(self._embed(loaded, [[0, 1]], 0)).all():  # Parts that do not fit fail now, not in a run.
+            raise ValueError("its vectors are not numbers")
+        return loaded
+
+    def _tokens(self, text: str, *, marked: bool = False) -> list[int]:
+        return self._tokenizer.encode(text, add_special_tokens=marked, padding=None, truncation=None).ids
+
+    def _markers(self) -> tuple[list[int], list[int]]:
+        """What this tokenizer puts before and after a text, such as [CLS] and [SEP]."""
+        whole, bare = self._tokens("a", marked=True), self._tokens("a")
+        start = next(at for at in range(len(whole) + 1) if whole[at : at + len(bare)] == bare)
+        return whole[:start], whole[start + len(bare) :]
 
     @contextmanager
     def _explaining_faults(self) -> Iterator[None]:
         try:
             yield
-        except Exception as error:  # Neither library has a narrower base class.
-            raise RehearError(f"Cannot load the local model from {self._folder}: {describe_error(error)}") from None
+        except RehearError:
+            raise
+        except Exception as error:  # None of the libraries has a narrower base class.
+            raise RehearError(f"Cannot load the local model from {self._where}: {describe_error(error)}") from None
+
+
+def _exported(session: Any) -> Callable[[Ids, Ids], Vectors]:
+    inputs, outputs = ([tensor.name for tensor in each] for each in (session.get_inputs(), session.get_outputs()))
+    output = next((name for name in outputs if name in _TOKEN_OUTPUTS), outputs[0])
+    if output.endswith("logits"):
+        raise ValueError("it gives logits, not embeddings. Export it for the task feature-extraction")
+
+    def run(ids: Ids, mask: Ids) -> Vectors:
+        tensors = {"input_ids": ids, "attention_mask": mask, "token_type_ids": np.zeros_like(ids)}
+        if "position_ids" in inputs:
+            tensors["position_ids"] = np.indices(ids.shape, np.int64)[1]
+        hidden: Vectors = session.run([output], {name: tensors[name] for name in inputs if name in tensors})[0]
+        return hidden
+
+    return run
+
+
+def _tokenizer(encoder: Encoder) -> Tokenizer:
+    tokenizer, settings = Tokenizer.from_file(encoder.tokenizer), encoder.tokenizer_settings
+    # Transformers' own classes put tokenizer_config.json before tokenizer.json.
+    is_generic = settings.get("tokenizer_class") in ("PreTrainedTokenizerFast", "TokenizersBackend")
+    if isinstance(tokenizer.normalizer, normalizers.BertNormalizer) and not is_generic:
+        for setting in _BERT_SETTINGS.keys() & settings:
+            setattr(tokenizer.normalizer, _BERT_SETTINGS[setting], settings[setting])
+    if encoder.lower_case:
+        own = [] if tokenizer.normalizer is None else [tokenizer.normalizer]
+        tokenizer.normalizer = normalizers.Sequence([normalizers.Lowercase(), *own])
+    return tokenizer
 
 
 def _runtime() -> Any:
@@ -124,52 +182,3 @@ def _core_count() -> int:
     if (limit := os.environ.get("OMP_NUM_THREADS", "")).isdecimal():  # Ray sets it to a worker's share.
         return max(1, int(limit))
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-
-
-def _from_folder(folder: Path) -> tuple[str, Path, Path]:
-    weights = folder / _WEIGHTS if (folder / _WEIGHTS).exists() else folder / "model.onnx"
-    if not (weights.is_file() and (folder / _TOKENIZER).is_file()):
-        raise RehearError(f"The model folder {folder} must hold {_TOKENIZER} and model.onnx (or {_WEIGHTS}).")
-    with weights.open("rb") as file:
-        revision = hashlib.file_digest(file, "sha256").hexdigest()
-    return f"{folder.resolve().name}@{revision[:7]}", weights, folder / _TOKENIZER
-
-
-def _from_hub() -> tuple[str, Path, Path]:
-    from huggingface_hub import try_to_load_from_cache
-
-    def cached() -> list[Path]:
-        found = (try_to_load_from_cache(REPOSITORY, file, revision=REVISION) for file in (_WEIGHTS, _TOKENIZER))
-        return [Path(path) for path in found if isinstance(path, str)]
-
-    if len(cached()) < 2:
-        try:
-            _download()
-        except RehearError as error:
-            raise RehearError(
-                f"Cannot download the local model {REPOSITORY}. {error} "
-                "Check the connection, or name a copy with --model local:FOLDER."
-            ) from None
-    weights, tokenizer = cached()
-    return f"{REPOSITORY}@{REVISION[:7]}", weights, tokenizer
-
-
-def _download() -> None:
-    """In a process of its own, since the hub's client takes its proxy and certificates only from the environment."""
-    import subprocess
-    from urllib.request import getproxies
-
-    from huggingface_hub import constants
-
-    from rehear.models.http import check_reachable
-
-    if constants.HF_HUB_OFFLINE:
-        raise RehearError("HF_HUB_OFFLINE is set.")
-    variables = {"HF_HUB_DISABLE_TELEMETRY": "1"} | environment()
-    # The client would try for half a minute. On macOS and Windows it also knows the system's proxy.
-    system_proxies = {f"{scheme}_proxy": url for scheme, url in getproxies().items()}
-    check_reachable(variables.get("HF_ENDPOINT", constants.ENDPOINT), system_proxies | variables, _PATIENCE_SECONDS)
-    arguments = (REPOSITORY, REVISION, constants.HF_HUB_CACHE, _TOKENIZER, _WEIGHTS)
-    done = subprocess.run([sys.executable, "-P", "-c", _DOWNLOAD, *arguments], env=variables, stdout=subprocess.PIPE)
-    if done.returncode:
-        raise RehearError(f"The hub's client failed ({done.stdout.decode(errors='replace').strip()}).")

@@ -1,7 +1,6 @@
 """Which transport reaches a model, and which key may go with it."""
 
 from collections.abc import Mapping
-from pathlib import Path
 from urllib.parse import urlsplit
 
 from rehear.credentials import Redactor
@@ -24,7 +23,7 @@ def open_transport(wire: Wire, variables: Mapping[str, str], redactor: Redactor,
     if model.vendor == "local":
         from rehear.models.local import LocalTransport
 
-        return LocalTransport(None if model.name == "local" else Path(model.wire_name).expanduser())
+        return LocalTransport(None if model.name == "local" else model.wire_name)
     if model.vendor == "black-box":
         raise RehearError("A black box is given as the recipe, not as a model.")
     if model.vendor == "capture":

@@ -53,8 +53,9 @@ class LocalTransport(Transport):
     batch_width = 512
     is_free = True
 
-    def __init__(self, folder: Path | None) -> None:
-        self._embedder = _load(folder and str(folder.resolve()))
+    def __init__(self, source: str | None) -> None:
+        is_folder = source and Path(source).expanduser().is_dir()
+        self._embedder = _load(str(Path(source).expanduser().resolve()) if source and is_folder else source)
         self.endpoint = self._embedder.name
         self._batcher: Batcher | None = None
         self._options: dict[str, asyncio.Future[Embedding]] = {}
