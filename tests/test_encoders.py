@@ -321,5 +321,5 @@ def test_the_multilingual_encoder_routes_other_languages():
     decisions = [
         rehear.decide("route", {"request": text, "routes": routes}, model=f"local:{name}") for text in messages
     ]
-    assert [decision.route for decision in decisions] == list(messages.values())
+    assert [decision.suggested_route for decision in decisions] == list(messages.values())
     assert decisions[0].model.startswith(f"{name}@")
