@@ -10,6 +10,7 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 import numpy as np
+import onnx
 import pytest
 from packaging.requirements import Requirement
 from support.encoders import TABLE, WIDTH, WORDS, lookup_encoder, modules, safetensors_encoder, write_files
@@ -203,7 +204,20 @@ def test_a_network_that_gives_no_token_vectors_is_refused():
     ],
 )
 def test_other_safetensors_are_refused_with_the_export_step(config):
-    assert "optimum-cli export onnx" in refusal(safetensors_encoder("encoder", **config))
+    assert "backend='onnx'" in refusal(safetensors_encoder("encoder", **config))
+
+
+def test_an_export_that_lost_its_pooling_files_is_not_averaged():
+    model = onnx.load(path := Path(lookup_encoder("encoder"), "model.onnx"))
+    pooling = {"axes": [1], "keepdims": 0}
+    model.graph.node.append(
+        onnx.helper.make_node("ReduceMax", ["last_hidden_state"], ["sentence_embedding"], **pooling)
+    )
+    model.graph.output.insert(0, onnx.helper.make_tensor_value_info("sentence_embedding", onnx.TensorProto.FLOAT, None))
+    onnx.save(model, path)
+    assert "pools in another way" in refusal("encoder")
+    write_files("encoder", {"modules.json": modules(), POOLING: {"pooling_mode": "max"}})
+    assert vector("encoder", "a b b") == pytest.approx(unit(ROWS.max(axis=0)), abs=1e-6)
 
 
 def test_pickled_weights_are_refused():
@@ -294,10 +308,10 @@ def test_what_the_hub_lacks_or_rehear_cannot_run_is_explained_before_any_weights
 
 def test_onnx_is_required_where_onnx_runtime_is():
     listed = tomllib.loads((REPOSITORY / "pyproject.toml").read_text(encoding="utf-8"))["project"]["dependencies"]
-    onnx, runtime = (
+    writer, runtime = (
         [each.marker for each in map(Requirement, listed) if each.name == name] for name in ("onnx", "onnxruntime")
     )
-    assert onnx == runtime != []
+    assert writer == runtime != []
 
 
 def test_the_multilingual_encoder_routes_other_languages():

@@ -105,10 +105,13 @@ class Embedder:
         options.intra_op_num_threads = 1  # A batch on each core is faster than every core on one batch.
         start = partial(onnxruntime.InferenceSession, sess_options=options, providers=["CPUExecutionProvider"])
         weights, architecture = self._encoder.weights, self._encoder.architecture
-        network = Bert(weights, architecture, start) if architecture else _exported(start(weights))
+        network = Bert(weights, architecture, start) if architecture else _Exported(start(weights))
         loaded = _Loaded(network, [dense.load() if dense else unit for dense in self._encoder.layers])
-        if not np.isfinite(self._embed(loaded, [[0, 1]], 0)).all():  # Parts that do not fit fail now, not in a run.
+        vectors = self._embed(loaded, trial := [[0, 1]], 0)  # Parts that do not fit fail now, not in a run.
+        if not np.isfinite(vectors).all():
             raise ValueError("its vectors are not numbers")
+        if isinstance(network, _Exported):
+            network.check_pooling(np.array(trial, np.int64), vectors)
         return loaded
 
     def _tokens(self, text: str, *, marked: bool = False) -> list[int]:
@@ -130,20 +133,31 @@ class Embedder:
             raise RehearError(f"Cannot load the local model from {self._where}: {describe_error(error)}") from None
 
 
-def _exported(session: Any) -> Callable[[Ids, Ids], Vectors]:
-    inputs, outputs = ([tensor.name for tensor in each] for each in (session.get_inputs(), session.get_outputs()))
-    output = next((name for name in outputs if name in _TOKEN_OUTPUTS), outputs[0])
-    if output.endswith("logits"):
-        raise ValueError("it gives logits, not embeddings. Export it for the task feature-extraction")
+class _Exported:
+    def __init__(self, session: Any) -> None:
+        self._session = session
+        self._inputs = {tensor.name for tensor in session.get_inputs()}
+        self._outputs = [tensor.name for tensor in session.get_outputs()]
+        self._tokens = next((name for name in self._outputs if name in _TOKEN_OUTPUTS), self._outputs[0])
+        if self._tokens.endswith("logits"):
+            raise ValueError("it gives logits, not embeddings. Export it for the task feature-extraction")
 
-    def run(ids: Ids, mask: Ids) -> Vectors:
+    def __call__(self, ids: Ids, mask: Ids) -> Vectors:
+        return self._run(self._tokens, ids, mask)
+
+    def check_pooling(self, ids: Ids, vectors: Vectors) -> None:
+        """An export that pools by itself shows whether its pooling files were left behind."""
+        if "sentence_embedding" in self._outputs:
+            own = unit(self._run("sentence_embedding", ids, np.ones_like(ids))[:, : vectors.shape[1]])
+            if own.shape != vectors.shape or not np.allclose(own, vectors, atol=1e-3):
+                raise ValueError("it pools in another way. Copy the model's modules.json and the folders that it names")
+
+    def _run(self, output: str, ids: Ids, mask: Ids) -> Vectors:
         tensors = {"input_ids": ids, "attention_mask": mask, "token_type_ids": np.zeros_like(ids)}
-        if "position_ids" in inputs:
+        if "position_ids" in self._inputs:
             tensors["position_ids"] = np.indices(ids.shape, np.int64)[1]
-        hidden: Vectors = session.run([output], {name: tensors[name] for name in inputs if name in tensors})[0]
-        return hidden
-
-    return run
+        vectors: Vectors = self._session.run([output], {name: tensors[name] for name in self._inputs & {*tensors}})[0]
+        return vectors
 
 
 def _tokenizer(encoder: Encoder) -> Tokenizer:

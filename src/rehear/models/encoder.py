@@ -25,7 +25,10 @@ _TRANSFORMER = [
     f"sentence_{kind}_config.json"
     for kind in ("bert", "roberta", "distilbert", "camembert", "albert", "xlm-roberta", "xlnet")
 ]
-_EXPORT = "Export it with `optimum-cli export onnx --model NAME FOLDER`, and name that folder."
+_EXPORT = (
+    "Export it with sentence-transformers[onnx], by `SentenceTransformer(NAME, backend='onnx').save(FOLDER)`, "
+    "and name that folder."
+)
 # How protobuf spells the key of a tensor's own file, up to the length of its name. Parsing would copy every weight.
 _EXTERNAL_DATA = re.compile(rb"\n\x08location\x12([\x01-\x7f])")
 
