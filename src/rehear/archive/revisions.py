@@ -6,6 +6,8 @@ from rehear.archive.records import FIRST_FORMAT, Checkpoint, RunInfo
 from rehear.jsonio import dumps, loads
 from rehear.models.exchange import OUTSIDE, Exchange
 from rehear.models.protocols import wire_for
+from rehear.scoring.shape import ValueShape
+from rehear.scoring.spellings import TRUTHS, spelt
 
 COPIES = "copies of one input now count as one family"
 REPLAY_COST = "a replay's cost is now that of its own policy"
@@ -27,6 +29,10 @@ def revision_of(info: RunInfo, checkpoint: Checkpoint) -> str | None:
         word in responses for word in (b'status"', b"review", b"human", b"abstain", b"escalate", b":false")
     ):
         return "an application's own status now stands"
+    labels = checkpoint.case.expected.values()
+    is_untyped = "schema" in info.scorer and not ValueShape([info.scorer["schema"]], {}).declared
+    if is_untyped and any(not isinstance(x, str) or x.lower() in TRUTHS or spelt(x) is not None for x in labels):
+        return "text now matches the number, boolean or list that it spells"
     return None
 
 

@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
-from rehear.cases.case import THRESHOLD_KEY, Case
+from rehear.cases.case import NO_RATIONALE, THRESHOLD_KEY, Case
 from rehear.cases.parsing import TOO_DEEP, Entry, is_too_deep, parse
 from rehear.cases.shared import SharedValues
 from rehear.cases.source import CaseFile
@@ -17,7 +17,6 @@ from rehear.phrasing import did_you_mean
 from rehear.scoring.shape import ValueShape
 
 MAX_CHOICES = 1000
-NO_RATIONALE = "The file gives no rationale."
 
 
 class Draft(NamedTuple):

@@ -54,13 +54,14 @@ def split(
     if Path(out).suffix.lower() != ".jsonl":
         raise RehearError(f"split writes JSON Lines, so --out must end in .jsonl, as in {Path(out).stem}.jsonl.")
     check_output(out)
-    loaded, redactor, related = load_subject(recipe).recipe, Redactor(environment()), Related()
+    subject, redactor, related = load_subject(recipe), Redactor(environment()), Related()
     earlier: list[tuple[str, str, CaseSplit]] = []
     if keep is not None:
-        with SelectedCases(keep, loaded, "development", redactor) as kept:
+        with SelectedCases(keep, subject.recipe, "development", redactor) as kept:
             # Its id ties a case to its earlier self when its wording has changed.
             earlier = [(case.id, key, case.split) for case, key in _keyed(kept, related)]
-    with SelectedCases(with_time(cases, by) if by else cases, loaded, "development", redactor) as selection:
+    source = with_time(cases, by) if by else cases
+    with SelectedCases(source, subject.recipe, "development", redactor, subject.signature) as selection:
         if already := next((name for name in selection.counts if name != "development"), None):
             raise RehearError(
                 f"The file is already split, with {plural(selection.counts[already], 'case')} in the {already} split. "
@@ -95,7 +96,7 @@ def split(
         )
         with output_file(out) as file:
             file.writelines(line.decode() + "\n" for line in case_lines(placed, selection.contents.shared_inputs))
-    found = validate(loaded, out, target_accuracy=target_accuracy)
+    found = validate(subject.recipe, out, target_accuracy=target_accuracy)
     return msgspec.structs.replace(found, unused_columns=selection.reading.unused_columns)
 
 

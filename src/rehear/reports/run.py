@@ -32,6 +32,18 @@ class Run:
     def __repr__(self) -> str:
         return f"<rehear run of {self.info.recipe}: {self.report.correct}/{self.report.cases} correct, in {self.path}>"
 
+    def _repr_html_(self) -> str:
+        """For a notebook: the summary that the command prints."""
+        from html import escape
+
+        from rehear.reports.html.text import shown
+        from rehear.reports.text.summary import summary
+
+        lines = f"{summary(self.report)}\n\nIn {self.path}".split("\n")
+        text = "\n".join(escape(shown(line, len(line))) for line in lines)
+        # Without these classes, a notebook would set whatever stands between two dollar signs as mathematics.
+        return f'<pre class="tex2jax_ignore mathjax_ignore">{text}</pre>'
+
     @property
     def run_id(self) -> str:
         return self.info.run_id

@@ -200,7 +200,7 @@ class Replayer:
     def _relabel(self, cases: CaseSource) -> None:
         """Validate the cases against the recipe as it now is, and take in whatever labels are new."""
         info = self._info
-        with SelectedCases(cases, self._subject.recipe, info.split, self._redactor) as selection:
+        with SelectedCases(cases, self._subject.recipe, info.split, self._redactor, info.signature) as selection:
             fingerprints = selection.fingerprints[info.split]
             if fingerprints.input != info.input_fingerprint:
                 recorded = ((row.id, row.input_hash, None) for row in self._source.rows())
@@ -280,7 +280,7 @@ class Replayer:
             if self._is_alike:
                 self._hold_to_source(row, earlier, checkpoint, info)
             row.family = earlier.family if self._families is None else self._families.get(case.id, case.family)
-            row.duration_ms, row.seen = checkpoint.duration_ms, earlier.seen
+            row.duration_ms, row.seen, row.learnt = checkpoint.duration_ms, earlier.seen, earlier.learnt
             early[position] = row
             while written in early:  # Rows stay in the order of the checkpoints.
                 writer.add_row(early.pop(written))
