@@ -8,7 +8,7 @@ from rehear.archive.outputs import check_output, output_file
 from rehear.errors import RehearError
 from rehear.reports.comparison import Comparison, Metric
 from rehear.reports.report import Report
-from rehear.reports.run import RunSource, read_run
+from rehear.reports.run import RunSource, labelled_run, read_run
 
 PathLike = str | os.PathLike[str]
 Output = tuple[PathLike | None, str, Callable[[TextIO], object]]
@@ -27,6 +27,7 @@ def report(
     """A run's report with its reviewers' judgements, which is also written to each file that is named."""
     found, case_text = read_run(run), _case_text(no_case_text, html, markdown, junit, csv)
     if html or markdown or junit or csv:  # The renderers take longer to load than a report does to read.
+        labelled_run(found)
         from rehear.reports.exports import junit as xml
         from rehear.reports.exports import markdown as text
         from rehear.reports.exports import spreadsheet

@@ -220,6 +220,7 @@ class RunInfo(Record, kw_only=True):
     """None in format 1."""
     shared_inputs: dict[str, Any] = {}
     """The input fields that were alike in every case of both splits."""
+    labelled: bool = True
     timeout: float = 60
     unrepeatable: str | None = None
     """Why the run as a whole cannot be had again, as when a prompt was edited while it ran."""

@@ -91,7 +91,9 @@ class CaseColumns:
     def is_header(self, names: Sequence[str]) -> bool:
         own = [target for name in names if (target := self._target(name))]
         groups = {target[0] for target in [*own, *self._mapped]}
-        return groups >= {"input", "expected"} and self._wanted.is_header(names)
+        return groups >= ({"input"} if self._file.unlabelled else {"input", "expected"}) and self._wanted.is_header(
+            names
+        )
 
     def missing_from(self, names: Sequence[str]) -> RehearError:
         """Why these names are no header."""
@@ -131,7 +133,7 @@ class CaseColumns:
                     problems += [
                         f"the column {name!r} is empty, but must be given" for name, key in needed if key not in given
                     ]
-                if not (problems or "expected" in case):
+                if not (problems or "expected" in case or self._file.unlabelled):
                     problems.append(EMPTY_LABEL)
                 yield Draft(number, None if problems else case, problems)
         if self._has_recipe:

@@ -56,7 +56,7 @@ def complete(drafts: Iterable[Draft], file: CaseFile, given: ValueShape, shared:
                 problems += [
                     f"input.{name} is given both here and for the whole file" for name in constants if name in own
                 ]
-            entry = parse(number, dumps(defaults | fields), shared)
+            entry = parse(number, dumps(defaults | fields | ({"expected": {}} if file.unlabelled else {})), shared)
             if entry.case:
                 entry.case.input.update(constants)
             yield Entry(number, entry.case, problems + entry.problems, None if content else entry.id)
@@ -67,6 +67,8 @@ def _constants(file: CaseFile, choices: "_Choices", given: ValueShape) -> dict[s
     for name in [*constants, *filter(None, [file.choices])]:
         if given.field(name) is None and name != THRESHOLD_KEY:
             raise RehearError(f"The recipe has no input {name!r}{did_you_mean(name, given.declared)}.")
+    if file.choices and file.unlabelled:
+        raise RehearError(f"Without labels, --choices finds none. Give them with --constant {file.choices}=@FILE.")
     if file.choices in constants:
         raise RehearError(f"Give {file.choices} with --constant or with --choices, not both.")
     if file.choices and (shape := given.field(file.choices)):

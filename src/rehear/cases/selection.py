@@ -56,6 +56,7 @@ class SelectedCases:
     ) -> None:
         self.reading = reading = CaseReader(source, recipe, signature)
         self.split = split
+        self.labelled = not (reading.file and reading.file.unlabelled)
         self.counts: Counter[CaseSplit] = Counter()
         self.provenance: Counter[Provenance] = Counter()
         self.contents = Contents()
@@ -69,7 +70,7 @@ class SelectedCases:
             for entry in reading:
                 found = entry.problems
                 if case := entry.case:
-                    found += recipe_problems(case, recipe) + crossings.problems(entry, case)
+                    found += recipe_problems(case, recipe, labelled=self.labelled) + crossings.problems(entry, case)
                     found += self._keep(case, fingerprinters[case.split].add(case), redactor)
                 if found:
                     problems += [(entry._replace(case=None), problem) for problem in found]
@@ -184,8 +185,8 @@ def input_problem(given: dict[str, Any], recipe: Recipe[Any, Any]) -> tuple[Any,
         return None, f"invalid input: {describe_error(error)}"
 
 
-def recipe_problems(case: Case, recipe: Recipe[Any, Any]) -> list[str]:
-    problems = recipe.scorer.problems(case.expected)
+def recipe_problems(case: Case, recipe: Recipe[Any, Any], *, labelled: bool = True) -> list[str]:
+    problems = recipe.scorer.problems(case.expected) if labelled else []
     given, problem = input_problem(case.input, recipe)
     if problem is None and not problems and recipe.check:
         try:

@@ -42,6 +42,8 @@ class CaseFile:
     text_columns: Sequence[str] = ()
     """Columns whose cells are text, whatever they look like."""
     encoding: str = "utf-8"
+    unlabelled: bool = False
+    """There are no labels, as for a run that is made only for `fit` to learn from."""
     header: bool = True
     """Without one, the columns are named 1, 2 and so on."""
     separator: str | None = None

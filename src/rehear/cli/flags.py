@@ -25,7 +25,7 @@ JsonFlag = Annotated[bool, Parameter(name="--json", show_default=False, help="Pr
 @dataclass(kw_only=True)
 class CallFlags:
     model: str | None = None
-    """local (the default), local:FOLDER, jev-*, or typesafe, vercel, openrouter, openai or anthropic with :NAME."""
+    """local (the default), jev-*, or local, typesafe, vercel, openrouter, openai or anthropic with :NAME."""
     base_url: str | None = None
     """Any compatible server. It gets no key unless --api-key-env names one."""
     api_key_env: str | None = None
@@ -113,6 +113,8 @@ class TableFlags:
     """A column of text, whatever its cells look like."""
     encoding: str = "utf-8"
     """The file's encoding, such as cp1252 or utf-16."""
+    unlabelled: Annotated[bool, Parameter(negative=(), show_default=False)] = False
+    """There are no labels, as for a run that is made only for `rehear fit --from` to learn from."""
     no_header: Annotated[bool, Parameter(negative=(), show_default=False)] = False
     """The first row is a case, and the columns are named 1, 2 and so on."""
     separator: str | None = None
@@ -142,6 +144,7 @@ def case_source(path: Path, flags: TableFlags | None) -> "rehear.CaseFile":
         json_columns=tuple(flags.json_column or ()),
         text_columns=tuple(flags.text_column or ()),
         encoding=flags.encoding,
+        unlabelled=flags.unlabelled,
         header=not flags.no_header,
         separator="\t" if flags.separator in ("tab", r"\t") else flags.separator,
         quote=flags.quote,

@@ -91,7 +91,10 @@ class Decider(Generic[Result]):
         files = selected_on.identity.read if selected_on and selected_on.identity else {}
         paths = {name: located(name, setup.subject.code.folder) for name in files}
         self._stamps = {name: (path, stamp_of(path)) for name, path in paths.items()}
-        self._connections = {threading.current_thread(): Connections(setup, setup.open(setup.wire).ready())}
+        model = setup.open(setup.wire).ready()
+        if selected_on:
+            setup.require_frozen_model(selected_on, model.endpoint)
+        self._connections = {threading.current_thread(): Connections(setup, model)}
         self._lock = threading.Lock()
         self._warned: set[str] = set()
 

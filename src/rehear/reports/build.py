@@ -1,7 +1,9 @@
 """A report from one pass over a run's rows."""
 
 from collections.abc import Iterable
-from typing import Literal
+from typing import Any, Literal
+
+from msgspec.structs import replace
 
 from rehear.archive.records import FIRST_FORMAT, Row, RunInfo
 from rehear.recipes.gating import gated
@@ -11,7 +13,7 @@ from rehear.reports.causes import Causes
 from rehear.reports.columns import ADVERSARIAL, CONTESTED, FAILED, READY, SEEN, CaseArrays
 from rehear.reports.contract import ContractTally, has_contract
 from rehear.reports.numbers import rate
-from rehear.reports.report import Evidence, HeldOut, Report, Swallowed, Unrepeatable, UsageTotals
+from rehear.reports.report import Evidence, HeldOut, Majority, Report, Swallowed, Unrepeatable, UsageTotals
 from rehear.reports.slices import Slices
 from rehear.reports.spending import Spending
 from rehear.reports.stability import Stability
@@ -55,6 +57,7 @@ def build_report(info: RunInfo, rows: Iterable[Row], search: thresholds.Search |
     completed = whole.cases - whole.failed
     unrepeatable = unrepeatable or (Unrepeatable(0, None, info.unrepeatable) if info.unrepeatable else None)
     searched = info.split == "development" and info.default_min_confidence is not None and not unrepeatable
+    searched &= info.labelled
     search = search or (thresholds.search(columns, info.target_accuracy) if searched else thresholds.Search([]))
     found = causes.figures(columns, fields, search)
     # Format 1 gave only the statistics' own reason, and an audit holds it to that.
@@ -114,7 +117,16 @@ def build_report(info: RunInfo, rows: Iterable[Row], search: thresholds.Search |
     if (items := sum(field.items for field in fields.values())) > whole.cases:
         report.items, report.correct_items = items, sum(field.correct for field in fields.values())
         report.item_accuracy = rate(report.correct_items, items)
-    return report
+    return report if info.labelled else _unlabelled(report)
+
+
+def _unlabelled(report: Report) -> Report:
+    unknown: dict[str, Any] = {
+        name: None for name in Report.__struct_fields__ if "accuracy" in name and name != "item_accuracy"
+    }
+    unknown |= {"reliability": None, "repeats": None, "calibration": [], "slices": {}, "confusion": {}, "omitted": {}}
+    failures = [failure for failure in report.failures if failure.error]
+    return replace(report, **unknown, wrong=0, majority_baseline=Majority({}, None), failures=failures, labelled=False)
 
 
 def _evidence(info: RunInfo, usage: UsageTotals) -> Evidence:
@@ -140,7 +152,7 @@ def _evidence(info: RunInfo, usage: UsageTotals) -> Evidence:
 def _held_out(info: RunInfo, columns: CaseArrays, usage: UsageTotals, *, repeats: bool) -> HeldOut | None:
     if info.split != "held-out" or not (selected_on := info.policy.selected_on):
         return None
-    seen = columns.having(SEEN)
+    seen = columns.having(SEEN) | columns.learnt
     fresh, target = columns.group(~seen), selected_on.certified_accuracy
     standing: Literal["confirmed", "consistent", "missed"] | None = None
     if repeats and target is not None and (interval := fresh.ready_accuracy_interval95):

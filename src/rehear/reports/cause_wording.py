@@ -56,6 +56,12 @@ CAUSES: dict[CauseCode, CauseWords] = {
         "One family holds {cases}, which count as little more than one piece of evidence.",
         f"If they belong together, add cases from other families. {_REGROUP}",
     ),
+    "learnt": CauseWords(
+        "the model was fitted on these cases",
+        "The model had learnt from {cases}, or from their families. They flatter the figures, and do not count towards "
+        "a certificate or a held-out result.",
+        "Cases that it has not seen do, as in the other splits of `rehear split --train 0.5`.",
+    ),
     "type": CauseWords(
         "answers differ from their labels only in type",
         "In {cases}, {path!r} differs from its label only in type.",

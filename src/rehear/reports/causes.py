@@ -86,6 +86,7 @@ class Causes:
             if (code != "missing-path" or path in never_there) and (code != "missing-family" or cases > 1)
         ]
         causes += _large_family(columns)
+        causes += [Cause(code="learnt", cases=learnt)] if (learnt := int(columns.learnt.sum())) else []
         if search.table and not any(point.ready_cases for point in search.table):
             held = max(point.review_cases for point in search.table) - self._counts.get(("no-confidence", None), 0)
             causes += [Cause(code="never-ready", cases=held)] if held > 0 else []
@@ -98,7 +99,9 @@ class Causes:
         outcomes, target = columns.threshold_outcomes(), stated.target_accuracy
         widest = max(search.table, key=lambda point: point.ready_cases)
         # Not even a flawless record of so few would be certified.
-        is_sparse = min(widest.ready_cases, outcomes.families) < math.log(_RISK) / math.log(target)
+        is_sparse = min(widest.ready_cases, columns.without_learnt(outcomes).families) < math.log(_RISK) / math.log(
+            target
+        )
 
         def because(code: Literal["too-few-cases", CauseCode]) -> Certification:
             return replace(stated, status=code, more_cases=None)
@@ -107,9 +110,10 @@ class Causes:
             return next((cause for cause in causes if cause.code in codes), None)
 
         def would_help(mended: stats.ThresholdOutcomes) -> bool:
-            return stats.certify_outcomes(mended, target=target).reason not in (stated.status, "not-accurate-enough")
+            reason = stats.certify_outcomes(columns.without_learnt(mended), target=target).reason
+            return reason not in (stated.status, "not-accurate-enough")
 
-        held_back = commonest("failed", "no-confidence", "never-ready")
+        held_back = commonest("failed", "no-confidence", "never-ready", "learnt")
         if held_back and (not widest.ready_cases or (is_sparse and 2 * held_back.cases > outcomes.cases)):
             return because(held_back.code)
         if excuse := commonest(*self._excused):

@@ -17,7 +17,7 @@ from rehear.reports.report import Group
 
 Mask = NDArray[np.bool_]
 
-CORRECT, READY, FAILED, CONTESTED, ADVERSARIAL, SEEN = (1 << bit for bit in range(6))
+CORRECT, READY, FAILED, CONTESTED, ADVERSARIAL, SEEN, LEARNT = (1 << bit for bit in range(7))
 
 
 def flags_of(row: Row) -> int:
@@ -28,6 +28,7 @@ def flags_of(row: Row) -> int:
         | row.contested * CONTESTED
         | row.adversarial * ADVERSARIAL
         | row.seen * SEEN
+        | row.learnt * LEARNT
     )
 
 
@@ -77,6 +78,11 @@ class CaseArrays:
     def confidence(self) -> NDArray[np.float64]:
         return np.asarray(self._confidence)
 
+    @cached_property
+    def learnt(self) -> Mask:
+        """The cases that a fitted model had learnt from, and their families."""
+        return np.isin(self.family, self.family[self.having(LEARNT)])
+
     def having(self, flag: int, among: Any = slice(None)) -> Mask:
         return np.asarray(np.asarray(self._flags)[among] & flag != 0)
 
@@ -114,3 +120,11 @@ class CaseArrays:
             for threshold, outcome in changes:
                 patterns[number, position[threshold] :] = outcome
         return stats.ThresholdOutcomes(patterns, np.asarray(self._pattern), self.family, np.asarray(self._key))
+
+    def without_learnt(self, outcomes: stats.ThresholdOutcomes) -> stats.ThresholdOutcomes:
+        """Of outcomes for all the cases, those that may count towards a certificate."""
+        if not self.learnt.any():
+            return outcomes
+        kept = ~self.learnt
+        families = np.unique(outcomes.family_of_case[kept], return_inverse=True)[1]
+        return stats.ThresholdOutcomes(outcomes.patterns, outcomes.pattern_of_case[kept], families, outcomes.keys[kept])

@@ -13,7 +13,7 @@ from rehear.reports.contract import codes_of, has_contract
 from rehear.reports.numbers import rate, rounded, rounded_interval
 from rehear.reports.pairing import Pairing, Trials
 from rehear.reports.report import Report
-from rehear.reports.run import Run, RunSource, read_run
+from rehear.reports.run import Run, RunSource, labelled_run
 
 _METRICS: tuple[Metric, ...] = get_args(Metric)
 _SIGNIFICANCE = 0.05
@@ -35,7 +35,7 @@ def compare(
     on = on or _METRICS
     if not set(on) <= set(_METRICS):
         raise RehearError(f"--on takes one or more of {', '.join(_METRICS)}.")
-    before, after = read_run(baseline), read_run(candidate)
+    before, after = labelled_run(baseline), labelled_run(candidate)
     _require_same_cases(before, after)
     if has_contract(before.info) and "accuracy" not in on:
         raise RehearError("A list contract has only a pass rate, so --on can only be accuracy.")

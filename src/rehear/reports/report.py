@@ -80,7 +80,15 @@ class ThresholdRow(Record, kw_only=True):
 
 
 CauseCode = Literal[
-    "failed", "swallowed", "no-confidence", "never-ready", "missing-path", "missing-family", "large-family", NearMiss
+    "failed",
+    "swallowed",
+    "no-confidence",
+    "never-ready",
+    "missing-path",
+    "missing-family",
+    "large-family",
+    "learnt",
+    NearMiss,
 ]
 
 
@@ -261,7 +269,7 @@ class HeldOut(Record, kw_only=True):
     look: int | None
     """Which live look at these cases this is. None for a fixture."""
     seen_cases: int
-    """Evaluated before under another policy, recipe or model, and so no longer fresh evidence."""
+    """Evaluated before under another policy, recipe or model, or learnt from, and so no longer fresh evidence."""
     fresh: Group
     development_models: list[str]
     model_changed: bool
@@ -352,6 +360,8 @@ class Report(Group, kw_only=True):
     """The commonest first."""
     sampled_from: int | None = None
     """If the cases are a sample, how many the whole split has."""
+    labelled: bool = True
+    """Otherwise nothing is known to be right or wrong, and the counts of either are 0."""
 
     @property
     def passed(self) -> bool:

@@ -11,10 +11,12 @@ import msgspec
 from rehear.archive.folder import Folder
 from rehear.archive.judgements import JudgementLog
 from rehear.archive.records import Checkpoint, Row, RunInfo
+from rehear.errors import RehearError
 from rehear.policy import Policy
 from rehear.reports.flat import flat_rows
 from rehear.reports.human_review import human_review
 from rehear.reports.report import Report
+from rehear.reports.wording import UNLABELLED
 
 
 class Run:
@@ -89,6 +91,13 @@ RunSource = Run | str | os.PathLike[str]
 
 def as_runs(given: RunSource | Sequence[RunSource]) -> Sequence[RunSource]:
     return [given] if isinstance(given, Run | str | os.PathLike) else given
+
+
+def labelled_run(source: RunSource) -> Run:
+    """For whatever speaks of right and wrong."""
+    if not (run := read_run(source)).info.labelled:
+        raise RehearError(UNLABELLED.replace("This run", str(run.path)))
+    return run
 
 
 def read_run(source: RunSource) -> Run:

@@ -26,7 +26,7 @@ class Search(NamedTuple):
 
 def search(columns: CaseArrays, target: float) -> Search:
     outcomes = columns.threshold_outcomes()
-    certificate = stats.certify_outcomes(outcomes, target=target)
+    certificate = stats.certify_outcomes(columns.without_learnt(outcomes), target=target)
     certification = Certification(
         target_accuracy=target,
         status=certificate.reason,

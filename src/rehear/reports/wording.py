@@ -7,6 +7,10 @@ from rehear.reports.numbers import Interval
 from rehear.reports.report import Cause, CauseCode, Report
 
 CONTRACT_LIMITS = "A pass shows that a list keeps its contract. It does not show that the list is true or useful."
+UNLABELLED = (
+    "This run has no labels, so nothing in it is known to be right. Learn from its answers with `rehear fit RECIPE "
+    "--from RUN`, or add labels with `rehear replay RUN --cases FILE`."
+)
 _MAX_CAUSES = 8
 
 
@@ -29,7 +33,7 @@ def dollars(amount: float) -> str:
 
 def certificate_sentence(report: Report) -> str:
     if (certification := report.certification) is None:
-        return "This run has no threshold search."
+        return "This run has no threshold search." if report.labelled else UNLABELLED
     target = f"{certification.target_accuracy * 100:g}%"
     if (threshold := report.suggested_min_confidence) is not None:
         row = next(row for row in report.thresholds if row.min_confidence == threshold)
@@ -89,6 +93,7 @@ def held_out_sentence(report: Report) -> str | None:
         return f"{sentence} None was seen under another policy, recipe or model."
     fresh = held_out.fresh
     sentence += f" {held_out.seen_cases:,} of them had been seen under another policy, recipe or model"
+    sentence += ", or learnt from" if any(cause.code == "learnt" for cause in report.causes) else ""
     if not fresh.cases:
         return f"{sentence}, so this run is not fresh evidence. Label new held-out cases."
     return (

@@ -20,7 +20,7 @@ from rehear.recipes.recipe import Recipe
 from rehear.reports.case_list import CaseList, ListedCase, mistakes_first
 from rehear.reports.contract import has_contract
 from rehear.reports.human_review import Ruling, rulings
-from rehear.reports.run import RunSource, read_run
+from rehear.reports.run import RunSource, labelled_run, read_run
 from rehear.scoring.stored import restore_scorer
 
 Order = Literal["mistakes", "random"]
@@ -43,7 +43,7 @@ class Review:
     def __init__(self, run: RunSource, reviewer: str, *, order: Order = "mistakes") -> None:
         if not reviewer.strip():
             raise RehearError("The reviewer's name is blank. Give one with --reviewer.")
-        self.run = read_run(run)
+        self.run = labelled_run(run)
         self.reviewer = reviewer.strip()
         self.identity_field: str | None = self.run.info.scorer.get("identity")
         """For a run of lists, the field that names a row."""

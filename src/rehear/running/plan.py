@@ -83,6 +83,8 @@ class Plan(Setup):
                 yield selected, repeat
 
     def describe(self, endpoint: str) -> RunInfo:
+        if self.settings.split == "held-out":
+            self.require_frozen_model(self._selected_on, endpoint)
         run_id, started = str(uuid.uuid4()), now()
         fingerprints = self.selection.fingerprints[self.settings.split]
         return RunInfo(
@@ -116,6 +118,7 @@ class Plan(Setup):
             signature=self.subject.signature,
             identity=self.subject.code.identity(),
             shared_inputs=self.selection.contents.shared_inputs,
+            labelled=self.selection.labelled,
             timeout=self.runner.rules.timeout,
             sampled_from=self._sampled_from,
         )
@@ -195,6 +198,8 @@ class Plan(Setup):
     def _check_held_out(self) -> None:
         """Refuse cases under another prompt than the policy's, and those on which it was chosen."""
         selected_on, folder = self._selected_on, self._development_run()
+        if not self.selection.labelled:
+            raise RehearError("Held-out cases test a policy, which takes labels.")
         if folder:
             self._refuse_overlap(folder)
             whole = folder.info().sampled_from

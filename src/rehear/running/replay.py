@@ -218,6 +218,7 @@ class Replayer:
             if fingerprints.dataset != info.dataset_fingerprint:
                 self._amend("labels", info.dataset_fingerprint, fingerprints.dataset)
                 info.dataset_fingerprint, info.answer_key_fingerprint = fingerprints.dataset, fingerprints.answer_key
+                info.labelled = selection.labelled
                 info.provenance = ProvenanceCount.each(selection.provenance)
                 self._labels = {case.id: dumps(msgspec.structs.replace(case, input={})) for case in selection.cases()}
 

@@ -243,11 +243,24 @@ class Setup:
             is_same = selected_on.recipe == self.recipe.name
             change = "has changed since" if is_same else f"is not {selected_on.recipe}, for which"
             raise RehearError(f"The recipe {self.recipe.name} {change} this policy was frozen. {advice}.")
-        if change_of_model := model_difference(selected_on.model_settings, self.wire.model):
+        was, now = selected_on.model_settings, self.wire.model
+        # A folder may be moved. `require_frozen_model` holds it to what it contains.
+        is_moved = was.name.startswith("local:") and now.name.startswith("local:") and not self.settings.client
+        if not is_moved and (change_of_model := model_difference(was, now)):
             raise RehearError(f"This policy was frozen for another model: {change_of_model}.")
         if changes := self.subject.changes(selected_on):
             what = "The application" if self.subject.black_box else f"The recipe {self.recipe.name}"
             raise RehearError(f"{what} has changed since this policy was frozen ({some(changes, 3)}). {advice}.")
+
+    def require_frozen_model(self, selected_on: SelectedOn, endpoint: str) -> None:
+        """A local model is known before it answers: by a digest of its files, which ends its endpoint."""
+        measured = [name.rpartition("@")[2] for name in selected_on.returned_models if "@" in name]
+        is_known = self.wire.model.name.startswith("local:") and "@" in endpoint and measured
+        if is_known and endpoint.rpartition("@")[2] not in measured:
+            raise RehearError(
+                f"This policy was frozen for another model: {self.wire.model.name} is now {endpoint}, and the policy "
+                f"measured {', '.join(selected_on.returned_models)}. Freeze a new policy on a development run."
+            )
 
 
 def model_difference(before: Model, after: Model) -> str | None:

@@ -7,7 +7,7 @@ from typing import Any, Literal, NamedTuple
 
 from rehear.jsonio import dumps, preview, same
 from rehear.phrasing import did_you_mean
-from rehear.scoring.scorer import Mark, Scorer
+from rehear.scoring.scorer import Issue, Mark, Scorer
 from rehear.scoring.shape import RESERVED, Schema, ValueShape
 from rehear.scoring.spellings import as_labelled
 
@@ -16,6 +16,7 @@ Role = Literal["label", "metadata", "gated"]
 
 _INDEX = re.compile(r"0|[1-9][0-9]{0,8}")
 _ABSENT = object()
+_UNLABELLED = Issue("unlabelled", "The case has no label, so its result is not known to be right.")
 
 
 class _Path(NamedTuple):
@@ -98,7 +99,7 @@ class AnswerKey(Scorer):
                 wrong.append(name)
         if confidence is None and not self._only_own_confidence:
             confidence = min(closest or self._confidences_anywhere(result), default=None)
-        return Mark(self._is_ready(result), actual, wrong, confidence)
+        return Mark(self._is_ready(result), actual, wrong, confidence, [] if expected else [_UNLABELLED])
 
     def _is_ready(self, result: Any) -> bool:
         if not isinstance(result, dict):

@@ -116,6 +116,7 @@ class RowAudit:
             failures = (exchange.failure for exchange in used if not exchange.usage.abandoned and row.error is None)
             again.swallowed = sorted(filter(None, failures))
         again.seen = row.seen and self._run.info.look is not None
+        again.learnt = any(call.learnt for call in again.calls) or (row.learnt and case.family is not None)
         return again
 
     def _sweep_agrees(self, checkpoint: Checkpoint, row: Row) -> bool:

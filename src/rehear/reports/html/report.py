@@ -12,13 +12,13 @@ from rehear.reports.html.page import render, script_json
 from rehear.reports.html.verdict import run_verdict
 from rehear.reports.report import Report
 from rehear.reports.review_wording import review_figures, review_findings, review_sentence
-from rehear.reports.run import Run, RunSource, read_run
+from rehear.reports.run import Run, RunSource, labelled_run
 from rehear.reports.text.contract import COUNTS, contract_lines
 
 
 def report_html(run: RunSource, *, case_text: bool = True) -> str:
     """A run's report as one HTML document. Without `case_text` it holds only figures, for sharing."""
-    run = read_run(run)
+    run = labelled_run(run)
     report = run.reviewed_report() if case_text else anonymous(run, run.reviewed_report())
     lists = report.contract is not None
     return render(

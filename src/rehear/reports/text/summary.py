@@ -24,6 +24,8 @@ def summary(report: Report) -> str:
     blocks += contract_summary(report, report.contract) if report.contract else [headline(report)]
     if report.thresholds:
         blocks += [table(">>>>>><", threshold_rows(report)), paragraph(certificate_sentence(report))]
+    if not report.labelled:
+        blocks.append(paragraph(certificate_sentence(report)))
     blocks += map(paragraph, filter(None, [target_sentence(report), held_out_sentence(report)]))
     blocks.append(table("<<", resource_rows(report)))
     if first := next((failure for failure in report.failures if failure.error), None):
@@ -71,7 +73,9 @@ def headline(report: Report) -> str:
         line("Review", report.review, report.completed, report.review_rate),
         line("Failed", report.failed, report.cases, rate(report.failed, report.cases)),
     ]
-    return table("<><>><", rows)
+    return table(
+        "<><>><", rows if report.labelled else [row for row in rows if row[0] in ("Ready", "Review", "Failed")]
+    )
 
 
 def threshold_rows(report: Report) -> list[tuple[object, ...]]:
