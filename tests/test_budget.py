@@ -164,7 +164,7 @@ def test_a_dry_run_estimates_without_a_key_a_call_or_a_folder(rehear_cli, server
 
     assert (estimate["cases"], estimate["requests"], estimate["reusedRequests"]) == (10, 16, 4)
     assert 0 < estimate["inputCost"] < estimate["worstCaseCost"] == pytest.approx(16 * RESERVATION)
-    assert "cost is unknown" in rehear_cli(*command).stdout
+    assert "cost is unknown" in rehear_cli(*command, "--base-url", server.url).stdout
     assert (len(server.requests), Path("run").exists()) == (4, False)
     assert rehear.estimate("route", mixed_cases(10), model=rehear.Model("openai:m", confidence="votes")).requests == 50
 

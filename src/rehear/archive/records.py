@@ -8,7 +8,7 @@ from rehear.cases.case import Case, Method, Provenance, Split
 from rehear.jsonio import Record
 from rehear.models.exchange import Exchange, Usage
 from rehear.models.model import Model
-from rehear.models.prices import Price
+from rehear.models.prices import Price, Prices
 from rehear.policy import Policy, SourceMode
 from rehear.recipes.identity import Identity
 from rehear.scoring.scorer import Issue, Mark
@@ -194,6 +194,8 @@ class RunInfo(Record, kw_only=True):
     """The recipe's own threshold, or None if it has none."""
     target_accuracy: float
     prices: list[Price] = []
+    listed_prices: dict[str, Price | str] = {}
+    """For each other model that answered: its price in the price table at the time, or why it had none."""
     budget: BudgetUse | None = None
     recording: RecordedUnder
     amendments: list[Amendment] = []
@@ -211,6 +213,10 @@ class RunInfo(Record, kw_only=True):
     timeout: float = 60
     unrepeatable: str | None = None
     """Why the run as a whole cannot be had again, as when a prompt was edited while it ran."""
+
+    @property
+    def all_prices(self) -> Prices:
+        return Prices(self.prices, self.listed_prices)
 
     @property
     def min_confidence(self) -> float | None:

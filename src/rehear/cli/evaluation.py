@@ -34,7 +34,7 @@ class LimitFlags:
     max_requests: int = 1000
     """Stop, resumably, after this many new calls."""
     prices: Path | None = None
-    """A JSON file of token prices, for the cost and the budget."""
+    """A JSON file of token prices, which override the built-in table."""
     budget: float | None = None
     """Stop, resumably, before spending more dollars than this."""
     budget_ledger: Path | None = None
@@ -123,7 +123,9 @@ def _next_step(run: "rehear.Run", out: Path | None) -> str:
 
 
 def _estimate_text(estimate: "Estimate", arguments: dict[str, Any]) -> str:
-    from rehear.reports.wording import dollars
+    from msgspec import to_builtins
+
+    from rehear.reports.wording import dollars, sources_phrase
 
     lines = [
         f"Dry run: {plural(estimate.cases, 'case')} would make {plural(estimate.requests, 'new request')} "
@@ -131,12 +133,14 @@ def _estimate_text(estimate: "Estimate", arguments: dict[str, Any]) -> str:
         "A request that depends on an earlier answer cannot be foreseen, and is not counted.",
     ]
     if estimate.input_cost is None or estimate.worst_case_cost is None:
-        lines.append("The cost is unknown without --prices for this model.")
+        lines.append(f"The cost is unknown: {estimate.cost_unknown or 'a request has no token limit'}.")
     else:
         lines.append(
             f"The input would cost about {dollars(estimate.input_cost)}. "
             f"With every token limit used in full, and no retry, the cost would be {dollars(estimate.worst_case_cost)}."
         )
+        if sources := sources_phrase(to_builtins(estimate.prices)):
+            lines.append(f"Prices: {sources}.")
     if estimate.requests > arguments["max_requests"]:
         lines.append(f"The run would stop at --max-requests {arguments['max_requests']}.")
     return "\n".join(lines)

@@ -31,7 +31,7 @@ class ServerFlags:
     api_key_env: str | None = None
     """The name of the environment variable that holds the key."""
     prices: Path | None = None
-    """A JSON file of token prices, for the cost and the budget."""
+    """A JSON file of token prices, which override the built-in table."""
     concurrency: int | None = None
     """Calls in flight, up to 1024."""
 

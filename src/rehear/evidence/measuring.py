@@ -155,7 +155,7 @@ def suite(
         for each in splits:
             info = _add(series[each], dataset, each, with_development="development" in splits)
             if info and budget is None and _is_paid(info):
-                raise RehearError(f"A suite on {info.model_settings.name} needs --budget, in dollars, and --prices.")
+                raise RehearError(f"A suite on {info.model_settings.name} needs --budget, in dollars.")
             if write_evidence:
                 project.store.require_writable(dataset.name, each, dataset.options.mode or "live")
 

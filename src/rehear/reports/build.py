@@ -17,7 +17,7 @@ from rehear.reports.stability import Stability
 
 def build_report(info: RunInfo, rows: Iterable[Row], search: thresholds.Search | None = None) -> Report:
     """`search` is the threshold table with its certificate, if they are already known for these outcomes."""
-    columns, slices, spending, stability = CaseArrays(), Slices(), Spending(), Stability(info.repeats)
+    columns, slices, spending, stability = CaseArrays(), Slices(), Spending(info.all_prices), Stability(info.repeats)
     contract = ContractTally() if has_contract(info) else None
     answers = Answers(labelled=contract is None)
     position = 0
@@ -45,7 +45,7 @@ def build_report(info: RunInfo, rows: Iterable[Row], search: thresholds.Search |
     whole, usage, cost, fields = (
         columns.group(),
         spending.usage(),
-        spending.cost(info.prices, is_replay=info.mode == "replay"),
+        spending.cost(is_replay=info.mode == "replay"),
         answers.fields(),
     )
     completed = whole.cases - whole.failed

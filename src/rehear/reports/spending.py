@@ -4,7 +4,7 @@ import copy
 import math
 from array import array
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 import msgspec
@@ -12,7 +12,7 @@ import numpy as np
 
 from rehear.archive.records import Row
 from rehear.models.exchange import Origin, Usage
-from rehear.models.prices import Price, price_of
+from rehear.models.prices import Prices, Tier
 from rehear.phrasing import plural
 from rehear.reports.numbers import rounded
 from rehear.reports.report import Latency, ReusedFrom, UsageTotals
@@ -27,13 +27,15 @@ class Cost(NamedTuple):
 
 
 class Spending:
-    def __init__(self) -> None:
+    def __init__(self, prices: Prices) -> None:
+        self._prices = prices
+        self._is_tiered = any(price.tiers for price in prices.all())
         self._durations = array("d")
         self._totals = UsageTotals()
         self._origins: Counter[Origin] = Counter()
         self._models: set[str | None] = set()
-        self._tokens: dict[tuple[str | None, bool], list[int]] = defaultdict(lambda: [0] * len(_TOKEN_KINDS))
-        """By returned model, and by whether the response was reused."""
+        self._tokens: dict[tuple[str | None, bool, int], list[int]] = defaultdict(lambda: [0] * len(_TOKEN_KINDS))
+        """By returned model, by whether the response was reused, and by the least input of its tier."""
         self._needed: Spending | None = None
         """Without the calls that a replay's policy does not make, once there are any."""
 
@@ -57,7 +59,7 @@ class Spending:
             totals.requests += not call.abandoned
             totals.failed_requests += call.failed
             if call.input_tokens is not None and call.output_tokens is not None:
-                sums = self._tokens[call.model, call.origin is not None]
+                sums = self._tokens[call.model, call.origin is not None, self._tier(call) if self._is_tiered else 0]
                 sums[0] += call.input_tokens
                 sums[1] += call.output_tokens
                 sums[2] += call.cached_tokens
@@ -65,6 +67,11 @@ class Spending:
                 sums[4] += call.reasoning_tokens
             elif not (call.failed or call.abandoned):
                 totals.unknown_responses += 1
+
+    def _tier(self, call: Usage) -> int:
+        price = self._prices.of(call.model)
+        rates = price and price.rates_for(call.input_tokens)
+        return rates.above + 1 if isinstance(rates, Tier) else 0
 
     def latency(self) -> Latency:
         """Percentiles by nearest rank."""
@@ -86,17 +93,18 @@ class Spending:
             models=sorted(model for model in self._models if model),
         )
 
-    def cost(self, prices: Sequence[Price], *, is_replay: bool = False) -> Cost:
-        recorded = self._cost(prices)
+    def cost(self, *, is_replay: bool = False) -> Cost:
+        recorded = self._cost()
         if not is_replay:
             return recorded
-        own = self._needed._cost(prices) if self._needed else recorded
+        own = self._needed._cost() if self._needed else recorded
         whole = {"recorded": recorded.known and recorded.known["estimated"]}
         whole |= {"spent": recorded.known["spent"]} if recorded.known else {}
         return own._replace(known=own.known and own.known | whole)
 
-    def _cost(self, prices: Sequence[Price]) -> Cost:
-        if not prices:
+    def _cost(self) -> Cost:
+        prices, listed = self._prices.all(), self._prices.listed
+        if not (prices or listed):
             return Cost(None, "no prices were given")
         totals = self._totals
         reasons = [
@@ -109,10 +117,12 @@ class Spending:
             if count
         ]
         estimated, spent = [], []
-        for (model, reused), sums in sorted(self._tokens.items(), key=str):
-            price = price_of(model or "", prices)
-            dollars = price.cost(Usage(model, sums[0], sums[1], sums[2], sums[3])) if price else None
-            if dollars is None:
+        for (model, reused, tier), sums in sorted(self._tokens.items(), key=str):
+            price = self._prices.of(model)
+            dollars = price.rates_for(tier).charge(Usage(model, sums[0], sums[1], sums[2], sums[3])) if price else None
+            if not price and model in listed:
+                reasons.append(f"{listed[model]}, so it needs --prices")
+            elif dollars is None:
                 reasons.append(f"the returned model {model!r} has no {'cacheWritePerMillion' if price else 'price'}")
             else:
                 estimated.append(dollars)

@@ -1,6 +1,9 @@
 """Figures and findings in words, shared by every renderer."""
 
+from typing import Any
+
 from rehear.archive.records import BudgetUse
+from rehear.models.prices import EMBEDDED
 from rehear.phrasing import plural
 from rehear.reports.numbers import Interval
 from rehear.reports.report import Report
@@ -87,6 +90,16 @@ def cost_phrase(report: Report) -> str:
         whole = "an unknown amount" if recorded is None else dollars(recorded)
         return f"{dollars(estimated)} under this policy; the recording cost {whole}"
     return dollars(estimated) + (f", of which {dollars(spent)} is new" if spent != estimated else "")
+
+
+def prices_phrase(report: Report) -> str:
+    return sources_phrase(report.cost.get("prices", [report.cost]) if report.cost else [])
+
+
+def sources_phrase(prices: list[dict[str, Any]]) -> str:
+    """Where some prices come from, each with its date. Empty if there are none to name."""
+    paid = (price for price in prices if price["source"] != EMBEDDED)
+    return "; ".join(dict.fromkeys(f"{price['source']}, as of {price['date']}" for price in paid))
 
 
 def budget_phrase(budget: BudgetUse) -> str:

@@ -9,21 +9,20 @@ import contextlib
 import math
 import sqlite3
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-import msgspec
 from filelock import FileLock
 
 from rehear.archive.records import BudgetUse
 from rehear.errors import RehearError
-from rehear.jsonio import loads
 from rehear.models.connection import StopSignal
 from rehear.models.exchange import Usage
-from rehear.models.model import Model
-from rehear.models.prices import Price, price_of, price_to_reserve
+from rehear.models.price_table import Pricing, Terms
+from rehear.models.prices import Price
 from rehear.models.wire import Wire
+from rehear.phrasing import some
 
 _NANO = 10**9
 _APPLICATION_ID = int.from_bytes(b"rehe")
@@ -45,25 +44,24 @@ _CACHE_WRITE_MARKUP = {"anthropic": 2.0}
 """The most that a write to the cache costs, as a multiple of plain input. OpenAI's is 1.25."""
 
 
-class _Addressed(msgspec.Struct):
-    model: Any = None
+def price_asked(pricing: Pricing, wire: Wire, terms: Terms) -> tuple[str, Price | str]:
+    """The requested model, with its price or the reason why it has none. A request may name another than the run's."""
+    name = (wire.model.vendor != "black-box" and terms.model) or wire.model.wire_name
+    return name, pricing.prices.given_for_request(name) or pricing.of(wire, terms, name)
 
 
-def model_asked(wire: Wire, request: bytes) -> str:
-    """A request of the recipe's own making may name another model than the run's."""
-    named = loads(request, _Addressed).model if request.startswith(b"{") and wire.model.vendor != "black-box" else None
-    return named if isinstance(named, str) else wire.model.wire_name
-
-
-def price_for_budget(model: Model, name: str, prices: Sequence[Price]) -> Price | None:
+def price_for_budget(pricing: Pricing, wire: Wire, terms: Terms) -> tuple[str, Price] | None:
     """None for the embedded model, which spends nothing. Any other must have a price."""
-    if model.vendor == "local":
+    if wire.model.vendor == "local":
         return None
-    if price := price_to_reserve(name, prices):
-        return price
-    if model.vendor == "black-box":
-        raise RehearError(f"--budget cannot price {model.name}. Limit the run with --max-requests instead.")
-    raise RehearError(f"--budget needs --prices with a price for the model {name!r}.")
+    name, price = price_asked(pricing, wire, terms)
+    if isinstance(price, Price):
+        return name, price
+    if wire.model.vendor == "black-box":
+        raise RehearError(f"--budget cannot price {wire.model.name}. Limit the run with --max-requests instead.")
+    given = [repr(each.model) for each in pricing.prices.given]
+    others = f" The given prices are for {some(given, 5)}." if given else ""
+    raise RehearError(f"--budget needs --prices with a price for the model {name!r}: {price}.{others}")
 
 
 class _Hold(NamedTuple):
@@ -71,6 +69,7 @@ class _Hold(NamedTuple):
     exposure: int
     """What the call would cost if the dearest model with a price answered it."""
     wire: Wire
+    terms: Terms
     requested: str
     price: Price
     worst: Usage
@@ -81,13 +80,13 @@ class Budget:
         self,
         ledger: Path,
         dollars: float,
-        prices: Sequence[Price],
+        pricing: Pricing,
         timeout_for: Callable[[Wire], float],
         stop: StopSignal,
     ) -> None:
         self._dollars = dollars
         self._limit = round(dollars * _NANO)
-        self._prices = prices
+        self._pricing = pricing
         self._timeout_for = timeout_for
         self._stop = stop
         self._holds: dict[int, _Hold] = {}
@@ -101,16 +100,18 @@ class Budget:
 
     async def reserve(self, wire: Wire, request: bytes) -> int | None:
         try:
-            requested = model_asked(wire, request)
-            if (price := price_for_budget(wire.model, requested, self._prices)) is None:
+            terms = Terms.of(request)
+            if (priced := price_for_budget(self._pricing, wire, terms)) is None:
                 return None
+            requested, price = priced
             if (worst := wire.worst_case(request)) is None:
                 raise RehearError("--budget needs a token limit on every chat request.")
-            exposure = _nano(max(each.ceiling(worst) for each in self._prices))
             async with self._first_in_line:
                 while self._stop.reason is None:
-                    amount = _nano(max(each.ceiling(worst) for each in (price, *self._prices_seen(requested))))
-                    wanted = _Hold(amount, exposure, wire, requested, price, worst)
+                    seen = self._prices_seen(wire, terms, requested)
+                    amount = _nano(max(each.ceiling(worst) for each in (price, *seen)))
+                    exposure = max([amount, *(_nano(each.ceiling(worst)) for each in self._pricing.prices.all())])
+                    wanted = _Hold(amount, exposure, wire, terms, requested, price, worst)
                     if (hold := self._hold(wanted)) is not None:
                         self._holds[hold] = wanted
                         return hold
@@ -123,9 +124,10 @@ class Budget:
             self._stop.set(f"Cannot write the budget ledger: {error}.")
         return None
 
-    def _prices_seen(self, requested: str) -> Iterator[Price]:
+    def _prices_seen(self, wire: Wire, terms: Terms, requested: str) -> Iterator[Price]:
         """Of the models that have answered in this one's place, as a gateway's fallback does."""
-        return (price for price in self._prices if (requested, price.model) in self._answered)
+        found = (self._pricing.of(wire, terms, returned) for asked, returned in self._answered if asked == requested)
+        return (price for price in found if isinstance(price, Price))
 
     def _hold(self, wanted: _Hold) -> int | None:
         """A new hold, or None if there will be room only once calls in flight have settled."""
@@ -155,9 +157,10 @@ class Budget:
     def settle(self, hold: int, usage: Usage) -> None:
         held = self._holds.pop(hold)
         returned = usage.model or held.requested
-        price = held.price if returned == held.requested else price_of(returned, self._prices)
+        found = held.price if returned == held.requested else self._pricing.of(held.wire, held.terms, returned)
+        price = found if isinstance(found, Price) else None
         markup = _CACHE_WRITE_MARKUP.get(held.wire.model.vendor, 1.25)
-        cost = price.at_most(usage, cache_write_markup=markup) if price else None
+        cost = price.cost(usage, cache_write_markup=markup) if price else None
         spent = (_nano(price.ceiling(held.worst)) if price else held.exposure) if cost is None else _nano(cost)
         if price is None:
             self._stop.set(

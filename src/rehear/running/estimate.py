@@ -9,10 +9,11 @@ from rehear.cases.selection import Selected
 from rehear.errors import Stopped
 from rehear.jsonio import Record
 from rehear.models.connection import Connection, StopSignal
-from rehear.models.exchange import Exchange
-from rehear.models.prices import Price, price_to_reserve
+from rehear.models.exchange import Exchange, Usage
+from rehear.models.price_table import Pricing, Terms
+from rehear.models.prices import Price, Prices
 from rehear.models.wire import Wire
-from rehear.running.budget import model_asked
+from rehear.running.budget import price_asked
 from rehear.running.engine import run_blocking, work_through
 from rehear.running.plan import Plan
 from rehear.running.recording import Callee, Recording
@@ -33,13 +34,17 @@ class Estimate(Record, kw_only=True):
     """Dollars for `input_tokens`, or None without a price for every call."""
     worst_case_cost: float | None = 0.0
     """What a budget would reserve for one attempt at each call."""
+    prices: list[Price] = []
+    """Those that the costs are worked out from."""
+    cost_unknown: str | None = None
+    """Why a call has no price."""
 
 
-@dataclass
+@dataclass(kw_only=True)
 class _Counting(Live):
     """Counts each call that would be sent, and ends its case there."""
 
-    prices: list[Price] = field(default_factory=list)
+    pricing: Pricing
     total: Estimate = field(default_factory=Estimate)
 
     async def call(self, connection: Connection, callee: Callee, request: bytes, exchange: Exchange) -> None:
@@ -47,10 +52,24 @@ class _Counting(Live):
         total, tokens = self.total, len(request) // _BYTES_PER_TOKEN
         total.requests += 1
         total.input_tokens += tokens
-        price = price_to_reserve(model_asked(callee, request), self.prices) if isinstance(callee, Wire) else None
+        price = self._price(callee, request)
         worst = callee.worst_case(request) if isinstance(callee, Wire) else None
-        total.input_cost = _add(total.input_cost, price.input_per_million * tokens / 1e6 if price else None)
+        total.input_cost = _add(
+            total.input_cost, price.cost(Usage(input_tokens=tokens, output_tokens=0)) if price else None
+        )
         total.worst_case_cost = _add(total.worst_case_cost, price.ceiling(worst) if price and worst else None)
+
+    def _price(self, callee: Callee, request: bytes) -> Price | None:
+        if not isinstance(callee, Wire) or callee.model.vendor == "black-box":
+            self.total.cost_unknown = "rehear cannot see what your own code spends"
+            return None
+        _, price = price_asked(self.pricing, callee, Terms.of(request))
+        if isinstance(price, str):
+            self.total.cost_unknown = f"{price}, so it needs --prices"
+            return None
+        if price not in self.total.prices:
+            self.total.prices.append(price)
+        return price
 
 
 def _add(total: float | None, cost: float | None) -> float | None:
@@ -64,7 +83,8 @@ def estimate(settings: Settings) -> Estimate:
         plan.do_without_keys()
         resumed = Folder(settings.out) if settings.resume and settings.out and Path(settings.out).exists() else None
         reuse = resources.enter_context(closing(Reuse(plan.reusable(ask_again=False, also=resumed))))
-        source = _Counting(Connections(plan, plan.open(plan.wire)), reuse=reuse, prices=plan.prices)
+        pricing = plan.pricing(Prices(plan.prices, {}))
+        source = _Counting(Connections(plan, plan.open(plan.wire)), reuse=reuse, pricing=pricing)
 
         async def count(job: tuple[Selected, int]) -> None:
             (case, _, input_hash), repeat = job

@@ -19,7 +19,7 @@ from rehear.cases.selection import Selected
 from rehear.errors import Stopped
 from rehear.models.connection import StopSignal
 from rehear.models.exchange import Exchange
-from rehear.models.prices import new_costs
+from rehear.models.price_table import Terms
 from rehear.phrasing import plural, some
 from rehear.project import project_root, runs_folder
 from rehear.reports.run import Run
@@ -122,6 +122,7 @@ class _Evaluation:
         self._executor = executor
         self._writer = writer
         self._info = info
+        self._pricing = plan.pricing(info.all_prices)
         self._progress = progress
         self._reusable = reusable
         self._families = plan.selection.families
@@ -170,9 +171,9 @@ class _Evaluation:
         with ExitStack() as resources:
             budget = None
             if spending:
-                price_for_budget(plan.wire.model, plan.wire.model.wire_name, info.prices)
+                price_for_budget(self._pricing, plan.wire, Terms())
                 ledger = Path(spending.ledger or self._writer.budget_ledger)
-                budget = Budget(ledger, spending.dollars, info.prices, plan.timeout_for, self._stop)
+                budget = Budget(ledger, spending.dollars, self._pricing, plan.timeout_for, self._stop)
                 resources.callback(budget.close)
             reuse = resources.enter_context(closing(Reuse(self._reusable))) if self._reusable else None
             live = Live(connections, self._stop, settings.max_requests, budget, reuse, settings.source, self._journal)
@@ -223,6 +224,8 @@ class _Evaluation:
             row.seen = self._looks.was_seen(input_hash)
         if self._watch.has_news:
             self._note_identity()
+        if self._pricing.note(recording.exchanges, self._info.endpoint):
+            self._writer.update()
         as_validated = cast("Case", msgspec.Raw(encoded))
         self._writer.add_checkpoint(Checkpoint(as_validated, recording.exchanges, row.duration_ms, repeat))
         self._writer.add_row(row)
@@ -230,7 +233,7 @@ class _Evaluation:
         self._writer.flush()
         self._done += 1
         if self._plan.settings.on_spend:
-            for cost in new_costs(row.calls, self._info.prices):
+            for cost in self._pricing.prices.new_costs(row.calls):
                 self._plan.settings.on_spend(cost)
         if self._plan.settings.progress:
             self._plan.settings.progress(self._done, self._total)

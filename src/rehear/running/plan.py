@@ -13,7 +13,8 @@ from rehear.cases.case import Case
 from rehear.cases.content import Contents, content_hash, in_both
 from rehear.cases.selection import Selected, SelectedCases
 from rehear.errors import RehearError
-from rehear.models.prices import read_prices
+from rehear.models.price_table import Pricing, Terms
+from rehear.models.prices import Prices, read_prices
 from rehear.phrasing import plural, some
 from rehear.policy import Policy, SelectedOn, SourceMode
 from rehear.recipes.loading import Subject, locate
@@ -46,7 +47,7 @@ class Plan(Setup):
         self.mode: SourceMode = settings.mode or ("fixture" if settings.client or settings.source else "live")
         self.prices = [] if settings.prices is None else read_prices(settings.prices)
         if settings.budget is not None and not (settings.resume and settings.prices is None):
-            price_for_budget(self.wire.model, self.wire.model.wire_name, self.prices)
+            price_for_budget(self.pricing(Prices(self.prices, {})), self.wire, Terms())
         held_out = settings.split == "held-out"
         if held_out:
             self.require_frozen_match(self._selected_on, self.mode)
@@ -70,6 +71,9 @@ class Plan(Setup):
 
     def __exit__(self, *exception: object) -> None:
         self.selection.close()
+
+    def pricing(self, prices: Prices) -> Pricing:
+        return Pricing(prices, self.wire.model, self.variables, has_client=self.settings.client is not None)
 
     def jobs(self) -> Iterator[tuple[Selected, int]]:
         for selected in self.selection:

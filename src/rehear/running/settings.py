@@ -205,7 +205,8 @@ class Setup:
 
     def do_without_keys(self) -> None:
         """For a run that will send nothing."""
-        self.variables = dict.fromkeys([*KEY_VARIABLES, self.wire.model.api_key_env or ""], "unset") | self.variables
+        names = filter(None, [*KEY_VARIABLES, self.wire.model.api_key_env])
+        self.variables = dict.fromkeys(names, "unset") | self.variables
 
     def open(self, wire: Wire) -> Transport:
         settings, timeout, variables = self.settings, self.timeout_for(wire), self.variables

@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
 from itertools import pairwise
 from typing import Any
 
@@ -11,7 +12,7 @@ from rehear.archive.records import Row
 from rehear.errors import RehearError
 from rehear.jsonio import same
 from rehear.models.exchange import OUTSIDE, Exchange
-from rehear.models.prices import Price
+from rehear.models.prices import Prices
 from rehear.phrasing import plural
 from rehear.reports.columns import CaseArrays
 from rehear.reports.numbers import rate, rounded, rounded_interval
@@ -43,11 +44,11 @@ def build_report(runs: Mapping[str, Run]) -> StrategiesReport:
     strategies: dict[str, StrategyFigures] = {}
     groups: defaultdict[str, dict[str, StrategyFigures]] = defaultdict(dict)
     for name, run in runs.items():
-        whole, by_group = _Sums(), defaultdict[str, _Sums](_Sums)
+        whole, by_group = _Sums(run.info.all_prices), defaultdict[str, _Sums](partial(_Sums, run.info.all_prices))
         trials[name] = pairing.add(_decisions(run, whole, by_group))
-        strategies[name] = whole.figures(run.info.prices)
+        strategies[name] = whole.figures()
         for group, sums in by_group.items():
-            groups[group][name] = sums.figures(run.info.prices)
+            groups[group][name] = sums.figures()
     return StrategiesReport(
         evidence=SharedBasis(
             mode=first.mode,
@@ -105,9 +106,9 @@ def _ending(row: Row, error: str | None) -> Ending:
 
 
 class _Sums:
-    def __init__(self) -> None:
+    def __init__(self, prices: Prices) -> None:
         self._columns = CaseArrays()
-        self._spending = Spending()
+        self._spending = Spending(prices)
         self._counts: Counter[str] = Counter()
 
     def add(self, row: Row, calls: Sequence[Exchange]) -> None:
@@ -122,9 +123,9 @@ class _Sums:
             fallback_failures=sum(call.failure is not None for call in fallbacks),
         )
 
-    def figures(self, prices: Sequence[Price]) -> StrategyFigures:
+    def figures(self) -> StrategyFigures:
         group, usage = self._columns.group(), self._spending.usage()
-        cost = self._spending.cost(prices) if usage.requests else Cost({"estimated": 0.0})
+        cost = self._spending.cost() if usage.requests else Cost({"estimated": 0.0})
         tokens_known = not (usage.unknown_responses or usage.failed_requests)
         counts: dict[str, Any] = {name: int(count) for name, count in self._counts.items()}
         wrong = group.ready - group.ready_correct

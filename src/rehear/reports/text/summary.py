@@ -12,6 +12,7 @@ from rehear.reports.wording import (
     cost_phrase,
     held_out_sentence,
     percent,
+    prices_phrase,
     span,
     target_sentence,
 )
@@ -104,6 +105,8 @@ def resource_rows(report: Report) -> list[tuple[str, str]]:
         ("Latency", f"{latency.p50:,.1f} ms at the median, {latency.p95:,.1f} ms at the 95th percentile"),
         ("Cost", cost_phrase(report)),
     ]
+    if sources := prices_phrase(report):
+        rows.append(("Prices", sources))
     if budget := report.budget:
         rows.append(("Budget", budget_phrase(budget)))
     if repeats := report.repeats:
