@@ -31,6 +31,7 @@ from .reports.html.report import report_html as report_html
 from .reports.report import Report as Report
 from .reports.run import Run as Run, read_run as read_run
 from .review.server import review as review
+from .running.certify import certify as certify
 from .running.estimate import estimate as estimate
 from .running.evaluate import evaluate as evaluate
 from .running.replay import replay as replay

@@ -14,6 +14,8 @@ from rehear.recipes.identity import Identity
 
 SourceMode = Literal["live", "fixture"]
 DEFAULT_TARGET_ACCURACY = 0.95
+LOG_ALONE = "black-box:log:"
+"""How the name starts of a model that is known only by its logged predictions."""
 
 
 def check_target(target: float) -> None:

@@ -163,6 +163,19 @@ class BudgetUse(Record, omit_defaults=True):
     """Calls whose cost is unknown, such as those of `ctx.call`. With any, `committed` is not the total."""
 
 
+class LogFindings(Record, omit_defaults=True):
+    """What a report must say of the logged predictions from which its run was made. The counts are of rows."""
+
+    unlabelled: int = 0
+    """They were left out."""
+    without_prediction: int = 0
+    without_confidence: int = 0
+    without_family: int = 0
+    """Only where a column gives the families."""
+    probability_of: str | None = None
+    """Of two classes, the one whose probability the confidence seems to be."""
+
+
 class RunInfo(Record, kw_only=True):
     """`run.json`: what was run, on what, and when."""
 
@@ -213,6 +226,8 @@ class RunInfo(Record, kw_only=True):
     timeout: float = 60
     unrepeatable: str | None = None
     """Why the run as a whole cannot be had again, as when a prompt was edited while it ran."""
+    log: LogFindings | None = None
+    """Set if the answers were read from a log, and not asked for."""
 
     @property
     def all_prices(self) -> Prices:

@@ -2,7 +2,7 @@
 
 import contextlib
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
@@ -95,6 +95,11 @@ class Writer(Folder):
 
     def add_row(self, row: Row) -> None:
         self._append(self.row_log, row)
+
+    def add_all(self, checkpoints: Sequence[Checkpoint], rows: Sequence[Row]) -> None:
+        for log, records in ((self.checkpoint_log, checkpoints), (self.row_log, rows)):
+            if records:
+                log.append(self._redactor.data(b"\n".join(map(dumps, records))))
 
     def add_unfinished(self, key: CaseKey, exchange: Exchange) -> None:
         self._append(self.journal, Unfinished(*key, exchange))

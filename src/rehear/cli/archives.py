@@ -60,7 +60,7 @@ def replay(
     info, closing = replayed.info, f"Saved in {out}."
     if out is None:
         closing = "Nothing was saved. Add --out DIR to keep this replay and its policy."
-    elif info.split == "development":
+    elif info.split == "development" and not info.log:
         policy = out / "policy.json"
         closing += f"\nNext, repeat your evaluate command with --split held-out --policy {policy} and a new --out."
     fields = {"archive": out and str(out), "sourceRun": info.source_run, "policy": info.policy}

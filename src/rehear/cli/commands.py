@@ -20,6 +20,7 @@ GROUPS = {
         "validate": Command("preparation", "validate", "Check a case file, and name every problem."),
         "split": Command("preparation", "split", "Divide cases into development and held-out splits."),
         "evaluate": Command("evaluation", "evaluate", "Evaluate cases, and keep every request and response."),
+        "certify": Command("logs", "certify", "Certify a threshold on logged predictions, with no model."),
         "replay": Command("archives", "replay", "Decide again from a run's responses, offline."),
         "compare": Command("archives", "compare", "Tell whether two runs really differ."),
         "report": Command("archives", "report", "Show a run's report, or write it as a page or a file."),

@@ -1,7 +1,7 @@
 """The flags that several commands share."""
 
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -88,7 +88,26 @@ def _value(flag: str, text: str) -> Any:
 
 @Parameter(name="*", group="Reading a spreadsheet")
 @dataclass(kw_only=True)
-class TableFlags:
+class LayoutFlags:
+    null: Annotated[str | None, Parameter(allow_leading_hyphen=True)] = None
+    """The text of a cell that means null, such as '' or none. By default, null."""
+    encoding: str = "utf-8"
+    """The file's encoding, such as cp1252 or utf-16."""
+    no_header: Annotated[bool, Parameter(negative=(), show_default=False)] = False
+    """The first row is a case, and the columns are named 1, 2 and so on."""
+    separator: str | None = None
+    """The character between cells, or tab. By default, the one that gives the header its columns."""
+    quote: str = '"'
+    """The mark round a cell that holds the separator, or none if no cell is quoted."""
+    sheet: str | None = None
+    """The sheet of a workbook. By default, the one that has the columns."""
+    array: str | None = None
+    """The key under which a JSON object holds the cases, such as data or splits.test."""
+
+
+@Parameter(name="*", group="Reading a spreadsheet")
+@dataclass(kw_only=True)
+class TableFlags(LayoutFlags):
     input: Repeated = None
     """FIELD=COLUMN for each input, as in request=text."""
     expected: Repeated = None
@@ -105,32 +124,31 @@ class TableFlags:
     """How the cases were labelled. It needs --source."""
     source: str | None = None
     """Who or what labelled the cases."""
-    null: Annotated[str | None, Parameter(allow_leading_hyphen=True)] = None
-    """The text of a cell that means null, such as '' or none. By default, null."""
     json_column: Repeated = None
     """A column of numbers, booleans, lists or objects, where no type says so."""
     text_column: Repeated = None
     """A column of text, whatever its cells look like."""
-    encoding: str = "utf-8"
-    """The file's encoding, such as cp1252 or utf-16."""
-    no_header: Annotated[bool, Parameter(negative=(), show_default=False)] = False
-    """The first row is a case, and the columns are named 1, 2 and so on."""
-    separator: str | None = None
-    """The character between cells, or tab. By default, the one that gives the header its columns."""
-    quote: str = '"'
-    """The mark round a cell that holds the separator, or none if no cell is quoted."""
-    sheet: str | None = None
-    """The sheet of a workbook. By default, the one that has the columns."""
-    array: str | None = None
-    """The key under which a JSON object holds the cases, such as data or splits.test."""
+
+
+def table_file(path: Path, flags: LayoutFlags) -> "rehear.CaseFile":
+    return rehear.CaseFile(
+        path,
+        null=flags.null,
+        encoding=flags.encoding,
+        header=not flags.no_header,
+        separator="\t" if flags.separator in ("tab", r"\t") else flags.separator,
+        quote=flags.quote,
+        sheet=flags.sheet,
+        array=flags.array,
+    )
 
 
 def case_source(path: Path, flags: TableFlags | None) -> "rehear.CaseFile":
     flags = flags or TableFlags()
     if flags.provenance and not flags.source:
         raise RehearError("--provenance needs --source, which says who or what labelled the cases.")
-    return rehear.CaseFile(
-        path,
+    return replace(
+        table_file(path, flags),
         input=_pairs("--input", flags.input),
         expected=_pairs("--expected", flags.expected),
         columns=_pairs("--column", flags.column),
@@ -138,15 +156,8 @@ def case_source(path: Path, flags: TableFlags | None) -> "rehear.CaseFile":
         choices=flags.choices,
         rationale=flags.rationale,
         provenance=rehear.Provenance(flags.provenance or "unspecified", flags.source) if flags.source else None,
-        null=flags.null,
         json_columns=tuple(flags.json_column or ()),
         text_columns=tuple(flags.text_column or ()),
-        encoding=flags.encoding,
-        header=not flags.no_header,
-        separator="\t" if flags.separator in ("tab", r"\t") else flags.separator,
-        quote=flags.quote,
-        sheet=flags.sheet,
-        array=flags.array,
     )
 
 

@@ -60,11 +60,15 @@ class CaseArrays:
         self._flags, self._confidence = array("B"), array("d")
 
     def add(self, row: Row) -> None:
-        self._family.append(self.families.number(row.family))
-        self._pattern.append(self._patterns[row.outcomes])
-        self._key.append(int(row.input_hash, 16) ^ zlib.crc32(row.id.encode("utf-8", "replace")))
+        self.add_outcomes(row.id, row.family, row.input_hash, row.outcomes)
         self._flags.append(flags_of(row))
         self._confidence.append(math.nan if row.confidence is None else row.confidence)
+
+    def add_outcomes(self, case_id: str, family: str | None, input_hash: str, outcomes: Hashable) -> None:
+        """As much of a case as `threshold_outcomes` needs."""
+        self._family.append(self.families.number(family))
+        self._pattern.append(self._patterns[outcomes])
+        self._key.append(int(input_hash, 16) ^ zlib.crc32(case_id.encode("utf-8", "replace")))
 
     @cached_property
     def family(self) -> NDArray[np.int32]:

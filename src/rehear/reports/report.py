@@ -5,7 +5,7 @@ from typing import Any, Literal
 import msgspec
 from msgspec import UNSET, UnsetType
 
-from rehear.archive.records import Amendment, BudgetUse, ProvenanceCount
+from rehear.archive.records import Amendment, BudgetUse, LogFindings, ProvenanceCount
 from rehear.cases.case import Split
 from rehear.jsonio import Record
 from rehear.policy import Policy, SourceMode
@@ -35,10 +35,17 @@ class Evidence(Basis, kw_only=True):
     requested_model: str
     confidence_source: str | None
     amendments: list[Amendment]
+    log: LogFindings | None = None
+    """Set if the run was made from logged predictions."""
 
     @property
     def imported(self) -> bool:
         return self.requested_model.startswith("capture:")
+
+    @property
+    def origin(self) -> str:
+        """Of the responses, in a word."""
+        return "logged" if self.log else "imported" if self.imported else self.source_mode
 
 
 class Group(Record, kw_only=True):

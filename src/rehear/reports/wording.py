@@ -1,8 +1,9 @@
 """Figures and findings in words, shared by every renderer."""
 
+import shlex
 from typing import Any
 
-from rehear.archive.records import BudgetUse
+from rehear.archive.records import BudgetUse, LogFindings
 from rehear.models.prices import EMBEDDED
 from rehear.phrasing import plural
 from rehear.reports.numbers import Interval
@@ -124,9 +125,28 @@ def unrepeatable_sentence(report: Report) -> str | None:
     )
 
 
+def log_cautions(log: LogFindings) -> list[str]:
+    found = []
+    if log.probability_of is not None:
+        found.append(
+            f"The confidence looks like the probability of the class {log.probability_of!r}, not that of whichever "
+            "class was predicted, so the surest answers of the other class rank lowest. "
+            f"If so, certify again with --probability-of {shlex.quote(log.probability_of)}."
+        )
+    for count, lacking, consequence in (
+        (log.unlabelled, "label", "They are left out, so the figures hold only if rows were labelled at random."),
+        (log.without_prediction, "prediction", "They count as wrong, and go to review."),
+        (log.without_confidence, "confidence", "They go to review."),
+        (log.without_family, "family", "Each counts as a family of its own."),
+    ):
+        found += [f"Rows of the log with no {lacking}: {count:,}. {consequence}"] if count else []
+    return found
+
+
 def cautions(report: Report) -> list[str]:
     """What a reader must know before trusting the figures."""
     found = list(filter(None, [unrepeatable_sentence(report)]))
+    found += log_cautions(report.evidence.log) if report.evidence.log else []
     if swallowed := report.swallowed:
         found.append(
             f"{plural(swallowed.calls, 'call')} failed in {plural(swallowed.cases, 'case')} where the recipe went on "

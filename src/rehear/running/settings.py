@@ -23,7 +23,7 @@ from rehear.models.protocols import wire_for
 from rehear.models.transport import FunctionTransport, Places, Transport
 from rehear.models.wire import Wire
 from rehear.phrasing import some
-from rehear.policy import DEFAULT_TARGET_ACCURACY, Policy, SelectedOn, SourceMode, check_target
+from rehear.policy import DEFAULT_TARGET_ACCURACY, LOG_ALONE, Policy, SelectedOn, SourceMode, check_target
 from rehear.recipes.calling import adapt
 from rehear.recipes.loading import RecipeSource, Subject, load_subject
 from rehear.reports.run import RunSource
@@ -222,6 +222,11 @@ class Setup:
         """A frozen policy is evidence about one recipe and one model, and about no other."""
         if selected_on.source_mode == "fixture" and mode == "live":
             raise RehearError("This policy was chosen on fixtures. Choose one on a live development run.")
+        if selected_on.model.startswith(LOG_ALONE):
+            raise RehearError(
+                "This policy was certified on a log, and does not say what made the predictions. "
+                "Certify the log again with --application, which ties the policy to that code."
+            )
         advice = "Freeze a new policy on a development run"
         if not self.subject.black_box:
             advice += "; `rehear replay RUN --allow-changed-recipe --out DIR` is free if the requests are the same"

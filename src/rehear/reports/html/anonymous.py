@@ -32,12 +32,13 @@ def anonymous(run: Run, report: Report) -> Report:
             merged[renamed(miss)] = merged.get(renamed(miss), 0) + count
         return merged
 
-    contract, policy = report.contract, report.evidence.policy
+    contract, policy, log = report.contract, report.evidence.policy, report.evidence.log
     keys = [renamed(key) for key in report.confusion]
     return replace(
         report,
         evidence=replace(
             report.evidence,
+            log=log and replace(log, probability_of=log.probability_of and "LABEL"),
             provenance=[replace(part, source="") for part in report.evidence.provenance],
             policy=replace(policy, selected_on=policy.selected_on and replace(policy.selected_on, shared_inputs={})),
         ),

@@ -64,6 +64,8 @@ def _development(report: Report) -> Headline:
         )
     promise = certificate_sentence(report).removeprefix(f"Certified threshold: {threshold:g}. ")
     advice = "Before you ship, test the frozen policy on held-out cases."
+    if report.evidence.log:
+        advice = "That needs the labelled rows to be a random sample, and the model not to have been trained on them."
     if threshold != report.min_confidence:
         advice = f"This run used {report.min_confidence:g}: replay it at {threshold:g} to freeze that policy. {advice}"
     return Headline("good", f"Threshold {threshold:g} is certified for {target} accuracy", [promise, advice])

@@ -26,7 +26,7 @@ def summary(report: Report) -> str:
     if report.thresholds:
         blocks += [table(">>>>>><", threshold_rows(report)), paragraph(certificate_sentence(report))]
     blocks += map(paragraph, filter(None, [target_sentence(report), held_out_sentence(report)]))
-    blocks.append(table("<<", resource_rows(report)))
+    blocks += [] if report.evidence.log else [table("<<", resource_rows(report))]
     if first := next((failure for failure in report.failures if failure.error), None):
         counts = ", ".join(f"{count:,} {code}" for code, count in report.errors.items())
         blocks.append(paragraph(f"Failures: {counts}. For example, case {first.id!r}: {first.error}"))
@@ -37,8 +37,7 @@ def summary(report: Report) -> str:
 def heading(report: Report) -> tuple[str, str]:
     """What was evaluated, and on which model."""
     evidence = report.evidence
-    origin = {"live": "live", "fixture": "fixture", "replay": f"replay of {evidence.source_mode}"}[evidence.mode]
-    origin = "imported" if evidence.imported else origin
+    origin = f"replay of {evidence.origin}" if evidence.mode == "replay" and not evidence.imported else evidence.origin
     families = f" in {report.families:,} families" if report.families < report.cases else ""
     threshold = "no threshold" if report.min_confidence is None else f"threshold {report.min_confidence:g}"
     returned = (

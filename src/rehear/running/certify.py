@@ -1,0 +1,246 @@
+"""Logged predictions as an ordinary run: the one that `evaluate` makes of a function which gives those answers."""
+
+import uuid
+from array import array
+from bisect import bisect_right
+from collections.abc import Iterator, Sequence
+from dataclasses import KW_ONLY, dataclass
+from functools import lru_cache
+from hashlib import blake2b
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from rehear.archive.records import Checkpoint, LogFindings, ProvenanceCount, RecordedUnder, Row, RunInfo, now
+from rehear.archive.writer import Writer, refuse_existing
+from rehear.cases.case import UNSPECIFIED, Case
+from rehear.cases.completing import NO_RATIONALE
+from rehear.cases.fingerprints import Fingerprinter, Fingerprints
+from rehear.cases.predictions import Batch, LogColumns, Predictions
+from rehear.cases.source import path_of
+from rehear.credentials import Redactor, environment
+from rehear.errors import RehearError
+from rehear.models.exchange import Exchange, Usage
+from rehear.models.model import Model
+from rehear.policy import DEFAULT_TARGET_ACCURACY, LOG_ALONE, Policy, check_target
+from rehear.recipes.gating import gated
+from rehear.recipes.identity import Identity
+from rehear.recipes.loading import RecipeSource, load_subject, locate
+from rehear.reports import thresholds
+from rehear.reports.build import build_report
+from rehear.reports.columns import CaseArrays
+from rehear.reports.run import Run
+from rehear.running.engine import frozen_policy, temporary_folder
+from rehear.running.settings import PathLike, taking
+from rehear.scoring.stored import spec_of
+from rehear.stats.grid import THRESHOLDS, outcome_of
+from rehear.version import VERSION
+
+
+@dataclass(frozen=True)
+class CertifySettings(LogColumns):
+    _: KW_ONLY
+    out: PathLike | None = None
+    """A new folder for the run. Without it, the run is temporary."""
+    target_accuracy: float = DEFAULT_TARGET_ACCURACY
+    application: RecipeSource | None = None
+    """The function, URL or command that made the predictions. It is not called: the policy is tied to its code."""
+
+    def __post_init__(self) -> None:
+        check_target(self.target_accuracy)
+        if self.application is not None and self.probability_of is not None:
+            raise RehearError(
+                "--application must itself return the confidence that the log holds, so it cannot go with "
+                "--probability-of. Have it return, and log, the probability of the class that it predicts."
+            )
+
+
+@taking(CertifySettings)
+def certify(settings: CertifySettings) -> Run:
+    """Make a run of logged predictions, with its policy frozen at the threshold that is certified on them.
+
+    If none is, `run.report.suggested_min_confidence` is None and `run.report.certification` says why.
+    """
+    if settings.out is not None:
+        refuse_existing(Path(settings.out))
+    redactor = Redactor(environment())
+    application = settings.application and _Application.load(settings.application, redactor)
+    with Predictions(settings, redactor) as log:
+        fingerprints, hashes, search = _measure(log, settings.target_accuracy)
+        info = _describe(log, application or _Application.unknown(log), fingerprints, search, settings)
+        path, holder = temporary_folder() if settings.out is None else (Path(settings.out), None)
+        with Writer(path, redactor) as writer:
+            try:
+                writer.begin(info)
+                report = build_report(info, _written(log, hashes, info.min_confidence or 0, writer), search)
+                writer.seal(info, report, frozen_policy(info, report))
+            except BaseException:
+                writer.discard()
+                raise
+    return Run(writer.path, recipe=gated, holder=holder)
+
+
+class _Application(NamedTuple):
+    name: str
+    identity: Identity
+
+    @classmethod
+    def load(cls, source: RecipeSource, redactor: Redactor) -> "_Application":
+        subject = load_subject(source)
+        if subject.black_box is None:
+            raise RehearError("--application takes a plain function, a URL or a command. A recipe is evaluated.")
+        subject.share_secrets(redactor)
+        subject.code.begin()
+        return cls(subject.black_box.name, subject.code.identity())
+
+    @classmethod
+    def unknown(cls, log: Predictions) -> "_Application":
+        path = path_of(log.file)
+        return cls(LOG_ALONE + (Path(path).name if path else type(log.file.path).__name__), Identity())
+
+
+def _measure(log: Predictions, target: float) -> tuple[Fingerprints, list[str], thresholds.Search]:
+    """The threshold comes first, since each row holds its outcome under the run's policy."""
+    fingerprinter, columns, hashes = Fingerprinter(), CaseArrays(), []
+    for batch in log:
+        cases = _cases(batch, log)
+        input_hashes = list(map(fingerprinter.add, cases))
+        for case, input_hash, outcomes in zip(cases, input_hashes, _outcomes(batch), strict=True):
+            columns.add_outcomes(case.id, case.family, input_hash, outcomes)
+        hashes.append(" ".join(input_hashes))  # As strings of their own, they would take four times the memory.
+    return fingerprinter.result(), hashes, thresholds.search(columns, target)
+
+
+def _cases(batch: Batch, log: Predictions) -> list[Case]:
+    """Copies of an input count as one family, so each input holds something that is its row's alone."""
+    rationale, provenance = log.file.rationale or NO_RATIONALE, log.file.provenance or UNSPECIFIED
+    cases = []
+    for position, label, _, _, family, own_id, text in zip(*batch, strict=True):
+        # Not the id itself, since inputs that differ only in letter case are copies.
+        row = blake2b(own_id.encode("utf-8", "surrogatepass"), digest_size=8).hexdigest() if own_id else position
+        cases.append(
+            Case(
+                id=own_id or f"row-{position}",
+                family=family,
+                input={"row": row} if text is None else {"text": text, "row": row},
+                expected={"label": label},
+                rationale=rationale,
+                provenance=provenance,
+            )
+        )
+    return cases
+
+
+def _outcomes(batch: Batch) -> list[tuple[tuple[float, int], ...]]:
+    return [
+        _gate(label == prediction, 0 if confidence is None else bisect_right(THRESHOLDS, confidence))
+        for label, prediction, confidence in zip(batch.labels, batch.predictions, batch.confidences, strict=True)
+    ]
+
+
+@lru_cache(2 * len(THRESHOLDS) + 2)
+def _gate(correct: bool, thresholds_met: int) -> tuple[tuple[float, int], ...]:
+    ready = ((THRESHOLDS[0], int(outcome_of(True, correct))),) if thresholds_met else ()
+    return ready + tuple((missed, int(outcome_of(False, correct))) for missed in THRESHOLDS[thresholds_met:][:1])
+
+
+def _written(log: Predictions, hashes: list[str], threshold: float, writer: Writer) -> Iterator[Row]:
+    """Each row, as it is archived."""
+    usage = Usage()
+    calls, wrong = [usage], ["label"]
+    for batch, input_hashes in zip(log, hashes, strict=True):
+        checkpoints, rows = [], []
+        for case, input_hash, prediction, confidence, outcomes in zip(
+            _cases(batch, log),
+            input_hashes.split(),
+            batch.predictions,
+            batch.confidences,
+            _outcomes(batch),
+            strict=True,
+        ):
+            answer: dict[str, Any] = {"label": prediction, "confidence": confidence}
+            ready, correct = confidence is not None and confidence >= threshold, prediction == case.expected["label"]
+            checkpoints.append(Checkpoint(case, [Exchange(request=case.input, response=answer, usage=usage)], 0.0))
+            rows.append(
+                Row(
+                    id=case.id,
+                    family=case.family,
+                    input_hash=input_hash,
+                    expected=case.expected,
+                    correct=correct,
+                    ready=ready,
+                    actual={"label": prediction},
+                    wrong=[] if correct else wrong,
+                    confidence=confidence,
+                    result=answer | {"status": "ready" if ready else "review"},
+                    duration_ms=0.0,
+                    calls=calls,
+                    outcomes=outcomes,
+                )
+            )
+        writer.add_all(checkpoints, rows)
+        yield from rows
+
+
+def _findings(log: Predictions, *, has_families: bool) -> LogFindings:
+    found = LogFindings(unlabelled=log.rows)
+    by_class = {each: array("d") for each in log.classes} if len(log.classes) == 2 else {}
+    for batch in log:
+        unanswered = batch.predictions.count(None)
+        found.unlabelled -= len(batch.labels)
+        found.without_prediction += unanswered
+        found.without_confidence += batch.confidences.count(None) - unanswered
+        found.without_family += batch.families.count(None) if has_families else 0
+        for prediction, confidence in zip(batch.predictions, batch.confidences, strict=True) if by_class else ():
+            if confidence is not None:
+                by_class[prediction].append(confidence)
+    for negative, positive in zip(by_class, reversed(by_class), strict=True):
+        if _is_probability_of_other(by_class[negative], by_class[positive]):
+            found.probability_of = str(positive)
+    return found
+
+
+def _is_probability_of_other(own: Sequence[float], other: Sequence[float]) -> bool:
+    """Whether one of two classes is mostly predicted below one half, and below nearly every prediction of the other."""
+    if not own or np.median(own) >= 0.5:
+        return False
+    return not other or bool(np.quantile(own, 0.95) <= np.quantile(other, 0.05))
+
+
+def _describe(
+    log: Predictions,
+    application: _Application,
+    fingerprints: Fingerprints,
+    search: thresholds.Search,
+    settings: CertifySettings,
+) -> RunInfo:
+    run_id, started, findings = str(uuid.uuid4()), now(), _findings(log, has_families=bool(settings.family))
+    cases = log.rows - findings.unlabelled
+    return RunInfo(
+        run_id=run_id,
+        created_at=started,
+        evaluated_at=started,
+        mode="live",
+        source_mode="live",
+        package_version=VERSION,
+        recipe=gated.name,
+        recipe_location=locate(gated),
+        recipe_fingerprint=gated.fingerprint,
+        dataset_fingerprint=fingerprints.dataset,
+        input_fingerprint=fingerprints.input,
+        answer_key_fingerprint=fingerprints.answer_key,
+        split="development",
+        cases=cases,
+        provenance=ProvenanceCount.each({log.file.provenance or UNSPECIFIED: cases}),
+        requested_model=application.name,
+        model_settings=Model(application.name),
+        endpoint="log",
+        policy=Policy(search.certified),
+        default_min_confidence=gated.min_confidence,
+        target_accuracy=settings.target_accuracy,
+        recording=RecordedUnder(run_id, started, gated.fingerprint, search.certified),
+        scorer=spec_of(gated.scorer),
+        identity=application.identity,
+        log=findings,
+    )
