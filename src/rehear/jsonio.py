@@ -8,7 +8,7 @@ import codecs
 import hashlib
 import json
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar, overload
@@ -64,7 +64,8 @@ def _decoder(kind: Any) -> msgspec.json.Decoder[Any]:
     return msgspec.json.Decoder(kind, dec_hook=_from_builtin)
 
 
-_encode = msgspec.json.Encoder(enc_hook=_to_builtin).encode
+_encoder = msgspec.json.Encoder(enc_hook=_to_builtin)
+_encode = _encoder.encode
 _encode_sorted = msgspec.json.Encoder(enc_hook=_to_builtin, order="sorted").encode
 
 
@@ -97,6 +98,18 @@ def dumps(value: Any) -> bytes:
         data = _encode(value)
     except UnicodeEncodeError:
         return _dumps_escaped(value, sort_keys=False)
+    return data if data.isascii() else _without_line_breaks(data)
+
+
+def dumps_lines(values: Sequence[Any]) -> bytes:
+    """What `dumps` gives for each value, with a newline after it."""
+    try:
+        return _without_line_breaks(_encoder.encode_lines(values))
+    except UnicodeEncodeError:
+        return b"".join(dumps(value) + b"\n" for value in values)
+
+
+def _without_line_breaks(data: bytes) -> bytes:
     if not data.isascii():
         for mark, escape in _LINE_BREAKS:
             data = data.replace(mark, escape)

@@ -6,7 +6,7 @@ import os
 import shutil
 import sys
 import uuid
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, BinaryIO
@@ -117,6 +117,14 @@ class Log:
         if not self.sealed.exists():
             with self.plain.open("rb") as plain, replacing(self.sealed) as file, zstd.open(file, "wb") as packed:
                 shutil.copyfileobj(plain, packed, _COMPRESSED_AT_ONCE)
+
+    @contextmanager
+    def packing(self) -> Iterator[Callable[[bytes], object]]:
+        """Write lines straight to the sealed form, for a log that has nothing to save from a crash."""
+        workers = zstd.CompressionParameter.nb_workers
+        beside = {workers: min(1, workers.bounds()[1])}  # A thread of its own, if the library was built with any.
+        with replacing(self.sealed) as file, zstd.ZstdFile(file, "wb", options=beside) as packed:
+            yield packed.write
 
     def seal(self) -> None:
         self.close()

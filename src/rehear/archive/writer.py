@@ -2,7 +2,7 @@
 
 import contextlib
 import shutil
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
@@ -15,7 +15,7 @@ from rehear.archive.outputs import outside_any_run
 from rehear.archive.records import FORMAT, BudgetLimit, CaseKey, Checkpoint, Manifest, Row, RunInfo, Unfinished
 from rehear.credentials import Redactor
 from rehear.errors import RehearError
-from rehear.jsonio import dumps, pretty
+from rehear.jsonio import dumps, dumps_lines, pretty
 from rehear.models.exchange import Exchange
 
 _LOCK = ".lock"
@@ -96,10 +96,16 @@ class Writer(Folder):
     def add_row(self, row: Row) -> None:
         self._append(self.row_log, row)
 
-    def add_all(self, checkpoints: Sequence[Checkpoint], rows: Sequence[Row]) -> None:
-        for log, records in ((self.checkpoint_log, checkpoints), (self.row_log, rows)):
-            if records:
-                log.append(self._redactor.data(b"\n".join(map(dumps, records))))
+    @contextlib.contextmanager
+    def in_bulk(self) -> Iterator[Callable[[Sequence[Checkpoint], Sequence[Row]], None]]:
+        """A function that takes many cases at once. They are kept only if the block ends well."""
+        with self.checkpoint_log.packing() as write_checkpoints, self.row_log.packing() as write_rows:
+
+            def add(checkpoints: Sequence[Checkpoint], rows: Sequence[Row]) -> None:
+                write_checkpoints(self._redactor.data(dumps_lines(checkpoints)))
+                write_rows(self._redactor.data(dumps_lines(rows)))
+
+            yield add
 
     def add_unfinished(self, key: CaseKey, exchange: Exchange) -> None:
         self._append(self.journal, Unfinished(*key, exchange))

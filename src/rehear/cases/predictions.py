@@ -18,7 +18,8 @@ from rehear.jsonio import dumps, loads, preview
 from rehear.phrasing import some
 from rehear.recipes.gating import is_confidence
 
-_BATCH = 2048
+_BATCH = 256
+"""Few enough for the records that are made of them to stay in the processor's cache."""
 _WHOLE = re.compile(r"(-?(?:0|[1-9][0-9]{0,17}))(?:[.,]0+)?")
 _TRUTHS = {"false": 0, "true": 1}
 _BLANKS = frozenset({"NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "None", "null", "NULL", "\\N"})

@@ -8,9 +8,10 @@ from dataclasses import KW_ONLY, dataclass
 from functools import lru_cache
 from hashlib import blake2b
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
+from msgspec.structs import replace
 
 from rehear.archive.records import Checkpoint, LogFindings, ProvenanceCount, RecordedUnder, Row, RunInfo, now
 from rehear.archive.writer import Writer, refuse_existing
@@ -147,40 +148,31 @@ def _gate(correct: bool, thresholds_met: int) -> tuple[tuple[float, int], ...]:
 
 def _written(log: Predictions, hashes: list[str], threshold: float, writer: Writer) -> Iterator[Row]:
     """Each row, as it is archived."""
-    usage = Usage()
-    calls, wrong = [usage], ["label"]
-    for batch, input_hashes in zip(log, hashes, strict=True):
-        checkpoints, rows = [], []
-        for case, input_hash, prediction, confidence, outcomes in zip(
-            _cases(batch, log),
-            input_hashes.split(),
-            batch.predictions,
-            batch.confidences,
-            _outcomes(batch),
-            strict=True,
-        ):
-            answer: dict[str, Any] = {"label": prediction, "confidence": confidence}
-            ready, correct = confidence is not None and confidence >= threshold, prediction == case.expected["label"]
-            checkpoints.append(Checkpoint(case, [Exchange(request=case.input, response=answer, usage=usage)], 0.0))
-            rows.append(
-                Row(
-                    id=case.id,
-                    family=case.family,
-                    input_hash=input_hash,
-                    expected=case.expected,
-                    correct=correct,
-                    ready=ready,
-                    actual={"label": prediction},
-                    wrong=[] if correct else wrong,
-                    confidence=confidence,
-                    result=answer | {"status": "ready" if ready else "review"},
-                    duration_ms=0.0,
-                    calls=calls,
-                    outcomes=outcomes,
-                )
-            )
-        writer.add_all(checkpoints, rows)
-        yield from rows
+    with writer.in_bulk() as archive:
+        for batch, input_hashes in zip(log, hashes, strict=True):
+            checkpoints, rows = _records(_cases(batch, log), input_hashes.split(), batch, threshold)
+            archive(checkpoints, rows)
+            yield from rows
+
+
+def _records(
+    cases: list[Case], input_hashes: list[str], batch: Batch, threshold: float
+) -> tuple[list[Checkpoint], list[Row]]:
+    checkpoints, rows, usage = [], [], Usage()
+    # Quicker to copy than to make, with the many fields that no such row has.
+    blank = Row(id="", input_hash="", expected={}, correct=False, ready=False, duration_ms=0.0, calls=[usage])
+    columns = cases, input_hashes, batch.labels, batch.predictions, batch.confidences, _outcomes(batch)
+    for case, input_hash, label, prediction, confidence, outcomes in zip(*columns, strict=True):
+        answer = {"label": prediction, "confidence": confidence}
+        checkpoints.append(Checkpoint(case, [Exchange(request=case.input, response=answer, usage=usage)], 0.0))
+        row = replace(blank)
+        row.id, row.family, row.input_hash, row.expected = case.id, case.family, input_hash, case.expected
+        row.actual, row.confidence, row.outcomes = {"label": prediction}, confidence, outcomes
+        row.correct, row.ready = label == prediction, confidence is not None and confidence >= threshold
+        row.wrong = [] if row.correct else ["label"]
+        row.result = {"label": prediction, "confidence": confidence, "status": row.status}
+        rows.append(row)
+    return checkpoints, rows
 
 
 def _findings(log: Predictions, *, has_families: bool) -> LogFindings:
