@@ -185,7 +185,7 @@ def test_a_cell_is_text_unless_the_recipes_type_says_otherwise(name, text, value
     [
         ("amount", "1,234"),
         ("amount", "1.234"),
-        ("amount", "NaN"),
+        ("amount", "inf"),
         ("count", "1.000"),
         ("count", "1.2E+17"),
         ("tags", "a"),

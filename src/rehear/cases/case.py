@@ -5,6 +5,8 @@ from typing import Any, Literal
 from rehear.jsonio import FrozenRecord, dumps
 
 Split = Literal["development", "held-out"]
+"""The splits that can be evaluated."""
+CaseSplit = Literal["train", "development", "held-out"]
 Method = Literal["author-synthetic", "human-reviewed", "public-dataset", "unspecified"]
 
 THRESHOLD_KEY = "minConfidence"
@@ -18,6 +20,7 @@ class Provenance(FrozenRecord, frozen=True, forbid_unknown_fields=True):
     source: str
 
 
+NO_RATIONALE = "The file gives no rationale."
 UNSPECIFIED = Provenance("unspecified", "Not recorded by the dataset author.")
 
 
@@ -25,11 +28,12 @@ class Case(FrozenRecord, frozen=True, forbid_unknown_fields=True, kw_only=True):
     id: str
     family: str | None = None
     """Shared by related cases, such as rewordings. They stay in one split and count as one unit of evidence."""
-    split: Split = "development"
+    split: CaseSplit = "development"
     input: dict[str, Any]
     expected: dict[str, Any]
     """Result paths, such as `suggestedRoute` or `items.0.verdict`, and the value that each should hold."""
-    rationale: str
+    rationale: str = NO_RATIONALE
+    """Only a JSON file in this very format must give one."""
     provenance: Provenance = UNSPECIFIED
     contested: bool = False
     """Labellers could disagree."""

@@ -38,6 +38,8 @@ class Estimate(Record, kw_only=True):
     """Those that the costs are worked out from."""
     cost_unknown: str | None = None
     """Why a call has no price."""
+    stops_at: float | None = None
+    """The limit of requests, if the run would reach it."""
 
 
 @dataclass(kw_only=True)
@@ -51,6 +53,8 @@ class _Counting(Live):
         exchange.abandon("This is a dry run.")
         total, tokens = self.total, len(request) // _BYTES_PER_TOKEN
         total.requests += 1
+        if (limit := self.limit_reached(connection)) is not None:
+            total.stops_at = limit
         total.input_tokens += tokens
         price = self._price(callee, request)
         worst = callee.worst_case(request) if isinstance(callee, Wire) else None
@@ -84,10 +88,11 @@ def estimate(settings: Settings) -> Estimate:
         resumed = Folder(settings.out) if settings.resume and settings.out and Path(settings.out).exists() else None
         reuse = resources.enter_context(closing(Reuse(plan.reusable(ask_again=False, also=resumed))))
         pricing = plan.pricing(Prices(plan.prices, {}))
-        source = _Counting(Connections(plan, plan.open(plan.wire)), reuse=reuse, pricing=pricing)
+        connections = Connections(plan, plan.open(plan.wire))
+        source = _Counting(connections, max_requests=settings.max_requests, reuse=reuse, pricing=pricing)
 
         async def count(job: tuple[Selected, int]) -> None:
-            (case, _, input_hash), repeat = job
+            (case, input_hash), repeat = job
             recording = Recording((case.id, repeat), plan.redactor)
             with suppress(Stopped):
                 await plan.runner.judge(case, input_hash, recording, source)

@@ -200,11 +200,11 @@ class Replayer:
     def _relabel(self, cases: CaseSource) -> None:
         """Validate the cases against the recipe as it now is, and take in whatever labels are new."""
         info = self._info
-        with SelectedCases(cases, self._subject.recipe, info.split, self._redactor) as selection:
+        with SelectedCases(cases, self._subject.recipe, info.split, self._redactor, info.signature) as selection:
             fingerprints = selection.fingerprints[info.split]
             if fingerprints.input != info.input_fingerprint:
                 recorded = ((row.id, row.input_hash, None) for row in self._source.rows())
-                given = ((case.id, input_hash, None) for case, _, input_hash in selection)
+                given = ((case.id, input_hash, None) for case, input_hash in selection)
                 raise RehearError(
                     f"--cases may correct labels, but not change the cases: "
                     f"{explain_differences(recorded, given, ('the run', 'the file'))}. "
