@@ -27,9 +27,13 @@ class _Path(NamedTuple):
 
 
 class AnswerKey(Scorer):
-    def __init__(self, schema: Schema, *, spellings: bool = True) -> None:
-        """With `spellings`, where no type says how to read a label, the text "1" is a right label for the answer 1."""
+    def __init__(self, schema: Schema, *, spellings: bool = True, only_own_confidence: bool = False) -> None:
+        """With `spellings`, where no type says how to read a label, the text "1" is a right label for the answer 1.
+
+        `only_own_confidence` is for a gate that is known to look at no other.
+        """
         self._schema = schema
+        self._only_own_confidence = only_own_confidence
         self.shape = ValueShape([schema], {})
         self._spellings = spellings and not self.shape.declared
         if not self.shape.declared and self.shape.can_be("object"):
@@ -40,7 +44,8 @@ class AnswerKey(Scorer):
         self._path = lru_cache(maxsize=10_000)(self._read_path)
 
     def spec(self) -> dict[str, Any]:
-        return {"kind": "answer-key", "schema": self._schema} | ({"spellings": True} if self._spellings else {})
+        rules = {"spellings": self._spellings, "onlyOwnConfidence": self._only_own_confidence}
+        return {"kind": "answer-key", "schema": self._schema} | {name: True for name, holds in rules.items() if holds}
 
     def role(self, path: str) -> Role:
         return self._path(path).role
@@ -91,7 +96,7 @@ class AnswerKey(Scorer):
             actual[name] = value
             if not same(value, wanted):
                 wrong.append(name)
-        if confidence is None:
+        if confidence is None and not self._only_own_confidence:
             confidence = min(closest or self._confidences_anywhere(result), default=None)
         return Mark(self._is_ready(result), actual, wrong, confidence)
 
@@ -120,6 +125,13 @@ class AnswerKey(Scorer):
             if ungated in parent.declared:
                 return _Path(steps, shape, f"depends on the threshold; label {ungated!r} instead", "gated")
         return _Path(steps, shape, None)
+
+
+def value_at(value: Any, path: str) -> Any:
+    """None where there is nothing."""
+    for key in path.split("."):
+        value = _step(value, key, int(key) if _INDEX.fullmatch(key) else None)
+    return None if value is _ABSENT else value
 
 
 def _step(value: Any, key: str, index: int | None) -> Any:
