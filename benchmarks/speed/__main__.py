@@ -18,6 +18,7 @@ PARTS = {
     "peers": ("Beside the peers", side_by_side.usual_runs),
     "large": ("Reading large runs", side_by_side.large_runs),
     "scale": ("Growth", wide.at_scale),
+    "logs": ("Certifying a log", wide.logs),
     "wide": ("Other shapes", wide.other_shapes),
     "ray": ("On Ray", wide.on_ray),
 }

@@ -30,6 +30,22 @@ def at_scale():
         )
 
 
+def logs():
+    yield "Rows", "three columns", "with id, family and text"
+    for count in (50, 10_000, 1_000_000):
+        with Path("log.csv").open("w", encoding="utf-8", newline="") as file:
+            writer = csv.writer(file)
+            writer.writerow(("id", "customer", "text", "label", "prediction", "confidence"))
+            writer.writerows(
+                (f"t{n}", n // 3, text, *answer(text, list(ROUTES))) for n, text in enumerate(tickets(count))
+            )
+        command = (REHEAR, "certify", "log.csv", "--label", "label", "--prediction", "prediction", "--out", "log")
+        command += ("--confidence", "confidence")
+        options = {"fresh": ["log"], "statuses": (0, 1), "runs": 3 if count <= 10_000 else 1}
+        more = ("--id", "id", "--family", "customer", "--text", "text")
+        yield f"{count:,}", timed(*command, **options), timed(*command, *more, **options)
+
+
 def download_embedded_model():
     """There is no network later. In a process of its own, since a child's peak memory starts from its parent's."""
     given = json.dumps({"request": "Hello", "routes": ROUTES})

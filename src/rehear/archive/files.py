@@ -122,7 +122,7 @@ class Log:
     def packing(self) -> Iterator[Callable[[bytes], object]]:
         """Write lines straight to the sealed form, for a log that has nothing to save from a crash."""
         workers = zstd.CompressionParameter.nb_workers
-        beside = {workers: min(1, workers.bounds()[1])}  # A thread of its own, if the library was built with any.
+        beside: dict[int, int] = {workers: min(1, workers.bounds()[1])}  # A thread, if the library has any.
         with replacing(self.sealed) as file, zstd.ZstdFile(file, "wb", options=beside) as packed:
             yield packed.write
 

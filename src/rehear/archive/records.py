@@ -170,7 +170,6 @@ class LogFindings(Record, omit_defaults=True):
     unlabelled: int = 0
     """They were left out."""
     without_prediction: int = 0
-    without_confidence: int = 0
     without_family: int = 0
     """Only where a column gives the families."""
     probability_of: str | None = None

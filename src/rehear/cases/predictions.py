@@ -1,7 +1,6 @@
 """Reading a log of predictions: what its cells mean, and what is wrong with it."""
 
 import math
-import re
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import KW_ONLY, dataclass
@@ -17,11 +16,10 @@ from rehear.errors import RehearError
 from rehear.jsonio import dumps, loads, preview
 from rehear.phrasing import some
 from rehear.recipes.gating import is_confidence
+from rehear.scoring.spellings import as_labelled, spelt
 
-_BATCH = 256
+_BATCH = 64
 """Few enough for the records that are made of them to stay in the processor's cache."""
-_WHOLE = re.compile(r"(-?(?:0|[1-9][0-9]{0,17}))(?:[.,]0+)?")
-_TRUTHS = {"false": 0, "true": 1}
 _BLANKS = frozenset({"NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "None", "null", "NULL", "\\N"})
 """What R, pandas, spreadsheets and databases write for no value."""
 
@@ -109,15 +107,15 @@ class Predictions:
         if any(problems):
             raise next(self._fault(number, problem) for number, _, problem in rows if problem)
         labels, predictions, stated, *others = zip(*cells, strict=True)
-        spelt: Callable[[Sequence[Any]], list[str]] = list if is_text else _as_text
-        families, ids, texts = (spelt(others.pop(0)) if name else None for name in optional)
+        as_text: Callable[[Sequence[Any]], list[str]] = list if is_text else _as_text
+        families, ids, texts = (as_text(others.pop(0)) if name else None for name in optional)
         if ids:
             self._require_distinct(ids, numbers)
         absent: list[Any] = [None] * len(rows)
         batch = Batch(
             list(range(self.rows + 1, self.rows + len(rows) + 1)),
-            spelt(labels),
-            spelt(predictions),
+            as_text(labels),
+            as_text(predictions),
             self._confidences(stated, numbers),
             [None if not name or name in self._blanks else name for name in families] if families else absent,
             ids or absent,
@@ -169,12 +167,12 @@ class Predictions:
 
     def _settle_meanings(self) -> dict[str, Any]:
         """The value of each spelling that does not stand for itself."""
-        spellings = (self._labels | self._predicted) - self._blanks - {""}
-        numbers = {text: _whole_number(text) for text in spellings}
         meanings: dict[str, Any] = {"": None}
+        # The labels alone decide, so that two models' logs of the same rows have the same answer key.
+        numbers = {text: _whole_number(text) for text in self._labels - self._blanks - {""}}
         if None not in numbers.values():  # Among other codes, as in 250.0 and 250.01, the spelling may matter.
-            are_truths = {*numbers.values()} <= {0, 1} and any(text.lower() in _TRUTHS for text in self._labels)
-            meanings |= {text: bool(number) if are_truths else number for text, number in numbers.items()}
+            are_truths = {*numbers.values()} <= {0, 1} and any(text.isalpha() for text in numbers)
+            meanings |= {text: _as_number(text, are_truths) for text in (*numbers, *self._predicted) if text}
             meanings |= dict.fromkeys(self._blanks)
         elif self.file.null is not None:
             meanings[self.file.null] = None
@@ -229,7 +227,16 @@ def _spelling(value: Any) -> str:
 
 
 def _whole_number(text: str) -> int | None:
-    return int(whole[1]) if (whole := _WHOLE.fullmatch(text)) else _TRUTHS.get(text.lower())
+    """Which true and false are too."""
+    value = None if text.startswith(("[", "{")) else spelt(text)
+    return int(value) if value is not None and value == int(value) else None
+
+
+def _as_number(text: str, is_truth: bool) -> Any:
+    """Text that spells none stays as it is."""
+    if (whole := _whole_number(text)) is None or (is_truth and whole not in (0, 1)):
+        return as_labelled(text, False if is_truth else 0)
+    return bool(whole) if is_truth else whole
 
 
 def _in_own(positive: Any, prediction: Any, stated: float | None) -> float | None:

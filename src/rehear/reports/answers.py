@@ -113,7 +113,7 @@ class Answers:
             if key not in self._alike:
                 self._alike[key] = [replace(row, result=None), 0]
             self._alike[key][1] += 1
-        if len(self._alike) > 1000:
+        if len(self._alike) > MAX_LISTED:
             self._analyse()
         if not row.correct:
             self.incorrect += 1

@@ -106,6 +106,8 @@ def cause_sentence(report: Report, cause: Cause) -> str:
     mend = words.hint.format(found=example.found) if words.hint and example and example.found else words.mend
     if report.evidence.split == "held-out":  # Its labels are frozen.
         mend = mend.replace(_REPLAY, _REUSE)
+    if report.evidence.log:
+        mend = "" if cause.code == "no-confidence" else mend.replace(_REPLAY, "certify the log again")
     return " ".join(filter(None, [finding, _example_sentence(cause.code, example) if example else None, mend]))
 
 

@@ -58,7 +58,7 @@ class Causes:
         if row.correct:
             return
         if (answer := dumps((row.expected, row.actual, row.wrong))) not in self._seen:
-            if len(self._seen) > 1000:
+            if len(self._seen) > MAX_LISTED:
                 self._seen.clear()
             self._seen[answer] = _differences(row)
         differences, excuse = self._seen[answer]

@@ -43,7 +43,9 @@ def certificate_sentence(report: Report) -> str:
             f"{row.ready_cases:,} of {report.cases:,} ({percent(row.coverage)}), "
             f"with {plural(row.wrong_ready_cases, 'mistake')}."
         )
-    if certification.status == "too-few-cases":
+    if report.evidence.log and report.evidence.log.probability_of is not None:
+        why = "the confidence seems to be the probability of one class. Mend that before you judge the model"
+    elif certification.status == "too-few-cases":
         why = _too_few(report, certification.more_cases)
     elif certification.status in ("certified", "not-accurate-enough"):
         why = "on these cases the model is not accurate enough. Improve it, or lower --target-accuracy"
@@ -176,7 +178,6 @@ def log_cautions(log: LogFindings) -> list[str]:
     for count, lacking, consequence in (
         (log.unlabelled, "label", "They are left out, so the figures hold only if rows were labelled at random."),
         (log.without_prediction, "prediction", "They count as wrong, and go to review."),
-        (log.without_confidence, "confidence", "They go to review."),
         (log.without_family, "family", "Each counts as a family of its own."),
     ):
         found += [f"Rows of the log with no {lacking}: {count:,}. {consequence}"] if count else []

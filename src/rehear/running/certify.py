@@ -15,11 +15,10 @@ from msgspec.structs import replace
 
 from rehear.archive.records import Checkpoint, LogFindings, ProvenanceCount, RecordedUnder, Row, RunInfo, now
 from rehear.archive.writer import Writer, refuse_existing
-from rehear.cases.case import UNSPECIFIED, Case
-from rehear.cases.completing import NO_RATIONALE
+from rehear.cases.case import NO_RATIONALE, UNSPECIFIED, Case
 from rehear.cases.fingerprints import Fingerprinter, Fingerprints
 from rehear.cases.predictions import Batch, LogColumns, Predictions
-from rehear.cases.source import path_of
+from rehear.cases.source import CaseSource, path_of
 from rehear.credentials import Redactor, environment
 from rehear.errors import RehearError
 from rehear.models.exchange import Exchange, Usage
@@ -66,7 +65,7 @@ def certify(settings: CertifySettings) -> Run:
     if settings.out is not None:
         refuse_existing(Path(settings.out))
     redactor = Redactor(environment())
-    application = settings.application and _Application.load(settings.application, redactor)
+    application = settings.application and _Application.load(settings.application, settings.log, redactor)
     with Predictions(settings, redactor) as log:
         fingerprints, hashes, search = _measure(log, settings.target_accuracy)
         info = _describe(log, application or _Application.unknown(log), fingerprints, search, settings)
@@ -87,11 +86,12 @@ class _Application(NamedTuple):
     identity: Identity
 
     @classmethod
-    def load(cls, source: RecipeSource, redactor: Redactor) -> "_Application":
+    def load(cls, source: RecipeSource, log: CaseSource, redactor: Redactor) -> "_Application":
         subject = load_subject(source)
         if subject.black_box is None:
             raise RehearError("--application takes a plain function, a URL or a command. A recipe is evaluated.")
         subject.share_secrets(redactor)
+        subject.code.leave_out([path_of(log)])
         subject.code.begin()
         return cls(subject.black_box.name, subject.code.identity())
 
@@ -125,12 +125,18 @@ def _cases(batch: Batch, log: Predictions) -> list[Case]:
                 id=own_id or f"row-{position}",
                 family=family,
                 input={"row": row} if text is None else {"text": text, "row": row},
-                expected={"label": label},
+                expected=_labelled(label),
                 rationale=rationale,
                 provenance=provenance,
             )
         )
     return cases
+
+
+@lru_cache(4096, typed=True)
+def _labelled(label: object) -> dict[str, object]:
+    """One object for all the rows of a class. Those that a report keeps would otherwise scatter the heap."""
+    return {"label": label}
 
 
 def _outcomes(batch: Batch) -> list[tuple[tuple[float, int], ...]]:
@@ -167,7 +173,7 @@ def _records(
         checkpoints.append(Checkpoint(case, [Exchange(request=case.input, response=answer, usage=usage)], 0.0))
         row = replace(blank)
         row.id, row.family, row.input_hash, row.expected = case.id, case.family, input_hash, case.expected
-        row.actual, row.confidence, row.outcomes = {"label": prediction}, confidence, outcomes
+        row.actual, row.confidence, row.outcomes = _labelled(prediction), confidence, outcomes
         row.correct, row.ready = label == prediction, confidence is not None and confidence >= threshold
         row.wrong = [] if row.correct else ["label"]
         row.result = {"label": prediction, "confidence": confidence, "status": row.status}
@@ -179,10 +185,8 @@ def _findings(log: Predictions, *, has_families: bool) -> LogFindings:
     found = LogFindings(unlabelled=log.rows)
     by_class = {each: array("d") for each in log.classes} if len(log.classes) == 2 else {}
     for batch in log:
-        unanswered = batch.predictions.count(None)
         found.unlabelled -= len(batch.labels)
-        found.without_prediction += unanswered
-        found.without_confidence += batch.confidences.count(None) - unanswered
+        found.without_prediction += batch.predictions.count(None)
         found.without_family += batch.families.count(None) if has_families else 0
         for prediction, confidence in zip(batch.predictions, batch.confidences, strict=True) if by_class else ():
             if confidence is not None:

@@ -209,15 +209,15 @@ class Plan(Setup):
         earlier, own = Contents.of(cases(), ()), self.selection.contents
         # With one case on either side, everything would be alike.
         shared = in_both(earlier.alike, own.alike) if earlier.shared or own.shared else {}
-        contents, families = set(), set()
-        for case in cases():
-            contents.add(content_hash(case.input, shared))
+        contents, families, of_log = set(), set(), bool(development.info().log)
+        for case in cases():  # A log's input is its row and its text, which the cases may call otherwise.
+            contents.add(content_hash(case.input, {"row": True} if of_log else shared, named=not of_log))
             families.add(case.family)
         families.discard(None)
         known = (
             case
             for case in self.selection.cases()
-            if case.family in families or content_hash(case.input, shared) in contents
+            if case.family in families or content_hash(case.input, shared, named=not of_log) in contents
         )
         if ids := [repr(case.id) for case in known]:
             raise RehearError(
