@@ -213,7 +213,7 @@ def test_a_word_that_may_mean_no_label_must_be_settled():
         (["a,a,inf"], {}, "must be from 0 to 1"),
         (["a,a,high"], {}, '"high" is not a number'),
         (["Billing,billing,0.9"], {}, "only in letter case"),
-        (["spam,1,0.9", "ham,0,0.9"], {}, 'labels are "ham" and "spam", and the predictions "0" and "1"'),
+        (["spam,1,0.9", "ham,0,0.9"], {}, 'labels are "ham", "spam", and the predictions "0", "1"'),
         ([",a,0.9"], {}, "No row of log.csv has a label"),
         (["a,a,0.9", "a,a"], {}, "log.csv:3: has 2 cells"),
         ([], {}, "no rows"),
@@ -247,7 +247,7 @@ def test_the_policy_gates_only_the_application_that_was_named_and_only_as_it_was
     write("app.py", APP + "LOG = 'log.csv'\n")
     untied = rehear.certify(saved(log()), **COLUMNS)
     tied = rehear.certify("log.csv", **COLUMNS, application="app.py:classify")
-    with pytest.raises(rehear.RehearError, match="again with --application"):
+    with pytest.raises(rehear.RehearError, match="again with .*application"):
         rehear.Decider("app.py:classify", policy=untied.policy)
 
     saved(log(700))

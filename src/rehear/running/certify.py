@@ -199,7 +199,7 @@ def _findings(log: Predictions, *, has_families: bool) -> LogFindings:
 
 def _is_probability_of_other(own: Sequence[float], other: Sequence[float]) -> bool:
     """Whether one of two classes is mostly predicted below one half, and below nearly every prediction of the other."""
-    if not own or np.median(own) >= 0.5:
+    if len(own) < 3 or np.median(own) >= 0.5:
         return False
     return not other or bool(np.quantile(own, 0.95) <= np.quantile(other, 0.05))
 
