@@ -247,7 +247,7 @@ def test_the_policy_gates_only_the_application_that_was_named_and_only_as_it_was
     write("app.py", APP + "LOG = 'log.csv'\n")
     untied = rehear.certify(saved(log()), **COLUMNS)
     tied = rehear.certify("log.csv", **COLUMNS, application="app.py:classify")
-    with pytest.raises(rehear.RehearError, match="again with .*application"):
+    with pytest.raises(rehear.RehearError, match=r"again with .*application"):
         rehear.Decider("app.py:classify", policy=untied.policy)
 
     saved(log(700))

@@ -113,7 +113,7 @@ def test_the_archive_is_private_hashed_and_open(server):
         (("--policy", "missing.json"), "Cannot read the policy file"),
         (("--prices", "cases.jsonl"), "price file"),
         (("--split", "held-out"), "needs a policy"),
-        (("--budget", 1), "needs --prices"),
+        (("--budget", 1, "--model", "jev-0"), "needs --prices"),
         (("--target-accuracy", 95), "between 0 and 1"),
         (("--reuse", "nowhere"), "not a rehear run"),
         (("--confidence", "votes"), "for chat models"),

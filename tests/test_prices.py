@@ -71,6 +71,12 @@ def test_a_given_price_overrides_the_table_even_with_a_stray_space(server):
     assert (report.cost["inputPerMillion"], report.cost["source"]) == (7, PRICE["source"])
 
 
+def test_the_table_does_not_price_the_answers_to_an_alias_that_has_a_given_price(server):
+    server.respond = lambda request: echoing(10)(request) | {"model": "gpt-4o"}
+    with pytest.raises(rehear.Stopped, match="'gpt-4o' answered for 'ours'"):
+        live_run(mixed_cases(9), chatting, model="openai:ours", prices=PRICE | {"model": "ours"}, budget=1)
+
+
 def test_a_model_at_the_users_own_url_does_not_get_the_vendors_price(server):
     server.respond = echoing(1000)
     own = rehear.Model("openai:gpt-4o", base_url=server.url)

@@ -64,6 +64,8 @@ class Pricing:
     def of(self, wire: Wire, terms: Terms, name: str) -> Price | str:
         """For the model `name`, as the server of `wire` charges for it."""
         model = wire.model
+        if self._is_overridden(model.name, terms):
+            return self.prices.given_for(name) or f"the given prices have no {name!r}"
         is_at_url = model.provider.client is None and (model.base_url or model.provider.base_url)
         url = model_url(wire, self._variables) if is_at_url else ""
         return self.prices.given_for(name) or self._listed(model.name, url, terms, name)
@@ -76,11 +78,17 @@ class Pricing:
             if name is None or exchange.target == OUTSIDE or self.prices.given_for(name):
                 continue
             asked, url = exchange.target or self._own.name, exchange.endpoint or own_endpoint
-            found = self._listed(asked, url, Terms.of(dumps(exchange.request)), name)
+            if self._is_overridden(asked, terms := Terms.of(dumps(exchange.request))):
+                continue
+            found = self._listed(asked, url, terms, name)
             if (earlier := listed.get(name)) != found:
                 listed[name] = found if earlier is None else _covering(earlier, found)
                 has_news = has_news or listed[name] != earlier
         return has_news
+
+    def _is_overridden(self, asked: str, terms: Terms) -> bool:
+        """Whoever has a price of their own for a model pays no list price for one that answers in its place."""
+        return bool(self.prices.given and self.prices.given_for_request(terms.model or Model(asked).wire_name))
 
     def _listed(self, asked: str, url: str, terms: Terms, name: str) -> Price | str:
         hour = int(time.time() // _HOUR)
