@@ -120,6 +120,11 @@ def test_a_log_that_proves_nothing_exits_1_and_keeps_its_run(rehear_cli):
     assert found["report"]["certification"]["status"] == "too-few-cases"
 
 
+def test_a_page_inside_the_run_is_refused_before_the_run_is_made(rehear_cli):
+    rehear_cli("certify", saved(log(20)), *FLAGS, "--out", "run", "--html", "run/page.html", status=2)
+    assert not Path("run").exists()
+
+
 def test_replay_review_compare_and_audit_take_it_as_any_run():
     rows = [row | {"id": name} for row, name in zip(log(), ["aB", "Ab", *range(598)], strict=True)]
     run = rehear.certify(rows, **COLUMNS, id="id", out="runs/first")

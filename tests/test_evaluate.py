@@ -113,7 +113,7 @@ def test_the_archive_is_private_hashed_and_open(server):
         (("--policy", "missing.json"), "Cannot read the policy file"),
         (("--prices", "cases.jsonl"), "price file"),
         (("--split", "held-out"), "needs a policy"),
-        (("--budget", 1, "--model", "jev-0"), "needs --prices"),
+        (("--budget", 0), "above 0"),
         (("--target-accuracy", 95), "between 0 and 1"),
         (("--reuse", "nowhere"), "not a rehear run"),
         (("--confidence", "votes"), "for chat models"),
@@ -214,7 +214,7 @@ def test_live_evidence_is_kept_even_without_out(server, project):
 
 def test_requested_and_returned_models_are_kept_apart(server):
     server.respond = lambda request: system_one(request.body) | {"model": "jev-1.14.0"}
-    run = live_run([case(1)], model="jev-latest", prices=PRICE)
+    run = live_run([case(1)], model="jev-latest", prices=PRICE | {"model": "jev-latest"})
     assert (run.info.requested_model, run.report.models) == ("jev-latest", ["jev-1.14.0"])
     assert (run.report.cost, run.report.cost_unknown) == (None, "the returned model 'jev-1.14.0' has no price")
 

@@ -71,6 +71,10 @@ def test_a_given_price_overrides_the_table_even_with_a_stray_space(server):
     assert (report.cost["inputPerMillion"], report.cost["source"]) == (7, PRICE["source"])
 
 
+def test_a_given_price_for_another_model_is_not_named_as_a_source(server):
+    assert "genai-prices" in live_run([case(1)], prices=PRICE | {"model": "other"}).report.cost["source"]
+
+
 def test_the_table_does_not_price_the_answers_to_an_alias_that_has_a_given_price(server):
     server.respond = lambda request: echoing(10)(request) | {"model": "gpt-4o"}
     with pytest.raises(rehear.Stopped, match="'gpt-4o' answered for 'ours'"):

@@ -49,7 +49,10 @@ def certify(
         from rehear.archive.outputs import check_output
         from rehear.reports.html.page import OPENING
 
-        check_output(html, OPENING)
+        if check_output(html, OPENING).is_relative_to(out.resolve()):
+            raise rehear.RehearError(
+                f"{html} would be inside the run, which is never changed. Name a place outside it."
+            )
     with running_user_code():
         run = rehear.certify(
             table_file(log, layout or LayoutFlags()),

@@ -130,5 +130,7 @@ class Spending:
         total = rounded(math.fsum(estimated), 8)
         if reasons:
             return Cost(None, "; ".join(dict.fromkeys(reasons)), total if estimated else None)
+        if listed:  # A given price that no answer needed is then no source of the figure.
+            prices = [price for price in prices if price in map(self._prices.of, self._models)]
         rates = msgspec.to_builtins(prices[0] if len(prices) == 1 else {"currency": "USD", "prices": prices})
         return Cost(rates | {"estimated": total, "spent": rounded(math.fsum(spent), 8)})
