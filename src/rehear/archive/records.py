@@ -164,6 +164,13 @@ class BudgetUse(Record, omit_defaults=True):
     """Calls whose cost is unknown, such as those of `ctx.call`. With any, `committed` is not the total."""
 
 
+class SampledFrom(Record):
+    """The whole split of which a run holds a sample."""
+
+    cases: int
+    input_fingerprint: str
+
+
 class LogFindings(Record, omit_defaults=True):
     """What a report must say of the logged predictions from which its run was made. The counts are of rows."""
 
@@ -228,6 +235,7 @@ class RunInfo(Record, kw_only=True):
     timeout: float = 60
     unrepeatable: str | None = None
     """Why the run as a whole cannot be had again, as when a prompt was edited while it ran."""
+    sampled_from: SampledFrom | None = None
     log: LogFindings | None = None
     """Set if the answers were read from a log, and not asked for."""
 
