@@ -45,14 +45,6 @@ def certify(
     """
     from rehear.reports.text.summary import summary
 
-    if html:
-        from rehear.archive.outputs import check_output
-        from rehear.reports.html.page import OPENING
-
-        if check_output(html, OPENING).is_relative_to(out.resolve()):
-            raise rehear.RehearError(
-                f"{html} would be inside the run, which is never changed. Name a place outside it."
-            )
     with running_user_code():
         run = rehear.certify(
             table_file(log, layout or LayoutFlags()),
@@ -64,11 +56,10 @@ def certify(
             text=text,
             probability_of=probability_of,
             out=out,
+            html=html,
             target_accuracy=target_accuracy,
             application=application,
         )
-    if html:
-        rehear.report(run, html=html)
     is_certified = run.report.suggested_min_confidence is not None
     if as_json:
         say_json({"archive": str(out), "policy": run.policy, "report": run.report})

@@ -13,6 +13,7 @@ from typing import NamedTuple
 import numpy as np
 from msgspec.structs import replace
 
+from rehear.archive.outputs import check_output, output_file
 from rehear.archive.records import Checkpoint, LogFindings, ProvenanceCount, RecordedUnder, Row, RunInfo, now
 from rehear.archive.writer import Writer, refuse_existing
 from rehear.cases.case import NO_RATIONALE, UNSPECIFIED, Case
@@ -43,6 +44,8 @@ class CertifySettings(LogColumns):
     _: KW_ONLY
     out: PathLike | None = None
     """A new folder for the run. Without it, the run is temporary."""
+    html: PathLike | None = None
+    """A file to write the run's page to."""
     target_accuracy: float = DEFAULT_TARGET_ACCURACY
     application: RecipeSource | None = None
     """The function, URL or command that made the predictions. It is not called: the policy is tied to its code."""
@@ -64,6 +67,8 @@ def certify(settings: CertifySettings) -> Run:
     """
     if settings.out is not None:
         refuse_existing(Path(settings.out))
+    if settings.html is not None:
+        _check_page(settings.html, settings.out)
     redactor = Redactor(environment())
     application = settings.application and _Application.load(settings.application, settings.log, redactor)
     with Predictions(settings, redactor) as log:
@@ -78,7 +83,26 @@ def certify(settings: CertifySettings) -> Run:
             except BaseException:
                 writer.discard()
                 raise
-    return Run(writer.path, recipe=gated, holder=holder)
+    run = Run(writer.path, recipe=gated, holder=holder)
+    if settings.html is not None:
+        _write_page(run, settings.html)
+    return run
+
+
+def _check_page(path: PathLike, out: PathLike | None) -> None:
+    from rehear.reports.html.page import OPENING  # The renderer is slow to load.
+
+    place = check_output(path, OPENING)
+    if out is not None and place.is_relative_to(Path(out).resolve()):
+        raise RehearError(f"{path} would be inside the run, which is never changed. Name a place outside it.")
+
+
+def _write_page(run: Run, path: PathLike) -> None:
+    from rehear.reports.html.page import OPENING
+    from rehear.reports.html.report import report_html
+
+    with output_file(path, OPENING) as file:
+        file.write(report_html(run))
 
 
 class _Application(NamedTuple):
