@@ -149,6 +149,17 @@ def test_lists_of_one_belong_with_the_other_joined_labels():
     assert causes_of(rehear.evaluate(lambda text: (text.split(","), 0.9), cases)) == {"joined": 3}
 
 
+def test_a_difference_of_type_that_no_spelling_covers_is_named():
+    assert causes_of(run_of([(None, 0.9)] * 3, "None")) == {"type": 3}
+
+
+def test_validate_names_a_label_that_joins_others():
+    labels = ["a,b", "a", "b", "b, or not"]
+    cases = [{"id": text, "input": {"text": text}, "expected": {"label": text}, "rationale": "r"} for text in labels]
+    advice = rehear.validate(lambda text: text, cases).advice
+    assert [each.items for each in advice if each.code == "similar-labels"] == [["a,b"]]
+
+
 def test_every_renderer_names_the_cause_and_a_shared_page_withholds_its_example(rehear_cli):
     run_of([("Secret Team", 0.9)] * 80, "secret team", out="run")
     files = {"--html": "page.html", "--markdown": "page.md", "--junit": "page.xml"}
@@ -164,6 +175,13 @@ def test_every_renderer_names_the_cause_and_a_shared_page_withholds_its_example(
     assert "In 80 of 80 cases" in shared
     assert "secret" not in shared.lower()
     assert "case-000" not in shared
+
+
+def test_the_files_for_ci_name_failed_cases_and_the_next_step(rehear_cli):
+    run_of([RIGHT] + [{"error": "down"}] * 9, out="run")
+    rehear_cli("report", "run", "--markdown", "page.md", "--junit", "page.xml")
+    for text in (Path("page.md").read_text(), Path("page.xml").read_text()):
+        assert all(part in text for part in ("accuracy: cases failed", "9 of 10 cases gave no answer", "--reuse RUN"))
 
 
 def test_the_mend_works():

@@ -34,12 +34,12 @@ def revision_of(info: RunInfo, checkpoint: Checkpoint) -> str | None:
         word in responses for word in (b'status"', b"review", b"human", b"abstain", b"escalate", b":false")
     ):
         return "an application's own status now stands"
+    if info.model_settings.vendor == "black-box" and any(map(_is_read_otherwise, checkpoint.exchanges)):
+        return "more shapes of an application's answer are understood, and only the gate's confidence counts"
     labels = checkpoint.case.expected.values()
     is_untyped = "schema" in info.scorer and not ValueShape([info.scorer["schema"]], {}).declared
     if is_untyped and any(not isinstance(x, str) or x.lower() in TRUTHS or spelt(x) is not None for x in labels):
         return "text now matches the number, boolean or list that it spells"
-    if info.model_settings.vendor == "black-box" and any(map(_is_read_otherwise, checkpoint.exchanges)):
-        return "more shapes of an application's answer are understood, and only the gate's confidence counts"
     return None
 
 

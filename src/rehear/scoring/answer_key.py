@@ -45,7 +45,7 @@ class AnswerKey(Scorer):
 
     def spec(self) -> dict[str, Any]:
         rules = {"spellings": self._spellings, "onlyOwnConfidence": self._only_own_confidence}
-        return {"kind": "answer-key", "schema": self._schema} | {name: True for name, holds in rules.items() if holds}
+        return {"kind": "answer-key", "schema": self._schema} | {name: True for name in rules if rules[name]}
 
     def role(self, path: str) -> Role:
         return self._path(path).role
@@ -134,6 +134,11 @@ def value_at(value: Any, path: str) -> Any:
     return None if value is _ABSENT else value
 
 
+def is_ready(scorer: Scorer, result: Any) -> bool:
+    """Without a label, which any other scorer may need."""
+    return (scorer if isinstance(scorer, AnswerKey) else _UNTYPED).mark(result, {}).ready
+
+
 def _step(value: Any, key: str, index: int | None) -> Any:
     if isinstance(value, dict):
         return value.get(key, _ABSENT)
@@ -162,3 +167,6 @@ def _is_number(value: Any) -> bool:
 def _is_nothing(value: Any) -> bool:
     """An empty object says nothing, but an empty list is a real answer."""
     return isinstance(value, dict) and all(map(_is_nothing, value.values()))
+
+
+_UNTYPED = AnswerKey({})
