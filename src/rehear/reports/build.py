@@ -21,7 +21,7 @@ from rehear.reports.stability import Stability
 
 def build_report(info: RunInfo, rows: Iterable[Row], search: thresholds.Search | None = None) -> Report:
     """`search` is the threshold table with its certificate, if they are already known for these outcomes."""
-    columns, slices, spending, stability = CaseArrays(), Slices(), Spending(), Stability(info.repeats)
+    columns, slices, spending, stability = CaseArrays(), Slices(), Spending(info.all_prices), Stability(info.repeats)
     contract = ContractTally() if has_contract(info) else None
     answers = Answers(labelled=contract is None)
     causes = Causes(of_black_box=info.recipe == gated.name)
@@ -51,7 +51,7 @@ def build_report(info: RunInfo, rows: Iterable[Row], search: thresholds.Search |
     whole, usage, cost, fields = (
         columns.group(),
         spending.usage(),
-        spending.cost(info.prices, is_replay=info.mode == "replay"),
+        spending.cost(is_replay=info.mode == "replay"),
         answers.fields(),
     )
     completed = whole.cases - whole.failed
@@ -146,6 +146,7 @@ def _evidence(info: RunInfo, usage: UsageTotals) -> Evidence:
         requested_model=info.requested_model,
         confidence_source=info.model_settings.confidence,
         amendments=info.amendments,
+        log=info.log,
     )
 
 

@@ -14,7 +14,8 @@ from rehear.cases.content import Contents, content_hash, in_both
 from rehear.cases.selection import Selected, SelectedCases
 from rehear.cases.source import path_of
 from rehear.errors import RehearError
-from rehear.models.prices import read_prices
+from rehear.models.price_table import Pricing, Terms
+from rehear.models.prices import Prices, read_prices
 from rehear.phrasing import plural, some
 from rehear.policy import Policy, SelectedOn, SourceMode
 from rehear.recipes.loading import Subject, locate
@@ -48,7 +49,7 @@ class Plan(Setup):
         self.mode: SourceMode = settings.mode or ("fixture" if settings.client or settings.source else "live")
         self.prices = [] if settings.prices is None else read_prices(settings.prices)
         if settings.budget is not None and not (settings.resume and settings.prices is None):
-            price_for_budget(self.wire.model, self.wire.model.wire_name, self.prices)
+            price_for_budget(self.pricing(Prices(self.prices, {})), self.wire, Terms())
         held_out = settings.split == "held-out"
         if held_out:
             self.require_frozen_match(self._selected_on, self.mode)
@@ -76,6 +77,9 @@ class Plan(Setup):
 
     def __exit__(self, *exception: object) -> None:
         self.selection.close()
+
+    def pricing(self, prices: Prices) -> Pricing:
+        return Pricing(prices, self.wire.model, self.variables, has_client=self.settings.client is not None)
 
     def jobs(self) -> Iterator[tuple[Selected, int]]:
         for selected in self.selection:
@@ -227,15 +231,15 @@ class Plan(Setup):
         earlier, own = Contents.of(cases(), ()), self.selection.contents
         # With one case on either side, everything would be alike.
         shared = in_both(earlier.alike, own.alike) if earlier.shared or own.shared else {}
-        contents, families = set(), set()
-        for case in cases():
-            contents.add(content_hash(case.input, shared))
+        contents, families, of_log = set(), set(), bool(development.info().log)
+        for case in cases():  # A log's input is its row and its text, which the cases may call otherwise.
+            contents.add(content_hash(case.input, {"row": True} if of_log else shared, named=not of_log))
             families.add(case.family)
         families.discard(None)
         known = (
             case
             for case in self.selection.cases()
-            if case.family in families or content_hash(case.input, shared) in contents
+            if case.family in families or content_hash(case.input, shared, named=not of_log) in contents
         )
         if ids := [repr(case.id) for case in known]:
             raise RehearError(

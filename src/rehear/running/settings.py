@@ -23,7 +23,7 @@ from rehear.models.protocols import wire_for
 from rehear.models.transport import FunctionTransport, Places, Transport
 from rehear.models.wire import Wire
 from rehear.phrasing import some
-from rehear.policy import DEFAULT_TARGET_ACCURACY, Policy, SelectedOn, SourceMode, check_target
+from rehear.policy import DEFAULT_TARGET_ACCURACY, LOG_ALONE, Policy, SelectedOn, SourceMode, check_target
 from rehear.recipes.calling import adapt
 from rehear.recipes.loading import RecipeSource, Subject, load_subject
 from rehear.reports.run import RunSource
@@ -220,7 +220,8 @@ class Setup:
 
     def do_without_keys(self) -> None:
         """For a run that will send nothing."""
-        self.variables = dict.fromkeys([*KEY_VARIABLES, self.wire.model.api_key_env or ""], "unset") | self.variables
+        names = filter(None, [*KEY_VARIABLES, self.wire.model.api_key_env])
+        self.variables = dict.fromkeys(names, "unset") | self.variables
 
     def open(self, wire: Wire) -> Transport:
         settings, timeout, variables = self.settings, self.timeout_for(wire), self.variables
@@ -236,6 +237,11 @@ class Setup:
         """A frozen policy is evidence about one recipe and one model, and about no other."""
         if selected_on.source_mode == "fixture" and mode == "live":
             raise RehearError("This policy was chosen on fixtures. Choose one on a live development run.")
+        if selected_on.model.startswith(LOG_ALONE):
+            raise RehearError(
+                "This policy was certified on a log, and does not say what made the predictions. "
+                "Certify the log again with --application, which ties the policy to that code."
+            )
         advice = "Freeze a new policy on a development run"
         if not self.subject.black_box:
             advice += "; `rehear replay RUN --allow-changed-recipe --out DIR` is free if the requests are the same"
