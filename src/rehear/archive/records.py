@@ -235,6 +235,8 @@ class RunInfo(Record, kw_only=True):
     shared_inputs: dict[str, Any] = {}
     """The input fields that were alike in every case of both splits."""
     labelled: bool = True
+    relays: bool = False
+    """The user's own code called models through a wrapped client, or through the recorder."""
     timeout: float = 60
     unrepeatable: str | None = None
     """Why the run as a whole cannot be had again, as when a prompt was edited while it ran."""

@@ -1,7 +1,6 @@
 """One logical call: its attempts, the waits between them, and the decision to give up."""
 
 import asyncio
-import contextlib
 import random
 import re
 import time
@@ -30,15 +29,15 @@ class StopSignal:
 
     def __init__(self) -> None:
         self.reason: str | None = None
-        self._raised = asyncio.Event()
 
     def set(self, reason: str) -> None:
         self.reason = self.reason or reason
-        self._raised.set()
 
     async def sleep(self, seconds: float) -> None:
-        with contextlib.suppress(TimeoutError):
-            await asyncio.wait_for(self._raised.wait(), seconds)
+        """It polls, since a blocking call waits on an event loop of its own."""
+        until = time.monotonic() + seconds
+        while self.reason is None and (left := until - time.monotonic()) > 0:
+            await asyncio.sleep(min(left, 0.05))
 
 
 class Payer(Protocol):

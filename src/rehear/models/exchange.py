@@ -39,6 +39,12 @@ class Usage(Record, omit_defaults=True, gc=False):
     abandoned: bool = False
     """The run stopped during this call. Its attempts count, but it answers no request."""
     origin: Origin | None = None
+    holds: int = 0
+    """For the user's own code that called a model through a wrapped client: a number that those calls have too."""
+    within: int = 0
+    """That number."""
+    went_outside: bool = False
+    """The user's own code used the network by itself, and so may have spent what no record shows."""
     learnt: bool = False
     """A fitted model says that it was asked about one of its own examples."""
 
@@ -127,6 +133,7 @@ class Exchange(Record, omit_defaults=True, kw_only=True):
 
     def answer(self, body: bytes, usage: Usage) -> None:
         usage.attempts, usage.unknown_attempts = self.usage.attempts, self.usage.unknown_attempts - 1
+        usage.holds = self.usage.holds
         self.response, self.usage = msgspec.Raw(body), usage
 
     def answer_as(self, other: "Exchange") -> None:
@@ -150,6 +157,15 @@ class Exchange(Record, omit_defaults=True, kw_only=True):
         if self.is_pending:
             self.fail("The call was cancelled.", "cancelled", None)
             self.duration_ms = round(duration_ms, 2)
+
+    def hold(self, inner: "Exchange", number: int) -> None:
+        """Note a call that this one's code made."""
+        inner.usage.within = self.usage.holds = self.usage.holds or number
+
+    def withdraw(self, reason: str) -> None:
+        """One of the calls that it holds was abandoned, so whatever the code made of that is no answer."""
+        self.response, self.error, self.code = None, None, None
+        self.abandon(reason)
 
     def reject(self) -> None:
         self.rejected = True

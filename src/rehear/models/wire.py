@@ -13,6 +13,7 @@ from rehear.models.faults import Fault, Remedy
 from rehear.models.model import Model
 from rehear.models.questions import Answer, Content, Question
 from rehear.models.refusals import mend
+from rehear.models.transport import Transport
 
 T = TypeVar("T")
 Message = Mapping[str, Any]
@@ -32,6 +33,8 @@ class Wire:
 
     path = ""
     """What follows the base URL."""
+    transport: Transport | None = None
+    """For a wrapped client's calls, which travel by that client and with its own key."""
 
     def __init__(self, model: Model) -> None:
         self.model = model

@@ -153,7 +153,7 @@ class Decider(Generic[Result]):
         if gates_unmeasured(self._selected_on, exchange):
             return "The policy was frozen by a release that found no usable confidence in such an answer."
         measured, model = self._selected_on.returned_models, exchange.usage.model
-        if model in measured or (model is None and (not measured or exchange.target)):
+        if model in measured or (model is None and (not measured or exchange.target or self._setup.subject.black_box)):
             return None
         names = ", ".join(measured) or "an unnamed model"
         return f"The answer came from {model or 'an unnamed model'}, but the policy measured only {names}."

@@ -37,6 +37,7 @@ RecipeSource = str | os.PathLike[str] | Recipe[Any, Any] | Callable[..., Any]
 """A catalog name, `file.toml`, `package.module:name`, `file.py:name`, a URL, `cmd:COMMAND`, a recipe or a function."""
 
 _MODULE = re.compile(r"\w+(\.\w+)*")
+_WRAPS = re.compile(rb"\brehear\b.*\bwrap\b")
 _LOADED_FROM: WeakKeyDictionary[Recipe[Any, Any], tuple[Path, str]] = WeakKeyDictionary()
 
 
@@ -67,6 +68,16 @@ class Subject(NamedTuple):
     def is_built_in(self) -> bool:
         """Whether the recipe is rehear's own, and so is known to depend on nothing but its context."""
         return self.recipe is gated or (is_rehears(self.recipe.function) and in_catalog(self.recipe))
+
+    @property
+    def may_relay(self) -> bool:
+        """Whether it is a black box whose calls to models rehear may get to see."""
+        if not self.black_box or not self.black_box.function:
+            return bool(self.black_box and self.black_box.arguments)
+        held = (value for namespace in self.code.namespaces() for value in list(namespace.values()))
+        return any("_rehear_wrapped" in getattr(value, "__dict__", ()) for value in held) or any(
+            _WRAPS.search(file.read_bytes()) for file in self.code.sources
+        )
 
     def share_secrets(self, redactor: Redactor) -> None:
         """Let a redactor know the keys that the code has loaded, and those that it loads from now on."""
@@ -103,8 +114,10 @@ class Recorded(Protocol):
     def identity(self) -> Identity | UnsetType | None: ...
 
 
-def load_subject(source: RecipeSource, *, watched: bool = True) -> Subject:
+def load_subject(source: RecipeSource | Subject, *, watched: bool = True) -> Subject:
     """Production has no need to be `watched`: it holds the files to what a run saw."""
+    if isinstance(source, Subject):
+        return source
     watch, home = Watch(), None
     if isinstance(source, str | os.PathLike):
         source = os.fspath(source)

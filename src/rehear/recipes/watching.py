@@ -16,11 +16,15 @@ from contextvars import ContextVar
 from functools import cache
 from pathlib import Path
 from types import FrameType
-from typing import Any
+from typing import TYPE_CHECKING, Any, Protocol
 from weakref import WeakKeyDictionary
 
 from rehear.errors import RehearError
 from rehear.jsonio import loads
+
+if TYPE_CHECKING:
+    from rehear.models.exchange import Exchange
+    from rehear.models.wire import Wire
 
 Stamp = tuple[int, int] | None
 """A file's size and time of change, or None if there is no such file."""
@@ -86,7 +90,7 @@ class Watch:
 class Scope:
     """A stretch of the user's code, with the tasks and threads that it starts."""
 
-    __slots__ = ("given", "is_open", "refusal", "watch")
+    __slots__ = ("given", "is_open", "refusal", "relay", "watch", "went_outside")
 
     def __init__(
         self, watch: Watch | None, given: bytes | None = None, refusal: Callable[[str], Exception] | None = None
@@ -97,6 +101,25 @@ class Scope:
         self.refusal = refusal
         """Makes the error for reaching an address. None where the network may be used."""
         self.is_open = True
+        self.went_outside = False
+        self.relay: Relay | None = None
+
+
+class Relay(Protocol):
+    """Takes a wrapped client's calls into the run of the code that makes them.
+
+    Each gives the exchange, with its response or its error. It raises `RehearError` if the run cannot go on.
+    """
+
+    async def send(self, wire: "Wire", request: bytes) -> "Exchange": ...
+
+    def send_blocking(self, wire: "Wire", request: bytes) -> "Exchange": ...
+
+
+def current_relay() -> Relay | None:
+    """None outside a run."""
+    scope = _current_scope()
+    return scope.relay if scope else None
 
 
 SCOPE: ContextVar[Scope | None] = ContextVar("rehear_scope", default=None)
@@ -112,11 +135,15 @@ def start() -> None:
 
 @contextmanager
 def watched(
-    watch: Watch | None, refusal: Callable[[str], Exception] | None = None, given: bytes | None = None
+    watch: Watch | None,
+    refusal: Callable[[str], Exception] | None = None,
+    given: bytes | None = None,
+    relay: "Relay | None" = None,
 ) -> Iterator[None]:
     start()
     outer = SCOPE.get()
     scope = Scope(watch, given, refusal or (outer.refusal if outer else None))
+    scope.relay = relay
     token = SCOPE.set(scope)
     try:
         yield
@@ -136,6 +163,7 @@ def reaching(address: Any) -> None:
         return
     if scope.refusal:
         raise scope.refusal(":".join(map(str, address[:2])) if isinstance(address, tuple) else str(address))
+    scope.went_outside = True
     if scope.watch:
         scope.watch.note_outside()
 

@@ -21,7 +21,8 @@ from rehear.reports.stability import Stability
 
 def build_report(info: RunInfo, rows: Iterable[Row], search: thresholds.Search | None = None) -> Report:
     """`search` is the threshold table with its certificate, if they are already known for these outcomes."""
-    columns, slices, spending, stability = CaseArrays(), Slices(), Spending(info.all_prices), Stability(info.repeats)
+    columns, slices, stability = CaseArrays(), Slices(), Stability(info.repeats)
+    spending = Spending(info.all_prices, of_relaying_application=info.relays and info.recipe == gated.name)
     contract = ContractTally() if has_contract(info) else None
     answers = Answers(labelled=contract is None)
     causes = Causes(of_black_box=info.recipe == gated.name)

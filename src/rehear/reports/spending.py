@@ -27,7 +27,8 @@ class Cost(NamedTuple):
 
 
 class Spending:
-    def __init__(self, prices: Prices) -> None:
+    def __init__(self, prices: Prices, *, of_relaying_application: bool = False) -> None:
+        self._of_relaying_application = of_relaying_application
         self._prices = prices
         self._is_tiered = any(price.tiers for price in prices.all())
         self._durations = array("d")
@@ -50,6 +51,9 @@ class Spending:
     def _add_calls(self, calls: Iterable[Usage]) -> None:
         totals = self._totals
         for call in calls:
+            is_own_code = call.holds or (self._of_relaying_application and not call.within)
+            if is_own_code and not call.went_outside:  # All that it spent is in the calls that it holds.
+                continue
             self._models.add(call.model)
             if call.origin:
                 self._origins[call.origin] += 1

@@ -12,6 +12,7 @@ import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import NamedTuple
+from weakref import WeakKeyDictionary
 
 from filelock import FileLock
 
@@ -24,6 +25,10 @@ from rehear.models.prices import Price
 from rehear.models.wire import Wire
 from rehear.phrasing import some
 
+NO_BUDGET = (
+    "--budget cannot price an application's own calls. Make them through `rehear.wrap(client)`, or limit the run with "
+    "--max-requests instead."
+)
 _NANO = 10**9
 _APPLICATION_ID = int.from_bytes(b"rehe")
 _MIGRATIONS = (
@@ -58,7 +63,7 @@ def price_for_budget(pricing: Pricing, wire: Wire, terms: Terms) -> tuple[str, P
     if isinstance(price, Price):
         return name, price
     if wire.model.vendor == "black-box":
-        raise RehearError(f"--budget cannot price {wire.model.name}. Limit the run with --max-requests instead.")
+        raise RehearError(NO_BUDGET)
     given = [repr(each.model) for each in pricing.prices.given]
     others = f" The given prices are for {some(given, 5)}." if given else ""
     raise RehearError(f"--budget needs --prices with a price for the model {name!r}: {price}.{others}")
@@ -73,6 +78,11 @@ class _Hold(NamedTuple):
     requested: str
     price: Price
     worst: Usage
+
+
+class _Line(NamedTuple):
+    first: asyncio.Lock
+    settled: asyncio.Event
 
 
 class Budget:
@@ -90,8 +100,7 @@ class Budget:
         self._timeout_for = timeout_for
         self._stop = stop
         self._holds: dict[int, _Hold] = {}
-        self._first_in_line = asyncio.Lock()
-        self._settled = asyncio.Event()
+        self._lines: WeakKeyDictionary[asyncio.AbstractEventLoop, _Line] = WeakKeyDictionary()
         try:
             self._db = _open(ledger)
             self._answered = set(self._db.execute("SELECT requested, returned FROM answered"))
@@ -106,7 +115,8 @@ class Budget:
             requested, price = priced
             if (worst := wire.worst_case(request)) is None:
                 raise RehearError("--budget needs a token limit on every chat request.")
-            async with self._first_in_line:
+            line = self._line()
+            async with line.first:
                 while self._stop.reason is None:
                     seen = self._prices_seen(wire, terms, requested)
                     amount = _nano(max(each.ceiling(worst) for each in (price, *seen)))
@@ -115,14 +125,20 @@ class Budget:
                     if (hold := self._hold(wanted)) is not None:
                         self._holds[hold] = wanted
                         return hold
-                    self._settled.clear()
+                    line.settled.clear()
                     with contextlib.suppress(TimeoutError):  # Another process's calls settle unannounced.
-                        await asyncio.wait_for(self._settled.wait(), _POLL_SECONDS)
+                        await asyncio.wait_for(line.settled.wait(), _POLL_SECONDS)
         except RehearError as error:
             self._stop.set(error.message)
         except sqlite3.Error as error:
             self._stop.set(f"Cannot write the budget ledger: {error}.")
         return None
+
+    def _line(self) -> _Line:
+        """A sync client inside `async def` calls from an event loop of its own, while the run's is held up."""
+        if (loop := asyncio.get_running_loop()) not in self._lines:
+            self._lines[loop] = _Line(asyncio.Lock(), asyncio.Event())
+        return self._lines[loop]
 
     def _prices_seen(self, wire: Wire, terms: Terms, requested: str) -> Iterator[Price]:
         """Of the models that have answered in this one's place, as a gateway's fallback does."""
@@ -179,7 +195,7 @@ class Budget:
             if price and price is not held.price and (pair := (held.requested, price.model)) not in self._answered:
                 self._answered.add(pair)
                 self._db.execute("INSERT OR IGNORE INTO answered VALUES (?, ?)", pair)
-        self._settled.set()
+        self._line().settled.set()
 
     def note_unpriced(self) -> None:
         with self._writing():

@@ -106,7 +106,7 @@ class CaseRunner:
         row.error = recording.redactor.text(message)[:MAX_ERROR_LENGTH]
         if row.code not in ("recipe-error", HUNG) and not any(made.error or made.rejected for made in run.used):
             # No one response was at fault, but together they were no answer, so `--reuse` must ask again.
-            for exchange in run.used:
+            for exchange in (made for made in run.used if not made.usage.within):
                 exchange.reject()
         return row
 

@@ -18,11 +18,10 @@ from rehear.cases.selection import Selected
 from rehear.errors import Stopped
 from rehear.models.connection import StopSignal
 from rehear.models.exchange import Exchange
-from rehear.models.price_table import Terms
 from rehear.phrasing import plural, some
 from rehear.project import project_root, runs_folder
 from rehear.reports.run import Run
-from rehear.running.budget import Budget, price_for_budget
+from rehear.running.budget import Budget
 from rehear.running.engine import (
     INTERRUPTED,
     Executor,
@@ -95,7 +94,9 @@ def _budget(settings: Settings, earlier: Manifest | None) -> BudgetLimit | None:
 
 def _picked_up(plan: Plan, writer: Writer, asked: RunInfo) -> tuple[RunInfo, Progress]:
     earlier, all_failed, is_black_box = writer.info(), was_failing(writer.manifest()), bool(plan.subject.black_box)
-    if changes_between(earlier, asked, plan.subject) and ((all_failed and is_black_box) or not writer.has_answers()):
+    if changes_between(earlier, asked, plan.subject) and (
+        (all_failed and is_black_box and not earlier.relays) or not writer.has_answers()
+    ):
         writer.start_over()  # Nothing was answered, so the setting that stopped the run may simply be put right.
         return asked, Progress(set(), {})
     info = plan.continued(writer, asked)
@@ -174,7 +175,7 @@ class _Evaluation:
         with ExitStack() as resources:
             budget = None
             if spending:
-                price_for_budget(self._pricing, plan.wire, Terms())
+                plan.require_price(self._pricing)
                 ledger = Path(spending.ledger or self._writer.budget_ledger)
                 budget = Budget(ledger, spending.dollars, self._pricing, plan.timeout_for, self._stop)
                 resources.callback(budget.close)
@@ -258,6 +259,9 @@ class _Evaluation:
     def _journal(self, key: CaseKey, exchange: Exchange) -> None:
         if self._watch.has_news:
             self._note_identity()
+        if exchange.usage.within and not self._info.relays:
+            self._info.relays = True
+            self._writer.update()
         self._writer.add_unfinished(key, exchange)
 
     def _note_identity(self) -> None:

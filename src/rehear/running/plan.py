@@ -49,7 +49,7 @@ class Plan(Setup):
         self.mode: SourceMode = settings.mode or ("fixture" if settings.client or settings.source else "live")
         self.prices = [] if settings.prices is None else read_prices(settings.prices)
         if settings.budget is not None and not (settings.resume and settings.prices is None):
-            price_for_budget(self.pricing(Prices(self.prices, {})), self.wire, Terms())
+            self.require_price(self.pricing(Prices(self.prices, {})))
         held_out = settings.split == "held-out"
         if held_out:
             self.require_frozen_match(self._selected_on, self.mode)
@@ -77,6 +77,11 @@ class Plan(Setup):
 
     def __exit__(self, *exception: object) -> None:
         self.selection.close()
+
+    def require_price(self, pricing: Pricing) -> None:
+        """For a budget. An application that may call through rehear shows its models only as it runs."""
+        if not self.subject.may_relay:
+            price_for_budget(pricing, self.wire, Terms())
 
     def pricing(self, prices: Prices) -> Pricing:
         return Pricing(prices, self.wire.model, self.variables, has_client=self.settings.client is not None)
@@ -138,6 +143,9 @@ class Plan(Setup):
             info = folder.info()
             if info.source_mode == "fixture" and self.mode == "live":
                 raise RehearError(f"{folder.path} holds fixture responses, which a live run cannot reuse.")
+            if info.relays and info.model_settings.vendor == "black-box":
+                found.append(Reusable(folder, False, with_failures))
+                continue
             changes = self.subject.call_changes(info)
             doubt = f"{some(changes, 3)} changed" if changes else info.unrepeatable if self.subject.black_box else None
             doubt = doubt or (changed_answer(folder, self) if ask_again else None)
@@ -145,8 +153,7 @@ class Plan(Setup):
                 self.subject.code.inherit(info.identity)
             elif not with_failures and (self.subject.black_box or not changes):
                 _LOG.warning("Your code's own answers in %s are not reused: %s.", folder.path, doubt.rstrip("."))
-            if not (doubt and self.subject.black_box):
-                found.append(Reusable(folder, not doubt, with_failures))
+            found.append(Reusable(folder, not doubt, with_failures))
         return found
 
     def continued(self, folder: Folder, asked: RunInfo) -> RunInfo:

@@ -50,7 +50,7 @@ class _OwnCodeOnly(Live):
     has_black_box: bool = False
 
     async def call(self, connection: Connection, callee: Callee, request: bytes, exchange: Exchange) -> None:
-        if isinstance(callee, Wire) and not self.has_black_box:
+        if isinstance(callee, Wire) and callee.model.vendor != "black-box":
             exchange.fail("it asks the model something else", f"request {digest(request.decode())}", None)
         else:
             await super().call(connection, callee, request, exchange)
@@ -88,7 +88,8 @@ async def _ask_again(recorded: list[tuple[Checkpoint, Row]], runner: CaseRunner,
     live = _OwnCodeOnly(Connections(setup, setup.open(setup.wire)), has_black_box=bool(setup.subject.black_box))
 
     async def ask(checkpoint: Checkpoint, row: Row) -> Row:
-        of_models = [] if live.has_black_box else [made for made in checkpoint.exchanges if made.target != OUTSIDE]
+        own_code = (None, OUTSIDE) if live.has_black_box else (OUTSIDE,)
+        of_models = [made for made in checkpoint.exchanges if made.target not in own_code]
         recording = Recording((row.id, 0), setup.redactor, of_models)
         return await runner.judge(checkpoint.case, row.input_hash, recording, live)
 

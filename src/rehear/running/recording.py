@@ -24,6 +24,7 @@ from rehear.models.wire import Wire
 from rehear.recipes.context import Context, Threshold
 from rehear.recipes.recipe import Recipe
 from rehear.recipes.watching import SCOPE, Scope, Watch
+from rehear.running.relay import LoopRelay
 from rehear.running.watchdog import Watchdog
 
 T = TypeVar("T")
@@ -34,6 +35,17 @@ HUNG = "hung"
 _SPARE_SECONDS = 0.5
 _TURNS_TO_REACT = 12
 """Turns of the event loop in which a recipe, through any usual nesting of tasks, gets to act on a response."""
+
+_BYPASSED_CONTEXT = (
+    "the recipe reached the network ({}) by itself. That call would be made again in every replay, outside any limit, "
+    'budget or recording. Make it through the context, as in `await ctx.call("name", function, argument)`, or through '
+    "`rehear.wrap(client)`, or evaluate the application as a plain function. What is fetched only once, such as a "
+    "model, can be loaded at import."
+)
+_BYPASSED_CLIENT = (
+    "the application reached the network ({}) other than through a wrapped client, which a replay does not allow. "
+    "`rehear evaluate --reuse RUN` pays only for what is new."
+)
 
 Callee = Wire | Callable[[], Any]
 
@@ -54,6 +66,8 @@ class Recording:
     def __init__(self, case: CaseKey, redactor: Redactor, recorded: Iterable[Exchange] = ()) -> None:
         self.case = case
         self.redactor = redactor
+        self.is_closed = False
+        """Only the user's own code may run again. Whatever it asks of a model must be recorded already."""
         self.exchanges: list[Exchange] = []
         self._by_request: dict[tuple[str | None, bytes, int], Exchange] = {}
         for exchange in recorded:
@@ -139,7 +153,8 @@ class RecipeRun:
         if watchdog is None:
             await self._attempt(recipe, given)
         else:
-            scope = Scope(self._watch, self._given, self._refuse_network) if self._watch else None
+            scope = Scope(self._watch, self._given, self._refuse_network if self._watch else None)
+            scope.relay = LoopRelay(partial(self._relayed, None))
             token, guard = SCOPE.set(scope), watchdog.guard(self)
             try:
                 await self._attempt(recipe, given)
@@ -150,8 +165,7 @@ class RecipeRun:
             finally:
                 watchdog.release(guard)
                 SCOPE.reset(token)
-                if scope:
-                    scope.is_open = False
+                scope.is_open = False
             if guard.absorbs_cancellation() or guard.has_fired or isinstance(self.error, Hung):
                 self.error = ModelError(f"The recipe hung: it did nothing for {watchdog.limit:g} s.", HUNG)
         self._closed = True
@@ -176,7 +190,7 @@ class RecipeRun:
         return wire.ask(self, state, questions)
 
     async def send(self, wire: Wire, request: Any, read: Callable[[bytes], T]) -> T:
-        exchange = await self._exchange(None if wire is self.wire else wire.model.name, wire, dumps(request))
+        exchange = _answered(await self._exchange(None if wire is self.wire else wire.model.name, wire, dumps(request)))
         try:
             return read(bytes(exchange.response))
         except ModelError:
@@ -189,10 +203,14 @@ class RecipeRun:
         request = dumps({"call": name, "args": args, "kwargs": kwargs})
         if not self.recording.holds(OUTSIDE, request):
             request = self.recording.redactor.without_credentials(request, _parameters(function), self._given)
-        return bytes((await self._exchange(OUTSIDE, partial(function, *args, **kwargs), request)).response)
+        return bytes(_answered(await self._exchange(OUTSIDE, partial(function, *args, **kwargs), request)).response)
+
+    async def _relayed(self, outer: Exchange | None, wire: Wire, request: bytes, is_on_loop: bool) -> Exchange:
+        """A wrapped client's call. Only a recipe's own are replayed in their order: an `outer` call hides its races."""
+        return await self._exchange(wire.model.name, wire, request, outer, in_turn=is_on_loop and outer is None)
 
     def usage(self) -> list[Usage]:
-        return [exchange.usage for exchange in self.used if exchange.response is not None]
+        return [made.usage for made in self.used if made.response is not None and not made.usage.holds]
 
     def save(self) -> None:
         """Journal the finished exchanges. A case's only call to the run's model can wait for its checkpoint."""
@@ -201,23 +219,25 @@ class RecipeRun:
             if exchange.usage.attempts or not exchange.usage.abandoned:
                 self._source.keep(self.recording.case, exchange)
 
-    async def _exchange(self, target: str | None, callee: Callee, request: bytes) -> Exchange:
+    async def _exchange(
+        self, target: str | None, callee: Callee, request: bytes, outer: Exchange | None = None, *, in_turn: bool = True
+    ) -> Exchange:
         if self._closed:
             raise ModelError("The recipe has already returned.", "cancelled")
         occurrence = self._sent[target, request] = self._sent.get((target, request), -1) + 1
         launched_at = self._calls_ms
-        self._side_by_side = bool(self.waiting)
+        self._side_by_side = bool(self.waiting) if in_turn else self._side_by_side
         self.waiting += 1
         try:
             if exchange := self.recording.find(target, callee, request, occurrence, self.used):
-                self.used.append(exchange)
-                if len(self.recording.exchanges) > 1 or exchange.code == "cancelled":
+                self._use(exchange, outer)
+                if in_turn and (len(self.recording.exchanges) > 1 or exchange.code == "cancelled"):
                     await self._wait_as_recorded(exchange, request)
-            elif self._source is None:
+            elif self._source is None or (outer and self.recording.is_closed):
                 self._miss(target, request)
             else:
                 exchange = Exchange.of(request, target, occurrence)
-                await self._fetch(self._source, callee, request, exchange)
+                await self._fetch(self._source, callee, request, exchange, outer, in_turn=in_turn)
         finally:
             self.waiting -= 1
             self.calls_ended += 1
@@ -225,9 +245,20 @@ class RecipeRun:
         if exchange.usage.abandoned:
             self.interruption = self.interruption or Stopped(exchange.error or "")
             raise self.interruption
-        if exchange.error is not None:
-            raise ModelError(exchange.error, exchange.code or "provider-error")
         return exchange
+
+    def _use(self, exchange: Exchange, outer: Exchange | None) -> None:
+        """The recorded answer of the user's own code stands for the calls that it holds too."""
+        self.used.append(exchange)
+        if outer:
+            self._place_within(outer, exchange)
+        for inner in self.recording.unused(self.used) if exchange.usage.holds else ():
+            if inner.usage.within == exchange.usage.holds:
+                self.used.append(inner)
+                self._sent[inner.target, dumps(inner.request)] = inner.occurrence
+
+    def _place_within(self, outer: Exchange, inner: Exchange) -> None:
+        outer.hold(inner, 1 + max(other.usage.holds for other in self.recording.exchanges))
 
     async def _wait_as_recorded(self, exchange: Exchange, request: bytes) -> None:
         if exchange.code == "cancelled":
@@ -240,25 +271,37 @@ class RecipeRun:
         else:  # The live call suspended, which let the recipe's other tasks start.
             await asyncio.sleep(0)
 
-    async def _fetch(self, source: Source, callee: Callee, request: bytes, exchange: Exchange) -> None:
+    async def _fetch(
+        self,
+        source: Source,
+        callee: Callee,
+        request: bytes,
+        exchange: Exchange,
+        outer: Exchange | None,
+        *,
+        in_turn: bool,
+    ) -> None:
         self.save()
         self.recording.add(request, exchange)
-        self.used.append(exchange)
+        self._use(exchange, outer)
         started = time.perf_counter()
         if not self._in_flight:
             self._own_seconds += started - self._idle_since
         self._in_flight += 1
-        is_users_code = not isinstance(callee, Wire) or callee.model.name.startswith("black-box:")
-        token = SCOPE.set(Scope(self._watch, self._given if is_users_code else None) if self._watch else None)
+        token = SCOPE.set(scope := self._scope_for(callee, exchange))
         try:
             await source.answer(self.recording.case, callee, request, exchange)
-            if exchange.finished or self._side_by_side:
+            if self.interruption and scope and scope.relay and (exchange.usage.holds or self.recording.is_closed):
+                exchange.withdraw(self.interruption.message)
+            if in_turn and (exchange.finished or self._side_by_side):
                 await self._take_place(exchange)
         except asyncio.CancelledError:
             exchange.cancel((time.perf_counter() - started) * 1000)  # The recipe's clock ran in the queue too.
             raise
         finally:
             SCOPE.reset(token)
+            exchange.usage.within = outer.usage.holds if outer else 0
+            exchange.usage.went_outside |= bool(scope and scope.relay and scope.went_outside)
             self._unsaved.append(exchange)
             self._in_flight -= 1
             self._idle_since = time.perf_counter()
@@ -266,6 +309,14 @@ class RecipeRun:
                 self._settled.set()
         if len(self.recording.exchanges) > 1 or exchange.target is not None:
             self.save()
+
+    def _scope_for(self, callee: Callee, exchange: Exchange) -> Scope | None:
+        if isinstance(callee, Wire) and not callee.model.name.startswith("black-box:"):
+            # What a wrapped client does to send a request is not the doing of the code under test.
+            return Scope(None) if callee.transport else Scope(self._watch) if self._watch else None
+        scope = Scope(self._watch, self._given, self._refuse_network if self.recording.is_closed else None)
+        scope.relay = LoopRelay(partial(self._relayed, exchange))
+        return scope
 
     async def _take_place(self, exchange: Exchange) -> None:
         """Among calls that run side by side. A reused response comes at once, and must not win for that."""
@@ -288,12 +339,8 @@ class RecipeRun:
         raise self.interruption
 
     def _refuse_network(self, address: str) -> Exception:
-        self.interruption = BypassedContext(
-            f"In case {self.recording.case[0]!r} the recipe reached the network ({address}) by itself. That call "
-            "would be made again in every replay, outside any limit, budget or recording. Make it through the "
-            'context, as in `await ctx.call("name", function, argument)`, or evaluate the application as a plain '
-            "function. What is fetched only once, such as a model, can be loaded at import."
-        )
+        advice = _BYPASSED_CLIENT if self.recording.is_closed else _BYPASSED_CONTEXT
+        self.interruption = BypassedContext(f"In case {self.recording.case[0]!r} {advice.format(address)}")
         return self.interruption
 
 
@@ -324,6 +371,12 @@ class _Arrivals:
             self._turns_left = _TURNS_TO_REACT if self._waiting else math.inf
         if self._waiting:
             self._loop.call_soon(self._pass_a_turn)
+
+
+def _answered(exchange: Exchange) -> Exchange:
+    if exchange.error is not None:
+        raise ModelError(exchange.error, exchange.code or "provider-error")
+    return exchange
 
 
 def _parameters(function: Callable[..., Any]) -> tuple[str, ...]:

@@ -3,7 +3,7 @@
 import uuid
 from dataclasses import KW_ONLY, dataclass
 from pathlib import Path
-from typing import Literal
+from typing import Literal, cast
 
 import msgspec
 
@@ -19,6 +19,7 @@ from rehear.errors import NotCertified, RehearError
 from rehear.jsonio import dumps, loads
 from rehear.models.connection import StopSignal
 from rehear.models.exchange import OUTSIDE
+from rehear.models.model import Model
 from rehear.models.protocols import wire_for
 from rehear.phrasing import some
 from rehear.policy import Policy, check_target
@@ -39,7 +40,8 @@ from rehear.running.engine import (
     work_through,
 )
 from rehear.running.recording import HUNG, Recording
-from rehear.running.settings import OnProgress, PathLike, Placement, taking
+from rehear.running.settings import CallSettings, OnProgress, PathLike, Placement, Setup, taking
+from rehear.running.sources import Connections, Live
 from rehear.scoring.stored import spec_of
 from rehear.stats.grid import THRESHOLDS
 from rehear.version import VERSION
@@ -149,6 +151,8 @@ class Replayer:
         )
         self._of_application = was.model_settings.vendor == "black-box" and subject.is_built_in
         self._is_changed = False
+        self._application: Setup | None = None
+        """A changed application that is run again, on the recorded responses of the models that it called."""
         if self._of_application:
             self._check_application()
         elif changes := subject.changes(was):
@@ -166,12 +170,32 @@ class Replayer:
         was = self._source.info
         changes = self._subject.changes(was) if self._subject.black_box else application_changes(was.identity)
         if changes and self._settings.allow_changed_recipe:
-            raise ChangedCalls(
-                f"The application has changed since its answers were recorded ({some(changes, 3)}), "
-                "and only a live run can show what it answers now."
-            )
-        if changes and all(amendment.kind != "application" for amendment in was.amendments):
+            self._take_changed_application(changes)
+        elif changes and all(amendment.kind != "application" for amendment in was.amendments):
             self._amend("application", was.requested_model, some(changes, 3))
+
+    def _take_changed_application(self, changes: list[str]) -> None:
+        was, info = self._source.info, self._info
+        if not (was.relays and self._subject.black_box):
+            advice = (
+                "so name it with --recipe to run it again"
+                if was.relays
+                else "and only a live run can show what it answers now"
+            )
+            raise ChangedCalls(
+                f"The application has changed since its answers were recorded ({some(changes, 3)}), {advice}."
+            )
+        settings = CallSettings(
+            cast(RecipeSource, self._subject),
+            model=Model(confidence=was.model_settings.confidence),
+            timeout=was.timeout,
+        )
+        self._application = Setup(settings, watched=True)
+        info.model_settings, info.signature = self._application.wire.model, self._subject.signature
+        info.requested_model = info.endpoint = info.model_settings.name
+        info.amendments = [amendment for amendment in was.amendments if amendment.kind != "application"]
+        self._is_changed, info.unrepeatable = True, None
+        self._amend("recipe", was.requested_model, info.requested_model)
 
     def _take_changed_recipe(self, changes: list[str]) -> None:
         was, recipe = self._source.info, self._subject.recipe
@@ -239,8 +263,11 @@ class Replayer:
         sweep = info.split == "development" and not keeps_table
         rules = Rules(policy.min_confidence, info.timeout, sweep, verify=not self._is_settled)
         code = self._subject.code
-        runner = CaseRunner(self._subject._replace(black_box=None), wire_for(info.model_settings), rules)
-        takes_identity = not self._of_application and (self._is_changed or info.identity is None)
+        if application := self._application:
+            runner = CaseRunner(self._subject, application.wire, rules)
+        else:
+            runner = CaseRunner(self._subject._replace(black_box=None), wire_for(info.model_settings), rules)
+        takes_identity = self._is_changed or not (self._of_application or info.identity)
         if takes_identity:
             code.inherit(info.identity)
             code.begin()
@@ -248,7 +275,7 @@ class Replayer:
             try:
                 writer.begin(info)
                 run_blocking(self._replay_all(info, executor, writer), runner)
-                if not self._labels:
+                if not (self._labels or application):
                     writer.checkpoint_log.copy_from(self._source.folder.checkpoint_log)
                 info.identity = code.identity() if takes_identity else info.identity
                 seal(writer, info, self._known_search(info) if keeps_table else None)
@@ -264,7 +291,9 @@ class Replayer:
         return Search.of(source.report) if alike else None
 
     async def _replay_all(self, info: RunInfo, executor: Executor, writer: Writer) -> None:
-        early: dict[int, Row] = {}
+        early: dict[int, tuple[Checkpoint, Row]] = {}
+        application = self._application
+        live = Live(Connections(application, application.open(application.wire))) if application else None
         written = 0
 
         async def replay_case(job: tuple[int, tuple[Checkpoint, EarlierRow]]) -> None:
@@ -273,28 +302,37 @@ class Replayer:
             case = checkpoint.case
             if self._labels:
                 case = checkpoint.case = msgspec.structs.replace(loads(self._labels[case.id], Case), input=case.input)
-                writer.add_checkpoint(checkpoint)
             if earlier.code == HUNG and not self._is_changed:
                 row = Row.unscored(case, checkpoint.repeat, earlier.input_hash, checkpoint.exchanges, 0)
                 row.error, row.code, row.outcomes = earlier.error, HUNG, FAILED_THROUGHOUT if earlier.outcomes else ()
             else:
-                recording = Recording((case.id, checkpoint.repeat), self._redactor, checkpoint.exchanges)
-                row = await executor.judge(case, earlier.input_hash, recording, None)
+                recorded = [made for made in checkpoint.exchanges if made.target or not live]
+                recording = Recording((case.id, checkpoint.repeat), self._redactor, recorded)
+                recording.is_closed = live is not None
+                row = await executor.judge(case, earlier.input_hash, recording, live)
+                checkpoint.exchanges = recording.exchanges
             if self._is_alike:
                 self._hold_to_source(row, earlier, checkpoint, info)
             row.family = earlier.family if self._families is None else self._families.get(case.id, case.family)
             row.duration_ms, row.seen, row.learnt = checkpoint.duration_ms, earlier.seen, earlier.learnt
-            early[position] = row
+            early[position] = checkpoint, row
             while written in early:  # Rows stay in the order of the checkpoints.
-                writer.add_row(early.pop(written))
+                checkpoint, row = early.pop(written)
+                if self._labels or live:
+                    writer.add_checkpoint(checkpoint)
+                writer.add_row(row)
                 written += 1
             if self._settings.progress:
                 self._settings.progress(written, info.cases * info.repeats)
 
         folder = self._source.folder
         jobs = enumerate(zip(folder.checkpoints(skim=True), folder.records(folder.row_log, EarlierRow), strict=True))
-        async with executor:
-            await work_through(jobs, replay_case, max(executor.width, _SIDE_BY_SIDE), StopSignal())
+        try:
+            async with executor:
+                await work_through(jobs, replay_case, max(executor.width, _SIDE_BY_SIDE), StopSignal())
+        finally:
+            if live:
+                await live.connections.close()
 
     def _hold_to_source(self, row: Row, earlier: EarlierRow, checkpoint: Checkpoint, info: RunInfo) -> None:
         """The same code on the same labels must decide a case as the source run says that it does."""

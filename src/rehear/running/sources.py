@@ -20,10 +20,13 @@ from rehear.models.faults import Fault
 from rehear.models.model import Model
 from rehear.models.transport import FunctionTransport, Places, Transport
 from rehear.models.wire import Wire
+from rehear.recipes.watching import SCOPE
+from rehear.running.budget import NO_BUDGET
 from rehear.running.recording import Callee
 from rehear.running.settings import USUAL_LIMIT, Setup
 
 _PLAIN_JSON = Wire(Model())
+_MOST_UNRELAYED = 20
 
 
 class Connections:
@@ -32,7 +35,7 @@ class Connections:
     def __init__(self, setup: Setup, own: Transport) -> None:
         """`own` reaches the run's own model. It is opened first, so that a missing key is found before any work."""
         self._setup = setup
-        self._others: dict[tuple[str | None, ...], Connection] = {}
+        self._others: dict[tuple[Any, ...], Connection] = {}
         self._outside_gate = InFlight(setup.settings.concurrency)
         self._outside_places = Places(setup.settings.concurrency)
         self.own = self._connect(own)
@@ -44,9 +47,10 @@ class Connections:
             timeout = self._setup.timeout_for(None)
             transport = FunctionTransport(callee, OUTSIDE, timeout, self._outside_places, takes_request=False)
             return self._connect(transport, self._outside_gate)
-        key = (callee.model.name, callee.model.base_url, callee.model.api_key_env)
+        model, own = callee.model, callee.transport
+        key = (model.name, own.endpoint, type(own)) if own else (model.name, model.base_url, model.api_key_env)
         if key not in self._others:
-            self._others[key] = self._connect(self._setup.open(callee).ready())
+            self._others[key] = self._connect(own or self._setup.open(callee).ready())
         return self._others[key]
 
     def _connect(self, transport: Transport, gate: InFlight | None = None) -> Connection:
@@ -66,7 +70,7 @@ class Connections:
 class Reusable(NamedTuple):
     folder: Folder
     with_calls: bool
-    """Whether the code behind its `ctx.call`s is still the same."""
+    """Whether the user's own code, a black box or that behind a `ctx.call`, is still the same."""
     with_failures: bool
 
 
@@ -85,7 +89,10 @@ class Reuse:
         for (case_id, repeat), exchange in run.folder.exchanges():
             is_call = exchange.target == OUTSIDE
             unanswered = exchange.usage.abandoned or exchange.code == "cancelled" or was_cut_short(info, exchange)
-            if unanswered or (exchange.failure and not run.with_failures) or (is_call and not run.with_calls):
+            is_own_code = is_call or (exchange.target is None and info.model_settings.vendor == "black-box")
+            # Code that holds calls to a model is run again, so that the new run holds them too.
+            is_stale = is_own_code and (exchange.usage.holds or not run.with_calls)
+            if unanswered or (exchange.failure and not run.with_failures) or is_stale:
                 continue
             endpoint = OUTSIDE if is_call else exchange.endpoint or info.endpoint
             for request in {dumps(exchange.request), *upgraded_request(info, exchange)}:
@@ -139,6 +146,8 @@ class Live:
     source: Callable[[Request], Response | None] | None = None
     journal: Callable[[CaseKey, Exchange], None] | None = None
     requests: int = 0
+    _unrelayed: int | None = 0
+    """Answers of a black box under a budget, until one has come from a wrapped client."""
 
     async def answer(self, case: CaseKey, callee: Callee, request: bytes, exchange: Exchange) -> None:
         try:
@@ -163,12 +172,24 @@ class Live:
             # The run is not stopped, so that calls which are within the limit but still queueing go ahead.
             exchange.abandon(f"The limit of {limit:,} requests (--max-requests) is reached.")
             return
-        if isinstance(callee, Wire):
+        if isinstance(callee, Wire) and callee.model.vendor != "black-box":
             await connection.call(callee, request, exchange, self.stop, self.payer)
             return
-        if self.payer:
-            self.payer.note_unpriced()
-        await connection.call(_PLAIN_JSON, request, exchange, self.stop, None)
+        await connection.call(callee if isinstance(callee, Wire) else _PLAIN_JSON, request, exchange, self.stop, None)
+        self.requests -= bool(exchange.usage.holds)  # The calls that it holds have been counted in its place.
+        if self.payer and exchange.usage.attempts:
+            self._account_for_own_code(self.payer, callee, exchange)
+
+    def _account_for_own_code(self, payer: Payer, callee: Callee, exchange: Exchange) -> None:
+        scope, is_black_box = SCOPE.get(), isinstance(callee, Wire)
+        if (scope and scope.went_outside) or not (is_black_box or exchange.usage.holds):
+            payer.note_unpriced()
+        if is_black_box and self._unrelayed is not None:
+            self._unrelayed = None if exchange.usage.holds else self._unrelayed + (exchange.error is None)
+            if self._unrelayed == _MOST_UNRELAYED:
+                self.stop.set(
+                    f"None of its first {_MOST_UNRELAYED} answers came from a call that rehear saw. {NO_BUDGET}"
+                )
 
     def limit_reached(self, connection: Connection) -> float | None:
         """Count a call, or give the limit that forbids it."""

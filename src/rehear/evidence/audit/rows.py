@@ -99,6 +99,7 @@ class RowAudit:
         else:
             usage.failed, usage.abandoned = stated.failed, stated.abandoned
         usage.attempts, usage.unknown_attempts, usage.origin = stated.attempts, stated.unknown_attempts, stated.origin
+        usage.holds, usage.within, usage.went_outside = stated.holds, stated.within, stated.went_outside
         return usage
 
     def _rescored(self, checkpoint: Checkpoint, row: Row, input_hash: str) -> Row:

@@ -25,6 +25,9 @@ from rehear.running.case_runner import CaseRunner, Rules
 from rehear.running.cluster.link import Letter, Link
 from rehear.running.cluster.shipping import ShippedCode, unpack
 from rehear.running.recording import Callee, Recording
+from rehear.running.relay import NoRelay
+
+_NO_RELAY = NoRelay("A wrapped client holds a key, which no Ray worker is given. Leave out --executor ray.")
 
 
 class Assignment(NamedTuple):
@@ -77,6 +80,8 @@ class Worker:
             await self._link.call("saw", told)
 
     async def answer(self, case: CaseKey, callee: Callee, request: bytes, exchange: Exchange) -> None:
+        if isinstance(callee, Wire) and callee.transport:
+            _NO_RELAY.send_blocking(callee, request)
         number = next(self._numbers)
         if isinstance(callee, Wire):
             who: Model | int | None = None if callee is self._runner.wire else callee.model
@@ -94,7 +99,7 @@ class Worker:
     async def perform(self, number: int) -> msgspec.Raw:
         """Make an outside call of a recipe that is running here, now that the driver has allowed it."""
         try:
-            with watched(self._subject.code.watch):
+            with watched(self._subject.code.watch, relay=_NO_RELAY):
                 return msgspec.Raw(dumps(await start_anywhere(self._outside[number])[1]))
         except Exception as error:
             raise RehearError(self._redactor.text(describe_error(error))) from None
@@ -107,7 +112,7 @@ class Worker:
                 self._transport = FunctionTransport(adapt(black_box.function), black_box.name, timeout)
             else:
                 self._transport = open_transport(self._runner.wire, {}, self._redactor, timeout)
-        with watched(self._subject.code.watch, given=request):
+        with watched(self._subject.code.watch, given=request, relay=_NO_RELAY):
             delivery = await self._transport.send(request)
         await self._tell_what_was_read()
         return delivery
