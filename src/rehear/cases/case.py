@@ -2,6 +2,8 @@
 
 from typing import Any, Literal
 
+import msgspec
+
 from rehear.jsonio import FrozenRecord, dumps
 
 Split = Literal["development", "held-out"]
@@ -50,3 +52,8 @@ def without_threshold(given: dict[str, Any]) -> dict[str, Any]:
 def recipe_input(given: dict[str, Any]) -> bytes:
     """What a recipe receives, kept as JSON so that each run gets a copy which no other run has touched."""
     return dumps(without_threshold(given))
+
+
+def typed_input(given: dict[str, Any], kind: Any) -> Any:
+    """For a type that msgspec reads alike from JSON and from its values, and code that changes none of them."""
+    return msgspec.convert(without_threshold(given), kind)

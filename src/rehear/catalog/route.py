@@ -1,5 +1,6 @@
 """Sending a request to one of the caller's routes."""
 
+from functools import lru_cache
 from typing import Annotated, Any, Literal
 
 import msgspec
@@ -20,10 +21,15 @@ NO_ROUTE = "None of the other routes fits, or several fit equally well."
 Routes = Annotated[dict[str, str], msgspec.Meta(extra_json_schema={"minProperties": 1, "maxProperties": MAX_ROUTES})]
 
 
+@lru_cache(8)  # Case after case has the same routes.
+def _has_blanks(texts: tuple[str, ...]) -> bool:
+    return not all(map(str.strip, texts))
+
+
 def check_routes(routes: Routes) -> None:
     if not 1 <= len(routes) <= MAX_ROUTES:
         raise ValueError(f"routes must hold 1 to {MAX_ROUTES} routes, not {len(routes)}")
-    if not (all(map(str.strip, routes)) and all(map(str.strip, routes.values()))):
+    if _has_blanks((*routes, *routes.values())):
         raise ValueError("a route's name or description is blank")
     if REVIEW in routes:
         raise ValueError(f"the route name {REVIEW} is reserved")

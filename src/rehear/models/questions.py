@@ -1,7 +1,6 @@
 """The typed questions that a recipe asks, and their answers. Questions encode as System One expects them."""
 
 from collections.abc import Callable, Mapping, Sequence
-from itertools import repeat
 from typing import Any
 
 import msgspec
@@ -57,7 +56,7 @@ class Choose(_Question, tag="choice"):
     def __post_init__(self) -> None:
         if not 1 <= len(self.options) <= MAX_OPTIONS:
             raise ValueError(f"a choice takes 1 to {MAX_OPTIONS} options, not {len(self.options)}")
-        if not all(map(isinstance, self.options, repeat(str))):
+        if not all(issubclass(kind, str) for kind in set(map(type, self.options))):
             raise TypeError("the labels of a choice must be text")
 
     def described(self) -> Mapping[str, Content | None]:

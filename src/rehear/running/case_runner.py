@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import msgspec
 
 from rehear.archive.records import Row
-from rehear.cases.case import THRESHOLD_KEY, Case, recipe_input
+from rehear.cases.case import THRESHOLD_KEY, Case, recipe_input, typed_input
 from rehear.errors import ModelError, describe_error
 from rehear.jsonio import differences, dumps, loads, preview
 from rehear.models.connection import MAX_ERROR_LENGTH
@@ -51,6 +51,7 @@ class CaseRunner:
         self.sweeps = rules.sweep and subject.recipe.min_confidence is not None
         self.watchdog = Watchdog(rules.timeout)
         self._recipe = subject.recipe
+        self._is_catalogs = subject.is_built_in and self._recipe is not gated
         self._verifies = rules.verify and not subject.is_built_in
         runs_users_code = not subject.is_built_in or bool(subject.black_box and subject.black_box.function)
         self._watchdog = self.watchdog if runs_users_code else None
@@ -61,7 +62,8 @@ class CaseRunner:
 
     async def judge(self, case: Case, input_hash: str, recording: Recording, source: Source | None) -> Row:
         """Raises `Stopped` if the source gives up, and `Unrecorded` if there is none and a response is missing."""
-        given = recipe_input(case.input)
+        # A catalog recipe leaves its input as it is, so all its runs can share one.
+        given = typed_input(case.input, self._recipe.input_type) if self._is_catalogs else recipe_input(case.input)
         threshold = threshold_for(self._recipe, case.input, self.rules.min_confidence)
         first = RecipeRun(self.wire, recording, threshold, source, self._watch)
         try:
@@ -110,7 +112,7 @@ class CaseRunner:
                 exchange.reject()
         return row
 
-    async def _again(self, given: bytes, recording: Recording, threshold: float | None) -> RecipeRun:
+    async def _again(self, given: Any, recording: Recording, threshold: float | None) -> RecipeRun:
         run = RecipeRun(self.wire, recording, Threshold(threshold), None, self._watch)
         await run.run(self._recipe, given, self._watchdog)
         if isinstance(run.interruption, BypassedContext):
@@ -118,7 +120,7 @@ class CaseRunner:
         return run
 
     async def _outcomes(
-        self, given: bytes, expected: dict[str, Any], first: RecipeRun, first_outcome: Outcome
+        self, given: Any, expected: dict[str, Any], first: RecipeRun, first_outcome: Outcome
     ) -> tuple[tuple[float, int], ...]:
         """Re-run the real recipe once for each stretch of thresholds over which `ctx.confident` answers alike."""
         changes: list[tuple[float, int]] = []

@@ -9,7 +9,7 @@ import os.path
 import time
 from collections.abc import Awaitable, Callable, Iterable, Mapping
 from functools import partial
-from typing import Any, NoReturn, Protocol, TypeVar
+from typing import Any, NoReturn, Protocol, TypeVar, cast
 
 import msgspec
 
@@ -66,6 +66,8 @@ class Recording:
     def __init__(self, case: CaseKey, redactor: Redactor, recorded: Iterable[Exchange] = ()) -> None:
         self.case = case
         self.redactor = redactor
+        self.readings: dict[int, Any] = {}
+        """By the `id` of an exchange, what rehear's own recipes made of it, which none of them changes."""
         self.is_closed = False
         """Only the user's own code may run again. Whatever it asks of a model must be recorded already."""
         self.exchanges: list[Exchange] = []
@@ -132,6 +134,7 @@ class RecipeRun:
         self._source = source
         self._watch = watch
         self._given = b""
+        self._is_own = False
         self._sent: dict[tuple[str | None, bytes], int] = {}
         self._unsaved: list[Exchange] = []
         self._in_flight = 0
@@ -150,6 +153,7 @@ class RecipeRun:
         The user's code runs under a `watchdog`, and off the network if it is watched. rehear's own needs neither.
         """
         self._given = given if isinstance(given, bytes) else b""
+        self._is_own = watchdog is None
         if watchdog is None:
             await self._attempt(recipe, given)
         else:
@@ -178,7 +182,7 @@ class RecipeRun:
         try:
             typed = loads(given, recipe.input_type) if isinstance(given, bytes) else given
             self.returned = await recipe.function(typed, Context(self, self.threshold))
-            self.result = loads(dumps(self.returned))
+            self.result = msgspec.to_builtins(self.returned) if self._is_own else loads(dumps(self.returned))
         except (Exception, SystemExit, BaseExceptionGroup) as error:
             self.error = error
         except asyncio.CancelledError as error:
@@ -192,10 +196,13 @@ class RecipeRun:
     async def send(self, wire: Wire, request: Any, read: Callable[[bytes], T]) -> T:
         exchange = _answered(await self._exchange(None if wire is self.wire else wire.model.name, wire, dumps(request)))
         try:
-            return read(bytes(exchange.response))
+            readings = self.recording.readings if self._is_own and read is not loads else {}
+            if id(exchange) not in readings:
+                readings[id(exchange)] = read(bytes(exchange.response))
         except ModelError:
             exchange.reject()
             raise
+        return cast(T, readings[id(exchange)])
 
     async def outside(
         self, name: str, function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]
