@@ -28,6 +28,7 @@ _MODEL_FIELDS = "base-url|api-key-env|confidence|samples|option"
 _VALUE = r"[A-Z][A-Z_]+\b|N\b|X\b|\d[\d.]*\d\b|\d\b|\S*[/:]\S*[^\s.,;)`]|votes|stated|logprobs|ray|held-out|development"
 _OPTION = re.compile(r"(?<![\w'\"/=-])--option (?!to\b)(\w+)(?:=([\w.-]*\w))?")
 _PAIR = re.compile(r"--(input|expected) ([\w.]+)=(COLUMN)")
+_MATCH = re.compile(r"--match ([^\s=]+)=([^\s`]*[^\s`.,])")
 _COLUMNS = re.compile(r"--(json|text)-column ('[^']*'|[^\s']+)((?: --\1-column (?:'[^']*'|[^\s']+))*)")
 _SPELT_OUT = {"--no-header": "header=False", "--quote none": "quote='none'", "--null ''": "null=''"}
 _FLAG = re.compile(rf"(?<![\w'\"/=-])--([a-z][a-z-]*[a-z])(?: (?<!resume )(?<!offline )({_VALUE}))?")
@@ -64,7 +65,10 @@ def in_python(message: str) -> str:
         message = message.replace(flag, spelt)
     message = _COLUMNS.sub(columns, message)
     message = _PAIR.sub(lambda found: f"{found[1]}={{{found[2]!r}: {found[3]}}}", message)
-    message = _FLAG.sub(argument, _OPTION.sub(option, _COMMAND.sub(call, message)))
+    message = _MATCH.sub(
+        lambda found: f"match={{{_literal(found[1])}: {_literal(found[2])}}}", _COMMAND.sub(call, message)
+    )
+    message = _FLAG.sub(argument, _OPTION.sub(option, message))
     return message.replace("the command with", "the call with").replace("`rehear evaluate` command", "call")
 
 

@@ -41,6 +41,8 @@ class SelectedOn(FrozenRecord, frozen=True, kw_only=True):
     """It and the next are unset in a policy of format 1."""
     shared_inputs: dict[str, Any] | UnsetType = UNSET
     """The input fields that all cases shared. They are part of the prompt, and so of what was measured."""
+    match: dict[str, str] | UnsetType = UNSET
+    """The rule for each path that was not scored by exact equality."""
 
     def other_input(self, given: dict[str, Any]) -> str | None:
         """How an input departs from the shared ones, in words."""

@@ -151,11 +151,11 @@ class RecordedUnder(Record):
 class Amendment(Record):
     """A change made in a replay of development cases, or one that a black box had undergone by then."""
 
-    kind: Literal["recipe", "labels", "application"]
+    kind: Literal["recipe", "labels", "application", "match"]
     source_run: str
     before: str
     after: str
-    """The recipe's fingerprint, or the data set's."""
+    """The recipe's fingerprint, the data set's, or the rules."""
 
 
 class BudgetUse(Record, omit_defaults=True):
@@ -224,6 +224,11 @@ class RunInfo(Record, kw_only=True):
     unrepeatable: str | None = None
     """Why the run as a whole cannot be had again, as when a prompt was edited while it ran."""
     sampled_from: SampledFrom | None = None
+
+    @property
+    def match(self) -> dict[str, str]:
+        """The rule for each path that is not scored by exact equality."""
+        return self.scorer.get("match", {}) if self.scorer.get("kind") == "answer-key" else {}
 
     @property
     def min_confidence(self) -> float | None:

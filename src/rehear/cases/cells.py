@@ -11,6 +11,7 @@ from msgspec import UNSET, DecodeError
 
 from rehear.cases.tables import is_missing
 from rehear.jsonio import dumps, loads, preview
+from rehear.scoring.matchers import Matcher, items_of
 from rehear.scoring.shape import ValueShape
 from rehear.scoring.spellings import TRUTHS, python_literal, spelt
 
@@ -59,7 +60,7 @@ class CellType:
         self._markers = (self._nulls & {null}) | (self._missing if part == "other" else set())
         """What is no text even in JSON, which has a null of its own."""
         self._empty = UNSET if not required else "" if self._takes_text else None if nullable else UNSET
-        self._absent = None if required and nullable else self._empty
+        self._absent: Any = None if required and nullable else self._empty
         if "" in self._nulls:
             self._empty = self._absent = None
         self._unclear, self._balance = "", 0
@@ -163,6 +164,38 @@ class CellType:
             return None
         # A spreadsheet that writes 1.23457E+17 has already lost the digits of a long integer.
         return number if self._takes_fractions else None
+
+
+class LabelCells(CellType):
+    """A column of labels whose rule says what they are: lists, or whatever a function makes of them."""
+
+    def __init__(self, matcher: Matcher, shape: ValueShape, part: Part, **options: Any) -> None:
+        super().__init__(shape, part, **options)
+        self._matcher = matcher
+        self._item = CellType((matcher.is_set and shape.item(0)) or shape, part, **options)
+        if matcher.is_set:
+            self._absent = []
+
+    def from_text(self, text: str) -> Any:
+        if self._matcher.outside:
+            try:
+                return super().from_text(text)
+            except ValueError:
+                return text
+        if not text or text in self._missing or text in self._nulls:
+            return [] if self._matcher.is_set else super().from_text(text)
+        items = [text] if self._item._shape.literals().count(text) else items_of(text)
+        return [value for item in items if (value := self._item.from_json(item)) is not UNSET]
+
+    def from_json(self, value: Any) -> Any:
+        """JSON has lists of its own, so there a text is one accepted answer, commas and all."""
+        if self._matcher.is_set:
+            return (
+                self.from_text(value.strip()) if type(value) is str else [*map(self._item.from_json, items_of(value))]
+            )
+        if self._matcher.is_any:
+            return [*map(self._item.from_json, value)] if isinstance(value, list) else self._item.from_json(value)
+        return value
 
 
 def _whole(value: Any) -> Any:

@@ -2,13 +2,13 @@
 
 import shlex
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any, Literal
 
 from msgspec import UNSET
 
 from rehear.cases.case import THRESHOLD_KEY
-from rehear.cases.cells import CellType, Part
+from rehear.cases.cells import CellType, LabelCells, Part
 from rehear.cases.completing import Draft
 from rehear.cases.files import Layout, wrapped_array
 from rehear.cases.shared import SHARED_KEY
@@ -18,6 +18,7 @@ from rehear.errors import RehearError
 from rehear.phrasing import did_you_mean
 from rehear.recipes.calling import Signature
 from rehear.recipes.recipe import Recipe
+from rehear.scoring.matchers import EXACT, Matchers
 from rehear.scoring.shape import ValueShape
 from rehear.sheets import folded
 
@@ -42,7 +43,13 @@ def _untyped() -> ValueShape:
 
 
 class CaseColumns:
-    def __init__(self, file: CaseFile, recipe: Recipe[Any, Any] | None, signature: Signature | None = None) -> None:
+    def __init__(
+        self,
+        file: CaseFile,
+        recipe: Recipe[Any, Any] | None,
+        signature: Signature | None = None,
+        matchers: Matchers | None = None,
+    ) -> None:
         """A black box's `signature` stands in for the recipe's types."""
         self._file, self._has_recipe, self._has_signature = file, recipe is not None, signature is not None
         self.given = ValueShape([signature.input if signature else recipe.input_schema if recipe else {}], {})
@@ -50,6 +57,7 @@ class CaseColumns:
         self._expected: ValueShape = getattr(recipe.scorer, "shape", _untyped()) if recipe else _untyped()
         if signature:
             self._expected = ValueShape([signature.result], {})
+        self._matchers = matchers or Matchers()
         self.unused: dict[str, None] = {}
         self._mapped: dict[Target, str] = {}
         for name, column in file.mapping.items():
@@ -114,7 +122,7 @@ class CaseColumns:
             if not table.names:
                 return
             fields = self._header_fields(table)
-            read = CellType.from_text if table.is_text else CellType.from_frame
+            read = _from_text if table.is_text else CellType.from_frame
             inputs = [column.position for target, column, _, _ in fields if target[0] == "input"]
             # A recipe's own type says this of its input, but nothing else checks a black box's before it runs.
             required = [("input", key) for key in self.given.required if self._has_signature]
@@ -174,7 +182,7 @@ class CaseColumns:
                 if name and target not in found and target[0] != "metadata"
             ]
 
-        read = CellType.from_python if layout == "dicts" else CellType.from_json
+        read = CellType.from_python if layout == "dicts" else _from_json
         shared: dict[str, Any] = {}
         for number, names, values, problem in records(self._file):
             if SHARED_KEY in names and isinstance(values[names.index(SHARED_KEY)], dict):  # As `split` writes it.
@@ -206,7 +214,9 @@ class CaseColumns:
         fields = []
         for target, column in sorted(self._columns(names).items(), key=lambda item: len(item[0])):  # Wholes go first.
             shape, required = self._type(target)
-            kind = CellType(
+            matcher = self._matchers.at(target[1]) if target[0] == "expected" and target[1:] else EXACT
+            is_special = matcher.is_set or matcher.is_any or matcher.outside
+            kind = (partial(LabelCells, matcher) if is_special else CellType)(
                 shape,
                 _PARTS.get(target[0], "other"),
                 null=self._file.null,
@@ -243,6 +253,14 @@ class CaseColumns:
         shape = self._walk(group, steps[0].split("."))[1]
         # Nothing holds a function to its annotation, which often leaves out None.
         return shape.or_null() if self._has_signature and self._file.null is not None else shape, False
+
+
+def _from_text(kind: CellType, cell: str) -> Any:
+    return kind.from_text(cell)
+
+
+def _from_json(kind: CellType, value: Any) -> Any:
+    return kind.from_json(value)
 
 
 def _filled(

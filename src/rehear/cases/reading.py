@@ -20,16 +20,18 @@ from rehear.errors import InvalidCases
 from rehear.jsonio import dumps
 from rehear.recipes.calling import Signature
 from rehear.recipes.loading import RecipeSource, load_subject
+from rehear.recipes.matching import Match, read_match
 from rehear.recipes.recipe import Recipe
+from rehear.scoring.matchers import Matchers
 
 
-def read_cases(path: CaseSource, recipe: RecipeSource | None = None) -> list[Case]:
+def read_cases(path: CaseSource, recipe: RecipeSource | None = None, *, match: Match | None = None) -> list[Case]:
     """Read a case file into memory. `evaluate` also takes the path itself, and then holds no case for long.
 
     The recipe's types say which cells of a table are not text. Cases that share a large input share one object.
     """
     subject = None if recipe is None else load_subject(recipe)
-    reading = CaseReader(path, subject.recipe, subject.signature) if subject else CaseReader(path)
+    reading = CaseReader(path, subject and subject.recipe, subject and subject.signature, read_match(match))
     entries = list(reading)
     if problems := [(reading.place(entry), problem) for entry in entries for problem in entry.problems]:
         raise InvalidCases(problems)
@@ -40,7 +42,11 @@ class CaseReader:
     """The entries of any source of cases."""
 
     def __init__(
-        self, source: CaseSource, recipe: Recipe[Any, Any] | None = None, signature: Signature | None = None
+        self,
+        source: CaseSource,
+        recipe: Recipe[Any, Any] | None = None,
+        signature: Signature | None = None,
+        matchers: Matchers | None = None,
     ) -> None:
         self.file: CaseFile | None = None
         self._items: Any = source
@@ -49,7 +55,7 @@ class CaseReader:
         if isinstance(source, CaseFile | str | os.PathLike) or is_frame(source):
             self.file = source if isinstance(source, CaseFile) else CaseFile(cast(Frame, source))
             self._layout = layout_of(self.file)
-            self._columns = CaseColumns(self.file, recipe, signature)
+            self._columns = CaseColumns(self.file, recipe, signature, matchers)
             self.unit = "line" if self._layout in ("lines", "table") else "row" if self._layout in TABLES else "item"
 
     @property

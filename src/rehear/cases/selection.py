@@ -20,7 +20,11 @@ from rehear.credentials import Redactor
 from rehear.errors import InvalidCases, RehearError, describe_error
 from rehear.jsonio import dumps, loads, preview
 from rehear.recipes.calling import Signature
+from rehear.recipes.matching import Match, scorer_for
 from rehear.recipes.recipe import Recipe
+from rehear.scoring.answer_key import AnswerKey
+from rehear.scoring.matchers import Matchers, require_labelled
+from rehear.scoring.scorer import Scorer
 
 
 class Selected(NamedTuple):
@@ -53,8 +57,11 @@ class SelectedCases:
         split: CaseSplit,
         redactor: Redactor,
         signature: Signature | None = None,
+        matchers: Matchers | None = None,
     ) -> None:
-        self.reading = reading = CaseReader(source, recipe, signature)
+        scorer = scorer_for(recipe, matchers)
+        self.reading = reading = CaseReader(source, recipe, signature, matchers)
+        self._paths: set[str] = set()
         self.split = split
         self.counts: Counter[CaseSplit] = Counter()
         self.provenance: Counter[Provenance] = Counter()
@@ -69,7 +76,8 @@ class SelectedCases:
             for entry in reading:
                 found = entry.problems
                 if case := entry.case:
-                    found += recipe_problems(case, recipe) + crossings.problems(entry, case)
+                    found += recipe_problems(case, recipe, scorer) + crossings.problems(entry, case)
+                    self._paths.update(case.expected if matchers else ())
                     found += self._keep(case, fingerprinters[case.split].add(case), redactor)
                 if found:
                     problems += [(entry._replace(case=None), problem) for problem in found]
@@ -99,6 +107,9 @@ class SelectedCases:
         if redactor.data(encoded := dumps(self.to_encode(case))) != encoded:
             return ["holds a credential from the environment, which must not be archived"]
         return []
+
+    def require_labelled(self, match: Match | None) -> None:
+        require_labelled([path for path, rule in (match or {}).items() if rule], self._paths)
 
     def sample(self, size: int) -> set[str]:
         """The ids of whole families, of at most `size` cases in all. The order of the file plays no part."""
@@ -184,12 +195,13 @@ def input_problem(given: dict[str, Any], recipe: Recipe[Any, Any]) -> tuple[Any,
         return None, f"invalid input: {describe_error(error)}"
 
 
-def recipe_problems(case: Case, recipe: Recipe[Any, Any]) -> list[str]:
-    problems = recipe.scorer.problems(case.expected)
+def recipe_problems(case: Case, recipe: Recipe[Any, Any], scorer: Scorer) -> list[str]:
+    problems = scorer.problems(case.expected)
     given, problem = input_problem(case.input, recipe)
     if problem is None and not problems and recipe.check:
+        keys = scorer.readings(case.expected) if isinstance(scorer, AnswerKey) and scorer.matchers else [case.expected]
         try:
-            problem = recipe.check(given, case.expected)
+            problem = next(filter(None, (recipe.check(given, key) for key in keys)), None)
         except Exception as error:
             problem = f"the recipe's check failed: {describe_error(error)}"
     return problems if problem is None else [problem, *problems]

@@ -9,7 +9,16 @@ from typing import Annotated, Literal
 from cyclopts import Parameter
 
 import rehear
-from rehear.cli.flags import JsonFlag, MarkdownFlag, PlacementFlags, RunArgument, TableFlags, case_source
+from rehear.cli.flags import (
+    JsonFlag,
+    MarkdownFlag,
+    MatchFlag,
+    PlacementFlags,
+    RunArgument,
+    TableFlags,
+    case_source,
+    match_rules,
+)
 from rehear.cli.output import command, progress_bar, running_user_code, say, say_json
 from rehear.phrasing import plural
 
@@ -27,6 +36,7 @@ def replay(
     recipe: str | None = None,
     allow_changed_recipe: bool = False,
     cases: Path | None = None,
+    match: MatchFlag = None,
     placement: PlacementFlags | None = None,
     table: TableFlags | None = None,
     as_json: JsonFlag = False,
@@ -54,6 +64,7 @@ def replay(
             recipe=recipe,
             allow_changed_recipe=allow_changed_recipe,
             cases=case_source(cases, table) if cases else None,
+            match=match_rules(match),
             progress=progress,
             **asdict(placement or PlacementFlags()),
         )

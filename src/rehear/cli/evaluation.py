@@ -11,7 +11,17 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 from cyclopts import Parameter
 
 import rehear
-from rehear.cli.flags import CallFlags, CasesFlag, JsonFlag, PlacementFlags, RecipeArgument, TableFlags, case_source
+from rehear.cli.flags import (
+    CallFlags,
+    CasesFlag,
+    JsonFlag,
+    MatchFlag,
+    PlacementFlags,
+    RecipeArgument,
+    TableFlags,
+    case_source,
+    match_rules,
+)
 from rehear.cli.output import command, complain, progress_bar, running_user_code, say, say_json
 from rehear.errors import RehearError, Stopped, describe_error
 from rehear.phrasing import plural
@@ -64,6 +74,7 @@ def evaluate(
     *,
     cases: CasesFlag,
     out: Annotated[Path | None, Parameter(help="A new folder for the evidence. Required, except in a dry run.")] = None,
+    match: MatchFlag = None,
     call: CallFlags | None = None,
     run: RunFlags | None = None,
     placement: PlacementFlags | None = None,
@@ -80,7 +91,7 @@ def evaluate(
     if out is None and not dry_run:
         raise RehearError("evaluate needs --out, a new folder for the evidence.")
     arguments: dict[str, Any] = (call or CallFlags()).arguments() | asdict(run or RunFlags()) | {"out": out}
-    arguments |= asdict(placement or PlacementFlags()) | {"sample": sample}
+    arguments |= asdict(placement or PlacementFlags()) | {"sample": sample, "match": match_rules(match)}
     source = case_source(cases, table)
     if dry_run:
         with running_user_code():

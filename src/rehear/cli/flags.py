@@ -17,6 +17,13 @@ RecipeArgument = Annotated[
 ]
 RunArgument = Annotated[Path, Parameter(help="A run's folder.")]
 CasesFlag = Annotated[Path, Parameter(help="A case file: CSV, TSV, a workbook, Parquet, JSON Lines or JSON.")]
+MatchFlag = Annotated[
+    list[str] | None,
+    Parameter(
+        json_list=False,
+        help="PATH=RULE: when an answer counts as its label. exact, text, set, any, near:0.01, set+text, file.py:name.",
+    ),
+]
 MarkdownFlag = Annotated[Path | None, Parameter(help="Write a summary for a pull request to this file.")]
 JsonFlag = Annotated[bool, Parameter(name="--json", show_default=False, help="Print one JSON object and nothing else.")]
 
@@ -150,12 +157,17 @@ def case_source(path: Path, flags: TableFlags | None) -> "rehear.CaseFile":
     )
 
 
+def match_rules(texts: list[str] | None) -> dict[str, str]:
+    return _pairs("--match", texts)
+
+
 def _pairs(flag: str, texts: list[str] | None) -> dict[str, str]:
     pairs: dict[str, str] = {}
     for text in texts or ():
         name, equals, value = text.partition("=")
         if not (name and equals):
-            raise RehearError(f"{flag} takes FIELD={'VALUE' if flag == '--constant' else 'COLUMN'}, not {text!r}.")
+            form = {"--constant": "FIELD=VALUE", "--match": "PATH=RULE"}.get(flag, "FIELD=COLUMN")
+            raise RehearError(f"{flag} takes {form}, not {text!r}.")
         if name in pairs:
             raise RehearError(f"{flag} gives {name} twice.")
         pairs[name] = value

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 from cyclopts import Parameter
 
 import rehear
-from rehear.cli.flags import CasesFlag, JsonFlag, RecipeArgument, TableFlags, case_source
+from rehear.cli.flags import CasesFlag, JsonFlag, MatchFlag, RecipeArgument, TableFlags, case_source, match_rules
 from rehear.cli.output import command, complain, running_user_code, say, say_json
 from rehear.errors import InvalidCases
 from rehear.phrasing import plural
@@ -22,6 +22,7 @@ def validate(
     /,
     *,
     cases: CasesFlag,
+    match: MatchFlag = None,
     target_accuracy: TargetFlag = 0.95,
     table: TableFlags | None = None,
     as_json: JsonFlag = False,
@@ -29,7 +30,9 @@ def validate(
     """Check a case file against a recipe, name every problem, and point out what weakens its evidence."""
     try:
         with running_user_code():
-            found = rehear.validate(recipe, case_source(cases, table), target_accuracy=target_accuracy)
+            found = rehear.validate(
+                recipe, case_source(cases, table), target_accuracy=target_accuracy, match=match_rules(match)
+            )
     except InvalidCases as error:
         complain("\n  ".join([f"The cases have {plural(len(error.problems), 'problem')}:", *error.faults]))
         if as_json:

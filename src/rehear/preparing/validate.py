@@ -16,6 +16,7 @@ from rehear.jsonio import Record, canonical, preview
 from rehear.phrasing import plural, some
 from rehear.policy import DEFAULT_TARGET_ACCURACY, check_target
 from rehear.recipes.loading import RecipeSource, load_subject
+from rehear.recipes.matching import Match, read_match
 from rehear.scoring.near_misses import joins
 
 RARE = 5
@@ -45,13 +46,20 @@ class Validation(Record):
 
 
 def validate(
-    recipe: RecipeSource, cases: CaseSource, *, target_accuracy: float = DEFAULT_TARGET_ACCURACY
+    recipe: RecipeSource,
+    cases: CaseSource,
+    *,
+    target_accuracy: float = DEFAULT_TARGET_ACCURACY,
+    match: Match | None = None,
 ) -> Validation:
     """Count the cases of each split and advise on them, or raise `InvalidCases` with every problem that they have."""
     check_target(target_accuracy)
     subject, adviser = load_subject(recipe), Adviser()
     loaded = subject.recipe
-    with SelectedCases(cases, loaded, "development", Redactor(environment()), subject.signature) as selection:
+    with SelectedCases(
+        cases, loaded, "development", Redactor(environment()), subject.signature, read_match(match)
+    ) as selection:
+        selection.require_labelled(match)
         for case, content in zip(selection.every_case(), selection.contents.hashes, strict=True):
             adviser.add(msgspec.structs.replace(case, family=selection.families.get(case.id, case.family)), content)
         advice = adviser.advice(None if loaded.min_confidence is None else target_accuracy)

@@ -1,6 +1,5 @@
 """The parts of a report that are about which answers were given: confusion, fields, labels and failures."""
 
-import re
 from collections import Counter, defaultdict
 from dataclasses import dataclass
 from typing import Any
@@ -13,16 +12,10 @@ from rehear.jsonio import canonical, dumps, loads
 from rehear.reports.contract import codes_of, issues_of
 from rehear.reports.numbers import rate, rounded
 from rehear.reports.report import Confusion, Failure, FieldFigures, LabelFigures, Majority
+from rehear.scoring.matchers import field_of
 
 MAX_LISTED = 10_000
 """The most failures, confusion entries or labels that a report lists, so that its size is bounded."""
-
-_LIST_POSITION = re.compile(r"(?<=\.)\d+(?=\.|$)")
-
-
-def field_of(path: str) -> str:
-    """The positions of a list are pooled."""
-    return _LIST_POSITION.sub("*", path)
 
 
 def answer_of(row: Row) -> dict[str, Any] | None:

@@ -134,6 +134,7 @@ def _evidence(info: RunInfo, usage: UsageTotals) -> Evidence:
         requested_model=info.requested_model,
         confidence_source=info.model_settings.confidence,
         amendments=info.amendments,
+        match=info.match,
     )
 
 

@@ -15,10 +15,11 @@ from rehear import stats
 from rehear.archive.records import Row
 from rehear.jsonio import dumps, loads, preview, same
 from rehear.recipes.gating import is_confidence
-from rehear.reports.answers import MAX_LISTED, field_of
+from rehear.reports.answers import MAX_LISTED
 from rehear.reports.columns import CaseArrays
 from rehear.reports.report import Cause, CauseCode, CauseExample, Certification, FieldFigures
 from rehear.reports.thresholds import Search
+from rehear.scoring.matchers import field_of
 from rehear.scoring.near_misses import near_miss
 from rehear.stats.grid import Outcome
 

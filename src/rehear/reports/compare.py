@@ -14,6 +14,7 @@ from rehear.reports.numbers import rate, rounded, rounded_interval
 from rehear.reports.pairing import Pairing, Trials
 from rehear.reports.report import Report
 from rehear.reports.run import Run, RunSource, read_run
+from rehear.scoring.matchers import rules_phrase
 
 _METRICS: tuple[Metric, ...] = get_args(Metric)
 _SIGNIFICANCE = 0.05
@@ -103,6 +104,11 @@ def _require_same_cases(before: Run, after: Run) -> None:
             raise RehearError(
                 f"Cannot compare runs of different {what}: {getattr(first, name)} and {getattr(second, name)}."
             )
+    if first.match != second.match:
+        raise RehearError(
+            f"Cannot compare runs that were scored by different rules: {rules_phrase(first.match)} and "
+            f"{rules_phrase(second.match)}. Give both the same with `rehear replay RUN --match PATH=RULE --out DIR`."
+        )
     if (first.input_fingerprint, first.answer_key_fingerprint) != (
         second.input_fingerprint,
         second.answer_key_fingerprint,

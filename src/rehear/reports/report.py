@@ -36,6 +36,8 @@ class Evidence(Basis, kw_only=True):
     requested_model: str
     confidence_source: str | None
     amendments: list[Amendment]
+    match: dict[str, str] = {}
+    """The rule for each path that was not scored by exact equality."""
 
     @property
     def imported(self) -> bool:

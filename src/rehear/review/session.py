@@ -16,11 +16,13 @@ from rehear.cases.selection import recipe_problems
 from rehear.errors import RehearError
 from rehear.jsonio import Record, digest, dumps, loads, same
 from rehear.recipes.loading import load_located
+from rehear.recipes.matching import scorer_for
 from rehear.recipes.recipe import Recipe
 from rehear.reports.case_list import CaseList, ListedCase, mistakes_first
 from rehear.reports.contract import has_contract
 from rehear.reports.human_review import Ruling, rulings
 from rehear.reports.run import RunSource, read_run
+from rehear.scoring.matchers import Matchers
 from rehear.scoring.stored import restore_scorer
 
 Order = Literal["mistakes", "random"]
@@ -116,7 +118,7 @@ class Review:
     def _problems(self, case: Case) -> list[str]:
         """What `replay --cases` would say, as far as can be known where the recipe is not at hand."""
         if self._recipe:
-            return recipe_problems(case, self._recipe)
+            return recipe_problems(case, self._recipe, scorer_for(self._recipe, Matchers.restore(self.run.info.match)))
         scorer = restore_scorer(self.run.info.scorer, any_kind_is_custom=True)
         return scorer.problems(case.expected) if scorer else []
 

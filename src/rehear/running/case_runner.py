@@ -18,9 +18,11 @@ from rehear.recipes import watching
 from rehear.recipes.context import Threshold
 from rehear.recipes.gating import gated, unknown_shape
 from rehear.recipes.loading import Subject
+from rehear.recipes.matching import scorer_for
 from rehear.recipes.recipe import Recipe
 from rehear.running.recording import HUNG, BypassedContext, RecipeRun, Recording, Source
 from rehear.running.watchdog import Watchdog
+from rehear.scoring.matchers import MATCHER_ERROR, MatcherError, Matchers
 from rehear.stats.grid import THRESHOLDS, Outcome, outcome_of
 
 FAILED_THROUGHOUT = ((THRESHOLDS[0], int(Outcome.FAILED)),)
@@ -39,6 +41,7 @@ class Rules(NamedTuple):
     """Whether to find each case's outcome at every other threshold too."""
     verify: bool = False
     """Whether to run each case again on its recording, to see that the recording gives the same result."""
+    matchers: Matchers | None = None
 
 
 class CaseRunner:
@@ -51,6 +54,7 @@ class CaseRunner:
         self.sweeps = rules.sweep and subject.recipe.min_confidence is not None
         self.watchdog = Watchdog(rules.timeout)
         self._recipe = subject.recipe
+        self.scorer = scorer_for(subject.recipe, rules.matchers)
         self._verifies = rules.verify and not subject.is_built_in
         runs_users_code = not subject.is_built_in or bool(subject.black_box and subject.black_box.function)
         self._watchdog = self.watchdog if runs_users_code else None
@@ -98,7 +102,11 @@ class CaseRunner:
         if run.error is None and self._recipe is gated:
             run.error = unknown_shape(run.result, case.expected)
         if run.error is None:
-            row.score(run.result, self._recipe.scorer.mark(run.result, case.expected))
+            try:
+                row.score(run.result, self.scorer.mark(run.result, case.expected))
+            except MatcherError as error:
+                row.error, row.code = recording.redactor.text(error.message)[:MAX_ERROR_LENGTH], MATCHER_ERROR
+                return row
             if failures := [failure for exchange in run.used if (failure := exchange.failure)]:
                 row.swallowed = sorted(failures)
             return row
@@ -132,8 +140,11 @@ class CaseRunner:
             elif run.error:
                 outcome = Outcome.FAILED
             else:
-                mark = self._recipe.scorer.mark(run.result, expected)
-                outcome = outcome_of(mark.ready, mark.correct)
+                try:
+                    mark = self.scorer.mark(run.result, expected)
+                    outcome = outcome_of(mark.ready, mark.correct)
+                except MatcherError:
+                    outcome = Outcome.FAILED
             if not changes or changes[-1][1] != outcome:
                 changes.append((value, outcome))
             index = bisect_right(THRESHOLDS, run.threshold.lowest_passed)

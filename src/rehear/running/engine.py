@@ -219,5 +219,6 @@ def frozen_policy(info: RunInfo, report: Report) -> Policy:
             certified_accuracy=info.target_accuracy if certified else None,
             identity=info.identity or UNSET,
             shared_inputs=UNSET if info.format == FIRST_FORMAT else info.shared_inputs,
+            match=info.match or UNSET,
         )
     )

@@ -18,12 +18,14 @@ from rehear.models.prices import read_prices
 from rehear.phrasing import plural, some
 from rehear.policy import Policy, SelectedOn, SourceMode
 from rehear.recipes.loading import Subject, locate
+from rehear.recipes.matching import read_match
 from rehear.reports.run import as_runs
 from rehear.running.budget import price_for_budget
 from rehear.running.case_runner import CaseRunner, Rules
 from rehear.running.recheck import changed_answer, departure_from
 from rehear.running.settings import Settings, Setup, model_difference, most_cases
 from rehear.running.sources import Reusable
+from rehear.scoring.matchers import Matchers, rules_phrase
 from rehear.scoring.stored import spec_of
 from rehear.version import VERSION
 
@@ -36,6 +38,7 @@ _FIXED_ON_RESUMING = {
     "policy": "the policy is another",
     "repeats": "--repeats is another",
     "mode": "the mode is another",
+    "match": "--match is another",
 }
 
 
@@ -50,21 +53,25 @@ class Plan(Setup):
         if settings.budget is not None and not (settings.resume and settings.prices is None):
             price_for_budget(self.wire.model, self.wire.model.wire_name, self.prices)
         held_out = settings.split == "held-out"
+        matchers = self._matchers()
         if held_out:
             self.require_frozen_match(self._selected_on, self.mode)
             self.subject.code.inherit(self._selected_on.identity or None)
         else:  # A development run chooses its own policy, whichever one it started from.
             self.policy = Policy(self.policy.min_confidence)
         self.subject.code.begin()
-        rules = Rules(self.policy.min_confidence, self.timeout_for(None), sweep=not held_out, verify=True)
+        rules = Rules(
+            self.policy.min_confidence, self.timeout_for(None), sweep=not held_out, verify=True, matchers=matchers
+        )
         self.runner = CaseRunner(self.subject, self.wire, rules)
         self.selection = SelectedCases(
-            settings.cases, self.recipe, settings.split, self.redactor, self.subject.signature
+            settings.cases, self.recipe, settings.split, self.redactor, self.subject.signature, matchers
         )
         self._sampled_from: SampledFrom | None = None
 
     def __enter__(self) -> Self:
         try:
+            self.selection.require_labelled(self.settings.match)
             self._take_sample()
             self._check_size()
             if self.settings.split == "held-out":
@@ -111,7 +118,7 @@ class Plan(Setup):
             prices=self.prices,
             recording=RecordedUnder(run_id, started, self.recipe.fingerprint, self.policy.min_confidence),
             acceptance=self.settings.acceptance,
-            scorer=spec_of(self.recipe.scorer),
+            scorer=spec_of(self.runner.scorer),
             recipe_settings=self.recipe.settings,
             signature=self.subject.signature,
             identity=self.subject.code.identity(),
@@ -163,6 +170,18 @@ class Plan(Setup):
             scorer=asked.scorer,
             signature=asked.signature,
         )
+
+    def _matchers(self) -> Matchers:
+        frozen = (self.policy.selected_on and self.policy.selected_on.match) or {}
+        matchers = read_match(self.settings.match, frozen)
+        if self.settings.split == "held-out" and self.policy.selected_on and matchers.rules() != frozen:
+            raise RehearError(
+                f"This policy was chosen under {rules_phrase(frozen)}, so it cannot be tested under "
+                f"{rules_phrase(matchers.rules())}. Score its development run again, with "
+                "`rehear replay RUN --match PATH=RULE --out DIR`, and use DIR's policy."
+            )
+        matchers.require_functions()
+        return matchers
 
     def _take_sample(self) -> None:
         selection, size = self.selection, self.settings.sample

@@ -24,6 +24,7 @@ from rehear.phrasing import some
 from rehear.policy import Policy, check_target
 from rehear.recipes.identity import application_changes
 from rehear.recipes.loading import RecipeSource, Subject, load_located, load_subject, locate
+from rehear.recipes.matching import Match, read_match, scorer_for
 from rehear.reports.build import build_report
 from rehear.reports.run import Run, RunSource, read_run
 from rehear.reports.thresholds import Search
@@ -40,6 +41,7 @@ from rehear.running.engine import (
 )
 from rehear.running.recording import HUNG, Recording
 from rehear.running.settings import OnProgress, PathLike, Placement, taking
+from rehear.scoring.matchers import rules_phrase
 from rehear.scoring.stored import spec_of
 from rehear.stats.grid import THRESHOLDS
 from rehear.version import VERSION
@@ -70,6 +72,8 @@ class ReplaySettings(Placement):
     """Replay changed code, which must still make the recorded requests."""
     cases: CaseSource | None = None
     """The same cases with corrected labels."""
+    match: Match | None = None
+    """Score these paths by other rules. The rest keep the run's own."""
     progress: OnProgress | None = None
 
     def __post_init__(self) -> None:
@@ -135,6 +139,8 @@ class Replayer:
         self._labels: dict[str, bytes] = {}
         self._families: dict[str, str] | None = None
         recipe, was = subject.recipe, source.info
+        self._matchers = read_match(settings.match, was.match)
+        self._matchers.require_functions()
         self._info = msgspec.structs.replace(
             was,
             format=FORMAT,
@@ -144,7 +150,7 @@ class Replayer:
             recipe_location=locate(recipe) or was.recipe_location,
             recipe_fingerprint=recipe.fingerprint,
             default_min_confidence=recipe.min_confidence,
-            scorer=spec_of(recipe.scorer),
+            scorer=spec_of(scorer_for(recipe, self._matchers)),
             target_accuracy=settings.target_accuracy or was.target_accuracy,
         )
         self._of_application = was.model_settings.vendor == "black-box" and subject.is_built_in
@@ -155,10 +161,14 @@ class Replayer:
             self._take_changed_recipe(changes)
         if not self._is_changed and was.format == FORMAT:
             _require_repeatable(source)
-        if self._is_changed or settings.cases is not None or was.format != FORMAT:
+        if is_rescored := self._info.match != was.match:
+            if was.split == "held-out":
+                raise RehearError(f"A held-out run replays only under its policy's rules: {rules_phrase(was.match)}.")
+            self._amend("match", rules_phrase(was.match), rules_phrase(self._info.match))
+        if self._is_changed or settings.match or settings.cases is not None or was.format != FORMAT:
             archived = (checkpoint.case for checkpoint in source.checkpoints() if not checkpoint.repeat)
             self._relabel(archived if settings.cases is None else settings.cases)
-        self._is_alike = not (self._is_changed or self._labels)
+        self._is_alike = not (self._is_changed or self._labels or is_rescored)
         self._is_settled = expects_the_same and self._is_alike and was.format == FORMAT
         """Whether the source's rows are known to hold for this replay too."""
 
@@ -194,13 +204,17 @@ class Replayer:
         self._is_changed, self._info.unrepeatable = True, None
         self._amend("recipe", was.recipe_fingerprint, recipe.fingerprint)
 
-    def _amend(self, kind: Literal["recipe", "labels", "application"], before: str, after: str) -> None:
+    def _amend(self, kind: Literal["recipe", "labels", "application", "match"], before: str, after: str) -> None:
         self._info.amendments = [*self._info.amendments, Amendment(kind, self._source.run_id, before, after)]
 
     def _relabel(self, cases: CaseSource) -> None:
         """Validate the cases against the recipe as it now is, and take in whatever labels are new."""
-        info = self._info
-        with SelectedCases(cases, self._subject.recipe, info.split, self._redactor, info.signature) as selection:
+        info, earlier = self._info, self._source.info.match
+        rescored = {path: rule for path, rule in (self._settings.match or {}).items() if path not in earlier}
+        with SelectedCases(
+            cases, self._subject.recipe, info.split, self._redactor, info.signature, self._matchers
+        ) as selection:
+            selection.require_labelled(rescored)
             if info.sampled_from:
                 selection.narrow({row.id for row in self._source.folder.rows(skim=True)})
             fingerprints = selection.fingerprints[info.split]
@@ -236,7 +250,7 @@ class Replayer:
         moved = policy.min_confidence in THRESHOLDS and policy.min_confidence != self._source.info.policy.min_confidence
         keeps_table = moved and self._is_settled
         sweep = info.split == "development" and not keeps_table
-        rules = Rules(policy.min_confidence, info.timeout, sweep, verify=not self._is_settled)
+        rules = Rules(policy.min_confidence, info.timeout, sweep, verify=not self._is_settled, matchers=self._matchers)
         code = self._subject.code
         runner = CaseRunner(self._subject._replace(black_box=None), wire_for(info.model_settings), rules)
         takes_identity = not self._of_application and (self._is_changed or info.identity is None)

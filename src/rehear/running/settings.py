@@ -26,6 +26,7 @@ from rehear.phrasing import some
 from rehear.policy import DEFAULT_TARGET_ACCURACY, Policy, SelectedOn, SourceMode, check_target
 from rehear.recipes.calling import adapt
 from rehear.recipes.loading import RecipeSource, Subject, load_subject
+from rehear.recipes.matching import Match
 from rehear.reports.run import RunSource
 
 P = ParamSpec("P")
@@ -103,6 +104,8 @@ class Settings(CallSettings, Placement):
     split: Split = "development"
     sample: int | None = None
     """Evaluate only a seeded sample of whole development families, with at most this many cases."""
+    match: Match | None = None
+    """When an answer counts as its label, by result path, as in `{"tags": "set"}`. A frozen policy brings its own."""
     mode: SourceMode | None = None
     """`fixture` when there is a `client` or a `source`, and otherwise `live`."""
     prices: PriceSource | None = None

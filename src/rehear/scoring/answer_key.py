@@ -1,12 +1,14 @@
 """Scoring against an answer key: result paths mapped to the values that they should hold."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from functools import lru_cache
 from typing import Any, Literal, NamedTuple
 
+from rehear.errors import RehearError
 from rehear.jsonio import dumps, preview, same
 from rehear.phrasing import did_you_mean
+from rehear.scoring.matchers import EXACT, Matcher, Matchers, number_in
 from rehear.scoring.scorer import Mark, Scorer
 from rehear.scoring.shape import RESERVED, Schema, ValueShape
 from rehear.scoring.spellings import as_labelled
@@ -24,15 +26,24 @@ class _Path(NamedTuple):
     shape: ValueShape
     problem: str | None
     role: Role = "label"
+    matcher: Matcher = EXACT
 
 
 class AnswerKey(Scorer):
-    def __init__(self, schema: Schema, *, spellings: bool = True, only_own_confidence: bool = False) -> None:
+    def __init__(
+        self,
+        schema: Schema,
+        *,
+        spellings: bool = True,
+        only_own_confidence: bool = False,
+        matchers: Matchers | None = None,
+    ) -> None:
         """With `spellings`, where no type says how to read a label, the text "1" is a right label for the answer 1.
 
         `only_own_confidence` is for a gate that is known to look at no other.
         """
         self._schema = schema
+        self.matchers = matchers or Matchers()
         self._only_own_confidence = only_own_confidence
         self.shape = ValueShape([schema], {})
         self._spellings = spellings and not self.shape.declared
@@ -41,11 +52,37 @@ class AnswerKey(Scorer):
             reserved: Schema = {name: {} for name in sorted(RESERVED)}
             self.shape = ValueShape([{"type": "object", "properties": reserved, "additionalProperties": True}], {})
         self._sound: set[bytes] = set()
-        self._path = lru_cache(maxsize=10_000)(self._read_path)
+        self._path = lru_cache(maxsize=10_000)(
+            lambda name: self._read_path(name)._replace(matcher=self.matchers.at(name))
+        )
+
+    def matching(self, matchers: Matchers) -> "AnswerKey":
+        """The same key under other rules."""
+        for pattern in matchers:
+            if "*" not in pattern and (problem := self._path(pattern).problem):
+                raise RehearError(f"--match names the path {pattern!r}, which {problem}.")
+        own_only = self._only_own_confidence
+        return AnswerKey(self._schema, spellings=self._spellings, only_own_confidence=own_only, matchers=matchers)
 
     def spec(self) -> dict[str, Any]:
-        rules = {"spellings": self._spellings, "onlyOwnConfidence": self._only_own_confidence}
-        return {"kind": "answer-key", "schema": self._schema} | {name: True for name in rules if rules[name]}
+        rules = {
+            "spellings": self._spellings,
+            "onlyOwnConfidence": self._only_own_confidence,
+            "match": self.matchers.rules(),
+        }
+        return {"kind": "answer-key", "schema": self._schema} | {name: rule for name, rule in rules.items() if rule}
+
+    def matcher(self, path: str) -> Matcher:
+        return self._path(path).matcher
+
+    def shape_at(self, path: str) -> ValueShape:
+        return self._path(path).shape
+
+    def readings(self, expected: dict[str, Any]) -> Iterator[dict[str, Any]]:
+        """Answer keys in the result's own form, which between them hold every accepted answer."""
+        accepted = {name: self.matcher(name).accepted(label) for name, label in expected.items()}
+        for turn in range(max(map(len, accepted.values()))):
+            yield {name: answers[min(turn, len(answers) - 1)] for name, answers in accepted.items()}
 
     def role(self, path: str) -> Role:
         return self._path(path).role
@@ -62,23 +99,22 @@ class AnswerKey(Scorer):
             return ["expected is empty; it must give at least one result path and its value"]
         problems = []
         for name, value in expected.items():
-            _, shape, problem, _ = self._path(name)
-            if problem is None and not shape.holds(value):
-                labels = [literal for literal in shape.literals() if isinstance(literal, str)]
-                hint = did_you_mean(value, labels) if isinstance(value, str) else ""
-                problem = f"cannot be {preview(value)}{hint}; the result has {shape.describe()} there"
-            if problem:
+            _, shape, problem, _, matcher = self._path(name)
+            if problem := problem or _label_problem(value, shape, matcher):
                 problems.append(f"expected path {name!r} {problem}")
         if not problems and all(_is_nothing(self._path(name).shape.strip(value)) for name, value in expected.items()):
             problems.append("expected holds nothing once metadata is removed")
         return problems
 
-    def mark(self, result: Any, expected: dict[str, Any]) -> Mark:
-        """Its confidence is the result's own; else the lowest next to an expected path; else the lowest anywhere."""
+    def mark(self, result: Any, expected: dict[str, Any], verdicts: Mapping[str, bool] | None = None) -> Mark:
+        """Its confidence is the result's own; else the lowest next to an expected path; else the lowest anywhere.
+
+        `verdicts` are for the paths whose matcher is `outside`. Such a path is wrong if it has none, and no function.
+        """
         actual, wrong, closest = {}, [], []
         confidence = _own_confidence(result)
         for name, wanted in expected.items():
-            steps, shape, _, _ = self._path(name)
+            steps, shape, _, _, matcher = self._path(name)
             value, nearest = result, None
             for key, index in steps:
                 value = _step(value, key, index)
@@ -92,9 +128,16 @@ class AnswerKey(Scorer):
             if self._spellings and isinstance(value, str) != isinstance(wanted, str):
                 value = as_labelled(value, wanted)
             if isinstance(value, dict | list):
-                value, wanted = shape.strip(value), shape.strip(wanted)
+                value = shape.strip(value)
+                wanted = [*map(shape.strip, matcher.accepted(wanted))] if matcher.is_any else shape.strip(wanted)
             actual[name] = value
-            if not same(value, wanted):
+            if matcher is EXACT:
+                is_right = same(value, wanted)
+            elif matcher.outside and verdicts and name in verdicts:
+                is_right = verdicts[name]
+            else:
+                is_right = matcher.accepts(wanted, value, spellings=self._spellings)
+            if not is_right:
                 wrong.append(name)
         if confidence is None and not self._only_own_confidence:
             confidence = min(closest or self._confidences_anywhere(result), default=None)
@@ -125,6 +168,25 @@ class AnswerKey(Scorer):
             if ungated in parent.declared:
                 return _Path(steps, shape, f"depends on the threshold; label {ungated!r} instead", "gated")
         return _Path(steps, shape, None)
+
+
+def _label_problem(label: Any, shape: ValueShape, matcher: Matcher) -> str | None:
+    """Why no result could match a label. What is decided outside may have any label, such as a pattern."""
+    if matcher.outside:
+        return None
+    if not (values := matcher.accepted(label)):
+        return "lists no accepted answer"
+    if matcher.is_set:
+        values, shape = values[0], shape.item(0) or shape
+    for value in values:
+        if not (shape.holds(value) or any(matcher.equal(value, literal) for literal in shape.literals())):
+            labels = [literal for literal in shape.literals() if isinstance(literal, str)]
+            hint = did_you_mean(value, labels) if isinstance(value, str) else ""
+            return f"cannot be {preview(value)}{hint}; the result has {shape.describe()} there"
+        needs_number = matcher.tolerance is not None and not matcher.is_text and isinstance(value, str)
+        if needs_number and number_in(value) is None:
+            return f"holds {preview(value)}, but its rule {matcher} needs a number, written as in 1234.5"
+    return None
 
 
 def value_at(value: Any, path: str) -> Any:

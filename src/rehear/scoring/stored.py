@@ -5,6 +5,7 @@ from typing import Any
 from rehear.errors import RehearError
 from rehear.scoring.answer_key import AnswerKey
 from rehear.scoring.list_contract import KIND, ListContract
+from rehear.scoring.matchers import Matchers
 from rehear.scoring.scorer import CUSTOM, Scorer
 
 
@@ -20,7 +21,8 @@ def restore_scorer(spec: dict[str, Any], *, any_kind_is_custom: bool = False) ->
     """None for a scorer of the user's own. Format 1 stored those under whichever kind they named."""
     if spec.get("kind") == "answer-key":
         spellings, only_own = spec.get("spellings", False), spec.get("onlyOwnConfidence", False)
-        return AnswerKey(spec["schema"], spellings=spellings, only_own_confidence=only_own)
+        matchers = Matchers.restore(spec.get("match"))
+        return AnswerKey(spec["schema"], spellings=spellings, only_own_confidence=only_own, matchers=matchers)
     if spec.get("kind") == KIND:
         return ListContract.restore(spec)
     if spec.get("kind") == CUSTOM or any_kind_is_custom:

@@ -20,6 +20,7 @@ from rehear.models.model import Model
 from rehear.models.protocols import wire_for
 from rehear.models.wire import Wire
 from rehear.reports.run import Run
+from rehear.scoring.answer_key import AnswerKey
 from rehear.scoring.scorer import Mark
 from rehear.scoring.stored import restore_scorer
 from rehear.stats.grid import THRESHOLDS
@@ -105,8 +106,7 @@ class RowAudit:
         case = checkpoint.case
         again = Row.unscored(case, checkpoint.repeat, input_hash, checkpoint.exchanges, checkpoint.duration_ms)
         if row.error is None:
-            stored = Mark(row.ready, row.actual or {}, row.wrong, row.confidence, row.issues, row.metrics)
-            again.score(row.result, self._scorer.mark(row.result, case.expected) if self._scorer else stored)
+            again.score(row.result, self._mark(row, case.expected))
         else:
             again.error, again.code = row.error, row.code
         again.unused, again.outcomes, again.unrepeatable = row.unused, row.outcomes, row.unrepeatable
@@ -117,6 +117,14 @@ class RowAudit:
             again.swallowed = sorted(filter(None, failures))
         again.seen = row.seen and self._run.info.look is not None
         return again
+
+    def _mark(self, row: Row, expected: dict[str, Any]) -> Mark:
+        """What only the user's own code could say is taken from the row."""
+        if isinstance(scorer := self._scorer, AnswerKey):
+            verdicts = {path: path not in row.wrong for path in expected if scorer.matcher(path).is_function}
+            return scorer.mark(row.result, expected, verdicts)
+        stored = Mark(row.ready, row.actual or {}, row.wrong, row.confidence, row.issues, row.metrics)
+        return scorer.mark(row.result, expected) if scorer else stored
 
     def _sweep_agrees(self, checkpoint: Checkpoint, row: Row) -> bool:
         info = self._run.info
