@@ -54,7 +54,7 @@ def test_a_rule_accepts_what_it_names_and_nothing_else(rule):
     right, wrong = RULES[rule]
     run = rehear.evaluate(echo, cases_of(*right, *wrong), match={"label": rule}, out="run")
     assert verdicts(run) == [True] * len(right) + [False] * len(wrong)
-    assert rehear.audit("run").intact
+    assert rehear.audit("run").archives[0].replay == "matched"
 
 
 def test_a_development_run_is_scored_again_offline_and_says_so(rehear_cli):
