@@ -8,7 +8,7 @@ from rehear.cases.case import Case, Method, Provenance, Split
 from rehear.jsonio import Record
 from rehear.models.exchange import Exchange, Usage
 from rehear.models.model import Model
-from rehear.models.prices import Price
+from rehear.models.prices import Price, Prices
 from rehear.policy import Policy, SourceMode
 from rehear.recipes.calling import Signature
 from rehear.recipes.identity import Identity
@@ -173,6 +173,18 @@ class SampledFrom(Record):
     input_fingerprint: str
 
 
+class LogFindings(Record, omit_defaults=True):
+    """What a report must say of the logged predictions from which its run was made. The counts are of rows."""
+
+    unlabelled: int = 0
+    """They were left out."""
+    without_prediction: int = 0
+    without_family: int = 0
+    """Only where a column gives the families."""
+    probability_of: str | None = None
+    """Of two classes, the one whose probability the confidence seems to be."""
+
+
 class RunInfo(Record, kw_only=True):
     """`run.json`: what was run, on what, and when."""
 
@@ -204,6 +216,8 @@ class RunInfo(Record, kw_only=True):
     """The recipe's own threshold, or None if it has none."""
     target_accuracy: float
     prices: list[Price] = []
+    listed_prices: dict[str, Price | str] = {}
+    """For each other model that answered: its price in the price table at the time, or why it had none."""
     budget: BudgetUse | None = None
     recording: RecordedUnder
     amendments: list[Amendment] = []
@@ -220,10 +234,17 @@ class RunInfo(Record, kw_only=True):
     """None in format 1."""
     shared_inputs: dict[str, Any] = {}
     """The input fields that were alike in every case of both splits."""
+    labelled: bool = True
     timeout: float = 60
     unrepeatable: str | None = None
     """Why the run as a whole cannot be had again, as when a prompt was edited while it ran."""
     sampled_from: SampledFrom | None = None
+    log: LogFindings | None = None
+    """Set if the answers were read from a log, and not asked for."""
+
+    @property
+    def all_prices(self) -> Prices:
+        return Prices(self.prices, self.listed_prices)
 
     @property
     def match(self) -> dict[str, str]:

@@ -63,6 +63,7 @@ class SelectedCases:
         self.reading = reading = CaseReader(source, recipe, signature, matchers)
         self._paths: set[str] = set()
         self.split = split
+        self.labelled = not (reading.file and reading.file.unlabelled)
         self.counts: Counter[CaseSplit] = Counter()
         self.provenance: Counter[Provenance] = Counter()
         self.contents = Contents()
@@ -76,7 +77,8 @@ class SelectedCases:
             for entry in reading:
                 found = entry.problems
                 if case := entry.case:
-                    found += recipe_problems(case, recipe, scorer) + crossings.problems(entry, case)
+                    found += recipe_problems(case, recipe, scorer, labelled=self.labelled)
+                    found += crossings.problems(entry, case)
                     self._paths.update(case.expected if matchers else ())
                     found += self._keep(case, fingerprinters[case.split].add(case), redactor)
                 if found:
@@ -109,7 +111,7 @@ class SelectedCases:
         return []
 
     def require_labelled(self, match: Match | None) -> None:
-        require_labelled([path for path, rule in (match or {}).items() if rule], self._paths)
+        require_labelled([path for path, rule in (match or {}).items() if rule and self.labelled], self._paths)
 
     def sample(self, size: int) -> set[str]:
         """The ids of whole families, of at most `size` cases in all. The order of the file plays no part."""
@@ -195,8 +197,8 @@ def input_problem(given: dict[str, Any], recipe: Recipe[Any, Any]) -> tuple[Any,
         return None, f"invalid input: {describe_error(error)}"
 
 
-def recipe_problems(case: Case, recipe: Recipe[Any, Any], scorer: Scorer) -> list[str]:
-    problems = scorer.problems(case.expected)
+def recipe_problems(case: Case, recipe: Recipe[Any, Any], scorer: Scorer, *, labelled: bool = True) -> list[str]:
+    problems = scorer.problems(case.expected) if labelled else []
     given, problem = input_problem(case.input, recipe)
     if problem is None and not problems and recipe.check:
         keys = scorer.readings(case.expected) if isinstance(scorer, AnswerKey) and scorer.matchers else [case.expected]

@@ -5,7 +5,7 @@ from typing import Any, Literal
 import msgspec
 from msgspec import UNSET, UnsetType
 
-from rehear.archive.records import Amendment, BudgetUse, ProvenanceCount
+from rehear.archive.records import Amendment, BudgetUse, LogFindings, ProvenanceCount
 from rehear.cases.case import Split
 from rehear.jsonio import Record
 from rehear.policy import Policy, SourceMode
@@ -38,10 +38,17 @@ class Evidence(Basis, kw_only=True):
     amendments: list[Amendment]
     match: dict[str, str] = {}
     """The rule for each path that was not scored by exact equality."""
+    log: LogFindings | None = None
+    """Set if the run was made from logged predictions."""
 
     @property
     def imported(self) -> bool:
         return self.requested_model.startswith("capture:")
+
+    @property
+    def origin(self) -> str:
+        """Of the responses, in a word."""
+        return "logged" if self.log else "imported" if self.imported else self.source_mode
 
 
 class Group(Record, kw_only=True):
@@ -82,7 +89,15 @@ class ThresholdRow(Record, kw_only=True):
 
 
 CauseCode = Literal[
-    "failed", "swallowed", "no-confidence", "never-ready", "missing-path", "missing-family", "large-family", NearMiss
+    "failed",
+    "swallowed",
+    "no-confidence",
+    "never-ready",
+    "missing-path",
+    "missing-family",
+    "large-family",
+    "learnt",
+    NearMiss,
 ]
 
 
@@ -263,7 +278,7 @@ class HeldOut(Record, kw_only=True):
     look: int | None
     """Which live look at these cases this is. None for a fixture."""
     seen_cases: int
-    """Evaluated before under another policy, recipe or model, and so no longer fresh evidence."""
+    """Evaluated before under another policy, recipe or model, or learnt from, and so no longer fresh evidence."""
     fresh: Group
     development_models: list[str]
     model_changed: bool
@@ -354,6 +369,8 @@ class Report(Group, kw_only=True):
     """The commonest first."""
     sampled_from: int | None = None
     """If the cases are a sample, how many the whole split has."""
+    labelled: bool = True
+    """Otherwise nothing is known to be right or wrong, and the counts of either are 0."""
 
     @property
     def passed(self) -> bool:

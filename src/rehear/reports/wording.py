@@ -1,12 +1,20 @@
 """Figures and findings in words, shared by every renderer."""
 
-from rehear.archive.records import BudgetUse
+import shlex
+from typing import Any
+
+from rehear.archive.records import BudgetUse, LogFindings
+from rehear.models.prices import EMBEDDED
 from rehear.phrasing import plural
 from rehear.reports.cause_wording import CAUSES, cause_sentence
 from rehear.reports.numbers import Interval
 from rehear.reports.report import Cause, CauseCode, Report
 
 CONTRACT_LIMITS = "A pass shows that a list keeps its contract. It does not show that the list is true or useful."
+UNLABELLED = (
+    "This run has no labels, so nothing in it is known to be right. Learn from its answers with `rehear fit RECIPE "
+    "--from RUN`, or add labels with `rehear replay RUN --cases FILE`."
+)
 _MAX_CAUSES = 8
 
 
@@ -29,7 +37,7 @@ def dollars(amount: float) -> str:
 
 def certificate_sentence(report: Report) -> str:
     if (certification := report.certification) is None:
-        return "This run has no threshold search."
+        return "This run has no threshold search." if report.labelled else UNLABELLED
     target = f"{certification.target_accuracy * 100:g}%"
     if (threshold := report.suggested_min_confidence) is not None:
         row = next(row for row in report.thresholds if row.min_confidence == threshold)
@@ -39,7 +47,9 @@ def certificate_sentence(report: Report) -> str:
             f"{row.ready_cases:,} of {report.cases:,} ({percent(row.coverage)}), "
             f"with {plural(row.wrong_ready_cases, 'mistake')}."
         )
-    if certification.status == "too-few-cases":
+    if report.evidence.log and report.evidence.log.probability_of is not None:
+        why = "the confidence seems to be the probability of one class. Mend that before you judge the model"
+    elif certification.status == "too-few-cases":
         why = _too_few(report, certification.more_cases)
     elif code := _blamed(report):
         why = f"{CAUSES[code].reason}. Mend that before you judge the model"
@@ -89,6 +99,7 @@ def held_out_sentence(report: Report) -> str | None:
         return f"{sentence} None was seen under another policy, recipe or model."
     fresh = held_out.fresh
     sentence += f" {held_out.seen_cases:,} of them had been seen under another policy, recipe or model"
+    sentence += ", or learnt from" if any(cause.code == "learnt" for cause in report.causes) else ""
     if not fresh.cases:
         return f"{sentence}, so this run is not fresh evidence. Label new held-out cases."
     return (
@@ -119,6 +130,16 @@ def cost_phrase(report: Report) -> str:
         whole = "an unknown amount" if recorded is None else dollars(recorded)
         return f"{dollars(estimated)} under this policy; the recording cost {whole}"
     return dollars(estimated) + (f", of which {dollars(spent)} is new" if spent != estimated else "")
+
+
+def prices_phrase(report: Report) -> str:
+    return sources_phrase(report.cost.get("prices", [report.cost]) if report.cost else [])
+
+
+def sources_phrase(prices: list[dict[str, Any]]) -> str:
+    """Where some prices come from, each with its date. Empty if there are none to name."""
+    paid = (price for price in prices if price["source"] != EMBEDDED)
+    return "; ".join(dict.fromkeys(f"{price['source']}, as of {price['date']}" for price in paid))
 
 
 def budget_phrase(budget: BudgetUse) -> str:
@@ -155,9 +176,27 @@ def _first_causes(report: Report) -> list[Cause]:
     return causes
 
 
+def log_cautions(log: LogFindings) -> list[str]:
+    found = []
+    if log.probability_of is not None:
+        found.append(
+            f"The confidence looks like the probability of the class {log.probability_of!r}, not that of whichever "
+            "class was predicted, so the surest answers of the other class rank lowest. "
+            f"If so, certify again with --probability-of {shlex.quote(log.probability_of)}."
+        )
+    for count, lacking, consequence in (
+        (log.unlabelled, "label", "They are left out, so the figures hold only if rows were labelled at random."),
+        (log.without_prediction, "prediction", "They count as wrong, and go to review."),
+        (log.without_family, "family", "Each counts as a family of its own."),
+    ):
+        found += [f"Rows of the log with no {lacking}: {count:,}. {consequence}"] if count else []
+    return found
+
+
 def cautions(report: Report) -> list[str]:
     """What a reader must know before trusting the figures."""
     found = list(filter(None, [unrepeatable_sentence(report)]))
+    found += log_cautions(report.evidence.log) if report.evidence.log else []
     if report.sampled_from:
         found.append(f"This is a sample: {report.cases:,} of {report.sampled_from:,} development cases.")
     if swallowed := report.swallowed:

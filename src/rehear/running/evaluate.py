@@ -18,7 +18,7 @@ from rehear.cases.selection import Selected
 from rehear.errors import Stopped
 from rehear.models.connection import StopSignal
 from rehear.models.exchange import Exchange
-from rehear.models.prices import new_costs
+from rehear.models.price_table import Terms
 from rehear.phrasing import plural, some
 from rehear.project import project_root, runs_folder
 from rehear.reports.run import Run
@@ -124,6 +124,7 @@ class _Evaluation:
         self._executor = executor
         self._writer = writer
         self._info = info
+        self._pricing = plan.pricing(info.all_prices)
         self._progress = progress
         self._reusable = reusable
         self._families = plan.selection.families
@@ -173,9 +174,9 @@ class _Evaluation:
         with ExitStack() as resources:
             budget = None
             if spending:
-                price_for_budget(plan.wire.model, plan.wire.model.wire_name, info.prices)
+                price_for_budget(self._pricing, plan.wire, Terms())
                 ledger = Path(spending.ledger or self._writer.budget_ledger)
-                budget = Budget(ledger, spending.dollars, info.prices, plan.timeout_for, self._stop)
+                budget = Budget(ledger, spending.dollars, self._pricing, plan.timeout_for, self._stop)
                 resources.callback(budget.close)
             reuse = resources.enter_context(closing(Reuse(self._reusable))) if self._reusable else None
             live = Live(connections, self._stop, settings.max_requests, budget, reuse, settings.source, self._journal)
@@ -239,6 +240,8 @@ class _Evaluation:
             row.seen = self._looks.was_seen(input_hash)
         if self._watch.has_news:
             self._note_identity()
+        if self._pricing.note(recording.exchanges, self._info.endpoint):
+            self._writer.update()
         archived = self._plan.selection.to_encode(case)
         self._writer.add_checkpoint(Checkpoint(archived, recording.exchanges, row.duration_ms, repeat))
         self._writer.add_row(row)
@@ -247,7 +250,7 @@ class _Evaluation:
         self._writer.flush()
         self._done += 1
         if self._plan.settings.on_spend:
-            for cost in new_costs(row.calls, self._info.prices):
+            for cost in self._pricing.prices.new_costs(row.calls):
                 self._plan.settings.on_spend(cost)
         if self._plan.settings.progress:
             self._plan.settings.progress(self._done, self._total)

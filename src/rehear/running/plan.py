@@ -14,7 +14,8 @@ from rehear.cases.content import Contents, content_hash, in_both
 from rehear.cases.selection import Selected, SelectedCases
 from rehear.cases.source import path_of
 from rehear.errors import RehearError
-from rehear.models.prices import read_prices
+from rehear.models.price_table import Pricing, Terms
+from rehear.models.prices import Prices, read_prices
 from rehear.phrasing import plural, some
 from rehear.policy import Policy, SelectedOn, SourceMode
 from rehear.recipes.loading import Subject, locate
@@ -51,7 +52,7 @@ class Plan(Setup):
         self.mode: SourceMode = settings.mode or ("fixture" if settings.client or settings.source else "live")
         self.prices = [] if settings.prices is None else read_prices(settings.prices)
         if settings.budget is not None and not (settings.resume and settings.prices is None):
-            price_for_budget(self.wire.model, self.wire.model.wire_name, self.prices)
+            price_for_budget(self.pricing(Prices(self.prices, {})), self.wire, Terms())
         held_out = settings.split == "held-out"
         matchers = self._matchers()
         if held_out:
@@ -84,12 +85,17 @@ class Plan(Setup):
     def __exit__(self, *exception: object) -> None:
         self.selection.close()
 
+    def pricing(self, prices: Prices) -> Pricing:
+        return Pricing(prices, self.wire.model, self.variables, has_client=self.settings.client is not None)
+
     def jobs(self) -> Iterator[tuple[Selected, int]]:
         for selected in self.selection:
             for repeat in range(self.settings.repeats):
                 yield selected, repeat
 
     def describe(self, endpoint: str) -> RunInfo:
+        if self.settings.split == "held-out":
+            self.require_frozen_model(self._selected_on, endpoint)
         run_id, started = str(uuid.uuid4()), now()
         fingerprints = self.selection.fingerprints[self.settings.split]
         return RunInfo(
@@ -123,6 +129,7 @@ class Plan(Setup):
             signature=self.subject.signature,
             identity=self.subject.code.identity(),
             shared_inputs=self.selection.contents.shared_inputs,
+            labelled=self.selection.labelled,
             timeout=self.runner.rules.timeout,
             sampled_from=self._sampled_from,
         )
@@ -214,6 +221,8 @@ class Plan(Setup):
     def _check_held_out(self) -> None:
         """Refuse cases under another prompt than the policy's, and those on which it was chosen."""
         selected_on, folder = self._selected_on, self._development_run()
+        if not self.selection.labelled:
+            raise RehearError("Held-out cases test a policy, which takes labels.")
         if folder:
             self._refuse_overlap(folder)
             whole = folder.info().sampled_from
@@ -241,15 +250,15 @@ class Plan(Setup):
         earlier, own = Contents.of(cases(), ()), self.selection.contents
         # With one case on either side, everything would be alike.
         shared = in_both(earlier.alike, own.alike) if earlier.shared or own.shared else {}
-        contents, families = set(), set()
-        for case in cases():
-            contents.add(content_hash(case.input, shared))
+        contents, families, of_log = set(), set(), bool(development.info().log)
+        for case in cases():  # A log's input is its row and its text, which the cases may call otherwise.
+            contents.add(content_hash(case.input, {"row": True} if of_log else shared, named=not of_log))
             families.add(case.family)
         families.discard(None)
         known = (
             case
             for case in self.selection.cases()
-            if case.family in families or content_hash(case.input, shared) in contents
+            if case.family in families or content_hash(case.input, shared, named=not of_log) in contents
         )
         if ids := [repr(case.id) for case in known]:
             raise RehearError(

@@ -9,7 +9,7 @@ from rehear.errors import RehearError
 from rehear.jsonio import dumps, preview, same
 from rehear.phrasing import did_you_mean
 from rehear.scoring.matchers import EXACT, Matcher, Matchers, number_in
-from rehear.scoring.scorer import Mark, Scorer
+from rehear.scoring.scorer import Issue, Mark, Scorer
 from rehear.scoring.shape import RESERVED, Schema, ValueShape
 from rehear.scoring.spellings import as_labelled
 
@@ -18,6 +18,7 @@ Role = Literal["label", "metadata", "gated"]
 
 _INDEX = re.compile(r"0|[1-9][0-9]{0,8}")
 _ABSENT = object()
+_UNLABELLED = Issue("unlabelled", "The case has no label, so its result is not known to be right.")
 
 
 class _Path(NamedTuple):
@@ -81,7 +82,7 @@ class AnswerKey(Scorer):
     def readings(self, expected: dict[str, Any]) -> Iterator[dict[str, Any]]:
         """Answer keys in the result's own form, which between them hold every accepted answer."""
         accepted = {name: self.matcher(name).accepted(label) for name, label in expected.items()}
-        for turn in range(max(map(len, accepted.values()))):
+        for turn in range(max(map(len, accepted.values()), default=1)):
             yield {name: answers[min(turn, len(answers) - 1)] for name, answers in accepted.items()}
 
     def role(self, path: str) -> Role:
@@ -141,7 +142,7 @@ class AnswerKey(Scorer):
                 wrong.append(name)
         if confidence is None and not self._only_own_confidence:
             confidence = min(closest or self._confidences_anywhere(result), default=None)
-        return Mark(self._is_ready(result), actual, wrong, confidence)
+        return Mark(self._is_ready(result), actual, wrong, confidence, [] if expected else [_UNLABELLED])
 
     def _is_ready(self, result: Any) -> bool:
         if not isinstance(result, dict):

@@ -12,6 +12,7 @@ from rehear.reports.wording import (
     cost_phrase,
     held_out_sentence,
     percent,
+    prices_phrase,
     span,
     target_sentence,
 )
@@ -24,8 +25,10 @@ def summary(report: Report) -> str:
     blocks += contract_summary(report, report.contract) if report.contract else [headline(report)]
     if report.thresholds:
         blocks += [table(">>>>>><", threshold_rows(report)), paragraph(certificate_sentence(report))]
+    if not report.labelled:
+        blocks.append(paragraph(certificate_sentence(report)))
     blocks += map(paragraph, filter(None, [target_sentence(report), held_out_sentence(report)]))
-    blocks.append(table("<<", resource_rows(report)))
+    blocks += [] if report.evidence.log else [table("<<", resource_rows(report))]
     if first := next((failure for failure in report.failures if failure.error), None):
         counts = ", ".join(f"{count:,} {code}" for code, count in report.errors.items())
         blocks.append(paragraph(f"Failures: {counts}. For example, case {first.id!r}: {first.error}"))
@@ -36,8 +39,7 @@ def summary(report: Report) -> str:
 def heading(report: Report) -> tuple[str, str]:
     """What was evaluated, and on which model."""
     evidence = report.evidence
-    origin = {"live": "live", "fixture": "fixture", "replay": f"replay of {evidence.source_mode}"}[evidence.mode]
-    origin = "imported" if evidence.imported else origin
+    origin = f"replay of {evidence.origin}" if evidence.mode == "replay" and not evidence.imported else evidence.origin
     families = f" in {report.families:,} families" if report.families < report.cases else ""
     threshold = "no threshold" if report.min_confidence is None else f"threshold {report.min_confidence:g}"
     returned = (
@@ -71,7 +73,9 @@ def headline(report: Report) -> str:
         line("Review", report.review, report.completed, report.review_rate),
         line("Failed", report.failed, report.cases, rate(report.failed, report.cases)),
     ]
-    return table("<><>><", rows)
+    return table(
+        "<><>><", rows if report.labelled else [row for row in rows if row[0] in ("Ready", "Review", "Failed")]
+    )
 
 
 def threshold_rows(report: Report) -> list[tuple[object, ...]]:
@@ -104,6 +108,8 @@ def resource_rows(report: Report) -> list[tuple[str, str]]:
         ("Latency", f"{latency.p50:,.1f} ms at the median, {latency.p95:,.1f} ms at the 95th percentile"),
         ("Cost", cost_phrase(report)),
     ]
+    if sources := prices_phrase(report):
+        rows.append(("Prices", sources))
     if budget := report.budget:
         rows.append(("Budget", budget_phrase(budget)))
     if repeats := report.repeats:
