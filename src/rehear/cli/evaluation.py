@@ -21,6 +21,7 @@ from rehear.cli.flags import (
     TableFlags,
     case_source,
     match_rules,
+    match_words,
 )
 from rehear.cli.output import command, complain, progress_bar, running_user_code, say, say_json
 from rehear.errors import RehearError, Stopped, describe_error
@@ -105,7 +106,7 @@ def evaluate(
     if as_json:
         say_json({"archive": str(out), "runId": finished.run_id, "report": finished.report})
     else:
-        say(summary(finished.report), f"Saved in {out}. Next:\n  {_next_step(finished, out)}")
+        say(summary(finished.report), f"Saved in {out}. Next:\n  {_next_step(finished, out, match)}")
     return 0 if finished.report.passed else 1
 
 
@@ -123,8 +124,11 @@ def saving_on_stop(out: Path | None, as_json: bool) -> Iterator[None]:
         raise
 
 
-def _next_step(run: "rehear.Run", out: Path | None) -> str:
+def _next_step(run: "rehear.Run", out: Path | None, match: list[str] | None) -> str:
+    from rehear.recipes.matching import names_function
+
     report = run.report
+    functions = match_words([text for text in match or () if names_function(text.partition("=")[2])])
     if report.unrepeatable:
         return f"Mend that, and repeat the command with --reuse {out} and a new --out."
     if report.failed:
@@ -133,7 +137,13 @@ def _next_step(run: "rehear.Run", out: Path | None) -> str:
         return f"Repeat the command without --sample, with --reuse {out} and a new --out, to pay only for the rest."
     if report.certification and report.suggested_min_confidence is not None:
         return command(
-            "replay", out, "--target-accuracy", report.certification.target_accuracy, "--out", f"{out}-certified"
+            "replay",
+            out,
+            *functions,
+            "--target-accuracy",
+            report.certification.target_accuracy,
+            "--out",
+            f"{out}-certified",
         )
     return command("report", out)
 

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 from cyclopts import Parameter
 
 import rehear
-from rehear.cli.flags import JsonFlag, RecipeArgument, TableFlags, case_source
+from rehear.cli.flags import JsonFlag, MatchFlag, RecipeArgument, TableFlags, case_source, match_rules, match_words
 from rehear.cli.output import command, progress_bar, running_user_code, say, say_json
 from rehear.phrasing import plural, some
 
@@ -23,6 +23,7 @@ def fit(
     out: Path,
     cases: Path | None = None,
     runs: Annotated[list[Path] | None, Parameter(name="--from", json_list=False)] = None,
+    match: MatchFlag = None,
     encoder: str | None = None,
     max_requests: int = 1000,
     table: TableFlags | None = None,
@@ -40,13 +41,22 @@ def fit(
     source = case_source(cases, table) if cases else None
     with running_user_code(), progress_bar() as progress:
         fitted = rehear.fit(
-            recipe, source, out=out, from_runs=runs or (), encoder=encoder, max_requests=max_requests, progress=progress
+            recipe,
+            source,
+            out=out,
+            from_runs=runs or (),
+            match=match_rules(match),
+            encoder=encoder,
+            max_requests=max_requests,
+            progress=progress,
         )
     if as_json:
         say_json(fitted)
         return
     others = cases if fitted.from_train_split else "OTHER_CASES"
-    next_step = command("evaluate", recipe, "--cases", others, "--model", fitted.model, "--out", "runs/fitted")
+    next_step = command(
+        "evaluate", recipe, "--cases", others, "--model", fitted.model, *match_words(match), "--out", "runs/fitted"
+    )
     say(*_summary(fitted), f"Saved in {out}. Next, on cases that it has not learnt from:\n  {next_step}")
 
 

@@ -175,6 +175,11 @@ def match_rules(texts: list[str] | None) -> dict[str, str]:
     return _pairs("--match", texts)
 
 
+def match_words(texts: list[str] | None) -> list[str]:
+    """To hand the flags on to the command that is suggested next."""
+    return [word for text in texts or () for word in ("--match", text)]
+
+
 def _pairs(flag: str, texts: list[str] | None) -> dict[str, str]:
     pairs: dict[str, str] = {}
     for text in texts or ():

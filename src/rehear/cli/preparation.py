@@ -6,7 +6,16 @@ from typing import TYPE_CHECKING, Annotated
 from cyclopts import Parameter
 
 import rehear
-from rehear.cli.flags import CasesFlag, JsonFlag, MatchFlag, RecipeArgument, TableFlags, case_source, match_rules
+from rehear.cli.flags import (
+    CasesFlag,
+    JsonFlag,
+    MatchFlag,
+    RecipeArgument,
+    TableFlags,
+    case_source,
+    match_rules,
+    match_words,
+)
 from rehear.cli.output import command, complain, running_user_code, say, say_json
 from rehear.errors import InvalidCases
 from rehear.phrasing import plural
@@ -56,6 +65,7 @@ def split(
     by: str | None = None,
     seed: int = 0,
     keep: Path | None = None,
+    match: MatchFlag = None,
     target_accuracy: TargetFlag = 0.95,
     table: TableFlags | None = None,
     as_json: JsonFlag = False,
@@ -81,13 +91,14 @@ def split(
             by=by,
             seed=seed,
             keep=keep,
+            match=match_rules(match),
             target_accuracy=target_accuracy,
         )
     if as_json:
         say_json({"cases": str(out)} | _fields(found))
         return
     verb, folder = ("fit", "model") if found.train else ("evaluate", "runs/development")
-    next_step = command(verb, recipe, "--cases", out, "--out", folder)
+    next_step = command(verb, recipe, "--cases", out, *match_words(match), "--out", folder)
     say(f"Wrote {_counts(found)} to {out}.", *_advice(found), f"Next:\n  {next_step}")
 
 

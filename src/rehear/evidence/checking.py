@@ -30,6 +30,7 @@ from rehear.running.recording import Unrecorded
 from rehear.running.replay import ChangedCalls, replay
 from rehear.running.series import Series
 from rehear.running.settings import OnProgress, PathLike
+from rehear.scoring.matchers import rules_phrase
 
 LIVE_TOLERANCE = 0.05
 """A live model's answers vary from run to run. Recorded ones do not, so offline any loss is real."""
@@ -99,6 +100,11 @@ def check(
 
         def prepare(dataset: Dataset) -> Run:
             baseline = read_baseline(dataset, store)
+            if baseline.info.match != (rules := dataset.matchers.rules()):
+                raise RehearError(
+                    f"The baseline was scored by {rules_phrase(baseline.info.match)}, but the configuration now says "
+                    f"{rules_phrase(rules)}. Run `rehear baseline {dataset.name} --offline`, which is free."
+                )
             if baseline.info.dataset_fingerprint != dataset.fingerprint("development"):
                 raise RehearError(
                     f"The development cases in {dataset.cases.name} have changed since the baseline. Run "
@@ -112,7 +118,7 @@ def check(
         for dataset, baseline in zip(datasets, baselines, strict=True):
             name, tolerance = dataset.name, dataset.options.tolerance
             if offline:
-                arguments = {"out": series.out / name, "progress": progress}
+                arguments = {"out": series.out / name, "progress": progress, "match": dataset.match}
                 checked = check_recorded(name, baseline, dataset.evaluated, tolerance, **arguments)
             else:
                 checked = _judge_change(name, baseline, next(live)[1], tolerance)
@@ -233,6 +239,9 @@ def _regressions(comparison: Comparison, tolerance: Tolerance, default: float) -
         or loss("With the mended cases, ready accuracy fell", with_mended, tolerance.ready_accuracy),
         loss("The review rate rose", tests.review_rate, tolerance.review_rate, rising=True),
     ]
+    for path in comparison.lost_f1(default if tolerance.accuracy is None else tolerance.accuracy):
+        f1 = comparison.fields[path]["microF1"]
+        found.append(f"F1 at {path!r} fell from {percent(f1.baseline)} to {percent(f1.candidate)}.")
     if (failures := len(comparison.newly_failed)) > (tolerance.failures or 0):
         before, after = comparison.baseline.report.failed, comparison.candidate.report.failed
         found.append(

@@ -67,6 +67,8 @@ class Options(_Table, kw_only=True):
 class DatasetOptions(Options, kw_only=True):
     cases: str | None = None
     """A case file in place of the dataset's own `cases.jsonl`."""
+    match: dict[str, str] = {}
+    """The rule for each result path, as for `--match`."""
 
 
 class Config(Options, kw_only=True):

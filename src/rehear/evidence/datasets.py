@@ -21,8 +21,10 @@ from rehear.phrasing import did_you_mean
 from rehear.policy import SourceMode
 from rehear.project import project_root
 from rehear.recipes.loading import RecipeSource, Subject, in_catalog, installed_recipes, load_subject
+from rehear.recipes.matching import read_match
 from rehear.recipes.recipe import Recipe
 from rehear.running.settings import PathLike
+from rehear.scoring.matchers import Matchers
 
 T = TypeVar("T")
 
@@ -89,6 +91,16 @@ class Dataset:
         return self.source if self.subject.black_box else self.recipe
 
     @property
+    def match(self) -> dict[str, str]:
+        """With a function's file taken from the project's root."""
+        rules = self._own.match.items()
+        return {path: str(self._root / rule) if _NAMES_A_FILE.fullmatch(rule) else rule for path, rule in rules}
+
+    @cached_property
+    def matchers(self) -> Matchers:
+        return read_match(self.match)
+
+    @property
     def min_confidence(self) -> float | None:
         return self.card.acceptance.min_confidence if self.card.acceptance else None
 
@@ -96,7 +108,10 @@ class Dataset:
     def contents(self) -> SelectedCases:
         """The counts and fingerprints of both splits, once every case is known to be valid."""
         redactor = Redactor(environment())
-        with SelectedCases(self.cases, self.recipe, "development", redactor, self.subject.signature) as selection:
+        with SelectedCases(
+            self.cases, self.recipe, "development", redactor, self.subject.signature, self.matchers
+        ) as selection:
+            selection.require_labelled(self.match)
             return selection
 
     def fingerprint(self, split: Split) -> str:
@@ -129,6 +144,7 @@ class Dataset:
         given = {
             "recipe": self.evaluated,
             "cases": self.cases,
+            "match": self.match,
             "model": model,
             "mode": options.mode,
             "prices": options.prices and self._root / options.prices,

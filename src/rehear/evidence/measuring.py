@@ -110,7 +110,9 @@ def baseline(
             arguments: dict[str, Any] = {"min_confidence": threshold, "progress": progress}
             if offline:  # It is free, so it is done now: a miss in one dataset then changes no other.
                 arguments |= {"recipe": dataset.evaluated, "allow_changed_recipe": True, "cases": dataset.cases}
-                replayed.append((dataset.name, replay(read_baseline(dataset, project.store), **arguments)))
+                recorded = read_baseline(dataset, project.store)
+                arguments["match"] = dict.fromkeys(recorded.info.match) | dataset.match
+                replayed.append((dataset.name, replay(recorded, **arguments)))
                 return
             info = series.add(dataset.name, out=work / str(uuid.uuid4()), **arguments, **dataset.arguments())
             if not no_write:

@@ -125,6 +125,8 @@ def _change_since(dataset: Dataset, summary: RunSummary) -> str | None:
     ):
         return "on an earlier version of the recipe"
     with suppress(RehearError):  # Cases that are no longer valid are not those that were measured.
+        if evidence.match != dataset.matchers.rules():
+            return "under other rules of matching"
         if evidence.dataset_fingerprint == dataset.fingerprint(summary.split):
             return None
     return "on an earlier version of the cases"

@@ -16,6 +16,7 @@ from rehear.jsonio import Record
 from rehear.models.fitted import Card, fitted_files, read_fitted
 from rehear.models.local import load_encoder
 from rehear.recipes.loading import RecipeSource
+from rehear.recipes.matching import Match
 from rehear.reports.run import RunSource, as_runs, read_run
 from rehear.running.engine import on_one_loop
 from rehear.running.settings import CallSettings, OnProgress, PathLike, Setup, taking
@@ -31,6 +32,8 @@ class FitSettings:
     """A new folder, to use as `model="local:FOLDER"`."""
     from_runs: RunSource | Sequence[RunSource] = ()
     """Development runs whose answers are learnt in place of labels, except where a reviewer has given one."""
+    match: Match | None = None
+    """For labels that cannot be read without their rule, such as cells that list tags or accepted answers."""
     encoder: str | None = None
     """A hub name or a folder. By default, the embedded model's."""
     max_requests: int = 1000
@@ -72,7 +75,7 @@ def fit(settings: FitSettings) -> Fitted:
     if held_out := next((run for run in runs if run.info.split == "held-out"), None):
         raise RehearError(f"{held_out.path} is a held-out run. Learning from it would use its cases up.")
     encoder = load_encoder(settings.encoder)  # Its weights load while the cases are read.
-    gathering = Gathering(setup, settings.max_requests)
+    gathering = Gathering(setup, settings.max_requests, settings.match)
     gathering.take(settings.cases, runs)
     lessons = gathering.examples.lessons()
     if all(len({example.answer for example in lesson.examples}) < 2 for lesson in lessons.values()):

@@ -20,6 +20,7 @@ from rehear.models.questions import Answer, Choice, Content, Question, Rating
 from rehear.models.transport import Transport
 from rehear.models.wire import Wire
 from rehear.phrasing import plural
+from rehear.recipes.matching import Match, read_match
 from rehear.reports.human_review import rulings
 from rehear.reports.run import Run
 from rehear.running.case_runner import CaseRunner, Rules, threshold_for
@@ -59,21 +60,29 @@ _Task = tuple[Case, Callable[[], Awaitable[list[Answered]]]]
 
 
 class Gathering:
-    def __init__(self, setup: Setup, max_requests: int) -> None:
+    def __init__(self, setup: Setup, max_requests: int, match: Match | None) -> None:
+        self._match, self._matchers = match, read_match(match)
         self.examples = Examples()
         self.left_out: dict[str, LeftOut] = {}
         self.from_train_split = False
         self._setup = setup
-        self._runner = CaseRunner(setup.subject, setup.wire, Rules(None, setup.timeout_for(None)))
+        self._runner = CaseRunner(
+            setup.subject, setup.wire, Rules(None, setup.timeout_for(None), matchers=self._matchers)
+        )
         self._watchdog = None if setup.subject.is_built_in else self._runner.watchdog
-        self._prober = Prober(setup, Live(Connections(setup, Transport()), max_requests=max_requests), self._watchdog)
+        self._prober = Prober(
+            setup, Live(Connections(setup, Transport()), max_requests=max_requests), self._watchdog, self._runner.scorer
+        )
 
     def take(self, cases: CaseSource | None, runs: Sequence[Run]) -> None:
         with ExitStack() as resources:
             tasks = [self._of_run(run) for run in runs]
             if cases is not None:
-                selection = SelectedCases(cases, self._setup.recipe, "train", self._setup.redactor)
+                selection = SelectedCases(
+                    cases, self._setup.recipe, "train", self._setup.redactor, matchers=self._matchers
+                )
                 tasks.append(self._of_cases(resources.enter_context(selection)))
+                selection.require_labelled(self._match)
             try:
                 every_task = (task for some in tasks for task in some)
                 run_blocking(work_through(every_task, self._add, 1, StopSignal()), self._runner)

@@ -81,10 +81,10 @@ class _Map(Protocol):
 
 
 class Prober:
-    def __init__(self, setup: Setup, source: Source, watchdog: Watchdog | None) -> None:
+    def __init__(self, setup: Setup, source: Source, watchdog: Watchdog | None, scorer: Scorer) -> None:
         """`source` makes a recipe's `ctx.call`s, on which its questions may depend."""
         self._setup, self._source, self._watchdog = setup, source, watchdog
-        self._scorer = setup.recipe.scorer
+        self._scorer = scorer
         self._maps: dict[tuple[int, ...], _Map] = {}
         self._last: _Map | None = None
 

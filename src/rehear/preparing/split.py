@@ -25,6 +25,7 @@ from rehear.policy import DEFAULT_TARGET_ACCURACY, check_target
 from rehear.preparing.times import times_in, with_time, without_time
 from rehear.preparing.validate import Validation, validate
 from rehear.recipes.loading import RecipeSource, load_subject
+from rehear.recipes.matching import Match, read_match
 
 Places = dict[str, CaseSplit]
 """The split of each group of related cases."""
@@ -40,6 +41,7 @@ def split(
     by: str | None = None,
     seed: int = 0,
     keep: CaseSource | None = None,
+    match: Match | None = None,
     target_accuracy: float = DEFAULT_TARGET_ACCURACY,
 ) -> Validation:
     """Write the cases to a new JSON Lines file, with the shares `train` and `held_out` of each label in those splits.
@@ -55,13 +57,15 @@ def split(
         raise RehearError(f"split writes JSON Lines, so --out must end in .jsonl, as in {Path(out).stem}.jsonl.")
     check_output(out)
     subject, redactor, related = load_subject(recipe), Redactor(environment()), Related()
+    matchers = read_match(match)
     earlier: list[tuple[str, str, CaseSplit]] = []
     if keep is not None:
-        with SelectedCases(keep, subject.recipe, "development", redactor) as kept:
+        with SelectedCases(keep, subject.recipe, "development", redactor, matchers=matchers) as kept:
             # Its id ties a case to its earlier self when its wording has changed.
             earlier = [(case.id, key, case.split) for case, key in _keyed(kept, related)]
     source = with_time(cases, by) if by else cases
-    with SelectedCases(source, subject.recipe, "development", redactor, subject.signature) as selection:
+    with SelectedCases(source, subject.recipe, "development", redactor, subject.signature, matchers) as selection:
+        selection.require_labelled(match)
         if already := next((name for name in selection.counts if name != "development"), None):
             raise RehearError(
                 f"The file is already split, with {plural(selection.counts[already], 'case')} in the {already} split. "
@@ -96,7 +100,7 @@ def split(
         )
         with output_file(out) as file:
             file.writelines(line.decode() + "\n" for line in case_lines(placed, selection.contents.shared_inputs))
-    found = validate(subject.recipe, out, target_accuracy=target_accuracy)
+    found = validate(subject.recipe, out, target_accuracy=target_accuracy, match=match)
     return msgspec.structs.replace(found, unused_columns=selection.reading.unused_columns)
 
 

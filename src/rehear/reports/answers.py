@@ -1,18 +1,22 @@
 """The parts of a report that are about which answers were given: confusion, fields, labels and failures."""
 
+from array import array
 from collections import Counter, defaultdict
 from dataclasses import dataclass
 from typing import Any
 
 from msgspec.structs import replace
 
-from rehear import stats
-from rehear.archive.records import Row
+from rehear.archive.records import FIRST_FORMAT, Row, RunInfo
 from rehear.jsonio import canonical, dumps, loads
 from rehear.reports.contract import codes_of, issues_of
+from rehear.reports.found import FoundItems, kind_of, label_figures
+from rehear.reports.mismatches import mismatches
 from rehear.reports.numbers import rate, rounded
-from rehear.reports.report import Confusion, Failure, FieldFigures, LabelFigures, Majority
-from rehear.scoring.matchers import field_of
+from rehear.reports.report import Confusion, Failure, FieldFigures, Majority
+from rehear.scoring.answer_key import AnswerKey
+from rehear.scoring.matchers import EXACT, field_of
+from rehear.scoring.stored import answer_key_of
 
 MAX_LISTED = 10_000
 """The most failures, confusion entries or labels that a report lists, so that its size is bounded."""
@@ -37,19 +41,28 @@ class _Label:
 
 
 class _Field:
-    def __init__(self) -> None:
+    def __init__(self, key: AnswerKey | None) -> None:
+        self._key = key
+        self.path = ""
+        """One of those that it pools."""
+        self.found = FoundItems(key) if key else None
         self.items = self.correct = self.absent = 0
         self.labels: defaultdict[bytes, _Label] | None = defaultdict(_Label)
 
-    def add(self, row: Row, path: str, count: int) -> None:
-        actual = row.actual
+    def add(self, row: Row, path: str, families: "array[int]") -> None:
+        actual, count, wanted = row.actual, len(families), row.expected[path]
         correct = actual is not None and path not in row.wrong
+        self.path = min(self.path or path, path)
+        if self.found:
+            self.found.add(row, path, families)
+        if self._key and (matcher := self._key.matcher(path)) != EXACT:  # A class has one name, however it is labelled.
+            wanted = actual[path] if actual and correct else matcher.accepted(wanted)[0]
         self.items += count
         self.correct += count * correct
         self.absent += count * (actual is not None and path not in actual)
         if self.labels is None:
             return
-        label = self.labels[canonical(row.expected[path])]
+        label = self.labels[canonical(wanted)]
         label.cases += count
         label.correct += count * correct
         if actual is not None:
@@ -60,23 +73,19 @@ class _Field:
         if len(self.labels) > MAX_LISTED:  # These are free text or numbers, not labels.
             self.labels = None
 
-    def figures(self) -> FieldFigures:
-        labels, scores = [], []
-        for name, label in sorted((self.labels or {}).items()):
-            precision, recall, f1 = stats.precision_recall_f1(label.correct, label.predicted, label.cases)
-            scores += [f1 or 0.0] if label.cases else []
-            labels.append(
-                LabelFigures(
-                    label=loads(name),
-                    cases=label.cases,
-                    predicted=label.predicted,
-                    correct=label.correct,
-                    precision=rounded(precision),
-                    recall=rounded(recall),
-                    f1=rounded(f1),
-                    review_rate=rate(label.review, label.completed),
-                )
-            )
+    def figures(self, info: RunInfo) -> FieldFigures:
+        figures = self._as_classes()
+        if not (self._key and self.found) or info.format == FIRST_FORMAT:  # Format 1 took every value for a class.
+            return figures
+        return self.found.fill(figures, kind_of(self.path, figures, self._key, info))
+
+    def _as_classes(self) -> FieldFigures:
+        counted = sorted((self.labels or {}).items())
+        labels = [
+            label_figures(loads(name), label.correct, label.predicted, label.cases, rate(label.review, label.completed))
+            for name, label in counted
+        ]
+        scores = [2 * label.correct / (label.predicted + label.cases) for _, label in counted if label.cases]
         return FieldFigures(
             items=self.items,
             correct=self.correct,
@@ -90,22 +99,22 @@ class _Field:
 class Answers:
     """Rows that gave the same answer to the same answer key are counted first, and analysed once."""
 
-    def __init__(self, *, labelled: bool = True) -> None:
-        self._labelled = labelled
+    def __init__(self, info: RunInfo, *, labelled: bool = True) -> None:
+        self._info, self._labelled, self._key = info, labelled, answer_key_of(info.scorer)
         self.errors: Counter[str] = Counter()
         self.incorrect = self.unlisted_confusions = 0
         self._alike: dict[tuple[Any, ...], list[Any]] = {}
         self._failures: list[Failure] = []
         self._confusion: dict[str, Confusion] = {}
         self._answer_keys: Counter[bytes] = Counter()
-        self._fields: defaultdict[str, _Field] = defaultdict(_Field)
+        self._fields: defaultdict[str, _Field] = defaultdict(lambda: _Field(self._key))
 
-    def add(self, row: Row) -> None:
+    def add(self, row: Row, family: int) -> None:
         if self._labelled:
             key = (dumps((row.expected, row.actual, row.wrong)), row.error, row.ready)
             if key not in self._alike:
-                self._alike[key] = [replace(row, result=None), 0]
-            self._alike[key][1] += 1
+                self._alike[key] = [replace(row, result=None), array("i")]
+            self._alike[key][1].append(family)
         if len(self._alike) > MAX_LISTED:
             self._analyse()
         if not row.correct:
@@ -121,6 +130,7 @@ class Answers:
                     row.contested,
                     row.adversarial,
                     [] if self._labelled else issues_of(row),
+                    mismatches(row, self._key),
                 )
             )
             if len(self._failures) > 2 * MAX_LISTED:
@@ -129,9 +139,10 @@ class Answers:
                 self.errors[row.code] += 1
 
     def _analyse(self) -> None:
-        for row, count in self._alike.values():
+        for row, families in self._alike.values():
+            count = len(families)
             for path in row.expected:
-                self._fields[field_of(path)].add(row, path, count)
+                self._fields[field_of(path)].add(row, path, families)
             key = dumps(row.expected).decode()
             if key not in self._confusion and len(self._confusion) >= MAX_LISTED:
                 self.unlisted_confusions += count
@@ -165,7 +176,7 @@ class Answers:
 
     def fields(self) -> dict[str, FieldFigures]:
         self._analyse()
-        return {path: field.figures() for path, field in sorted(self._fields.items())}
+        return {path: field.figures(self._info) for path, field in sorted(self._fields.items())}
 
     def majority(self, cases: int) -> Majority:
         if not self._labelled:

@@ -12,19 +12,21 @@ from rehear.reports.answers import MAX_LISTED, Answers
 from rehear.reports.causes import Causes
 from rehear.reports.columns import ADVERSARIAL, CONTESTED, FAILED, READY, SEEN, CaseArrays
 from rehear.reports.contract import ContractTally, has_contract
+from rehear.reports.found import finds_nothing
 from rehear.reports.numbers import rate
 from rehear.reports.report import Evidence, HeldOut, Majority, Report, Swallowed, Unrepeatable, UsageTotals
 from rehear.reports.slices import Slices
 from rehear.reports.spending import Spending
 from rehear.reports.stability import Stability
+from rehear.scoring.stored import answer_key_of
 
 
 def build_report(info: RunInfo, rows: Iterable[Row], search: thresholds.Search | None = None) -> Report:
     """`search` is the threshold table with its certificate, if they are already known for these outcomes."""
     columns, slices, spending, stability = CaseArrays(), Slices(), Spending(info.all_prices), Stability(info.repeats)
     contract = ContractTally() if has_contract(info) else None
-    answers = Answers(labelled=contract is None)
-    causes = Causes(of_black_box=info.recipe == gated.name)
+    answers = Answers(info, labelled=contract is None)
+    causes = Causes(answer_key_of(info.scorer), of_black_box=info.recipe == gated.name)
     position = 0
     swallowed: Swallowed | None = None
     unrepeatable: Unrepeatable | None = None
@@ -39,8 +41,7 @@ def build_report(info: RunInfo, rows: Iterable[Row], search: thresholds.Search |
         if info.repeats > 1:
             stability.add(row)
         if row.repeat == 0:  # A repeat is the same case again, not more evidence about other cases.
-            columns.add(row)
-            answers.add(row)
+            answers.add(row, columns.add(row))
             causes.add(position, row)
             if contract:
                 contract.add(row)
@@ -62,9 +63,15 @@ def build_report(info: RunInfo, rows: Iterable[Row], search: thresholds.Search |
     found = causes.figures(columns, fields, search)
     # Format 1 gave only the statistics' own reason, and an audit holds it to that.
     certification = search.certification if info.format == FIRST_FORMAT else causes.explain(columns, found, search)
+    certified = search.certified
+    if certification and finds_nothing(fields):  # It would be a promise about empty answers alone.
+        certified = None
+        if certification.status in ("certified", "too-few-cases"):
+            certification = replace(certification, status="seldom-found", more_cases=None, observed_min_confidence=None)
+    has_classes = all(field.kind == "classes" for field in fields.values())
     omitted = {
         "failures": answers.incorrect - MAX_LISTED,
-        "confusion": answers.unlisted_confusions,
+        "confusion": answers.unlisted_confusions if has_classes else 0,
         "slices": len(slices.skipped_keys),
         "unstableCases": len(stability.unstable) - MAX_LISTED,
     }
@@ -89,7 +96,7 @@ def build_report(info: RunInfo, rows: Iterable[Row], search: thresholds.Search |
         else "frozen-policy"
         if info.split == "held-out"
         else "not-applicable",
-        suggested_min_confidence=search.certified,
+        suggested_min_confidence=certified,
         certification=certification,
         held_out=_held_out(info, columns, usage, repeats=not unrepeatable),
         repeats=stability.figures() if info.repeats > 1 else None,
@@ -105,7 +112,7 @@ def build_report(info: RunInfo, rows: Iterable[Row], search: thresholds.Search |
         fields=fields,
         slices=slices.figures(columns),
         thresholds=search.table,
-        confusion=answers.confusion(),
+        confusion=answers.confusion() if has_classes else {},
         failures=answers.failures(),
         omitted={name: count for name, count in omitted.items() if count > 0},
         contract=contract.figures() if contract else None,

@@ -1,5 +1,6 @@
 """Each cause in words, with what mends it."""
 
+import shlex
 from typing import NamedTuple
 
 from rehear.phrasing import plural
@@ -13,6 +14,8 @@ class CauseWords(NamedTuple):
     mend: str
     hint: str = ""
     """Takes the place of `mend` when the example has found something."""
+    condition: str = ""
+    """When it is right to take the cause's rule. That advice then takes the place of `mend`."""
 
 
 _REPLAY = "replay the run with --cases FILE, which is free"
@@ -62,6 +65,11 @@ CAUSES: dict[CauseCode, CauseWords] = {
         "a certificate or a held-out result.",
         "Cases that it has not seen do, as in the other splits of `rehear split --train 0.5`.",
     ),
+    "seldom-found": CauseWords(
+        "the answers find nothing, and are right only where there is nothing to find",
+        "The answers at {path!r} hold {found.correct:,} of the {found.labelled:,} values in the labels.",
+        "Accuracy hides that, since it also counts {found.both_empty:,} right answers that are empty. Go by recall.",
+    ),
     "type": CauseWords(
         "answers differ from their labels only in type",
         "In {cases}, {path!r} differs from its label only in type.",
@@ -71,45 +79,62 @@ CAUSES: dict[CauseCode, CauseWords] = {
         "answers differ from their labels only in spacing",
         "In {cases}, {path!r} differs from its label only in spacing or Unicode form.",
         f"Both must be spelt alike. {_RELABEL}",
+        condition="If that means nothing",
     ),
     "letter-case": CauseWords(
         "answers differ from their labels only in letter case",
         "In {cases}, {path!r} differs from its label only in letter case.",
         f"Both must be spelt alike. {_RELABEL}",
+        condition="If that means nothing",
     ),
     "order": CauseWords(
         "answers differ from their labels only in order",
         "In {cases}, {path!r} differs from its label only in order.",
         f"If order means nothing, both must be sorted, as a black box's set is. {_RELABEL}",
+        condition="If order means nothing",
     ),
     "wrapping": CauseWords(
         "answers differ from their labels only in their wrapping",
         "In {cases}, {path!r} differs from its label only in a list, an object, quotes or a full stop around it.",
         "Make both the bare value, or point into the list or the object, as in --expected label.0=COLUMN.",
+        condition="If both are sets",
     ),
     "accepted-answers": CauseWords(
         "labels are lists that hold the answer",
-        "In {cases}, the label for {path!r} is a list that holds the answer. A list is one value, not a choice.",
-        f"Keep one accepted answer for each case. {_RELABEL}",
+        "In {cases}, the label for {path!r} is a list that holds the answer.",
+        f"To accept any of several answers, write them as a JSON list, for --match PATH=any. {_RELABEL}",
+        condition="If any one of them is right",
     ),
     "joined": CauseWords(
         "lists are compared with texts that spell them out",
         "In {cases}, {path!r} and its label hold the same items, but one is a list and the other is text.",
         f"In a table, write every label as a JSON list, even of one item. {_RELABEL}",
+        condition="If both are sets",
     ),
     "assertion": CauseWords(
         "labels are assertions, which are not read",
         "In {cases}, the label for {path!r} starts like a Promptfoo assertion. Prefixes such as equals: and "
         "icontains: are not read: the whole cell is the label.",
-        f"Leave only the expected answer in the cell. {_RELABEL}",
+        "Score them by a function of your own, with `rehear replay RUN --match PATH=FILE.py:NAME`. Or leave only the "
+        f"expected answer in the cell. {_RELABEL}",
     ),
 }
 
 
 def cause_sentence(report: Report, cause: Cause) -> str:
     words, example = CAUSES[cause.code], cause.example
-    finding = words.finding.format(cases=f"{cause.cases:,} of {plural(report.cases, 'case')}", path=cause.path)
-    mend = words.hint.format(found=example.found) if words.hint and example and example.found else words.mend
+    found = field.found if (field := report.fields.get(cause.path or "")) else None
+    cases = f"{cause.cases:,} of {plural(report.cases, 'case')}"
+    finding = words.finding.format(cases=cases, path=cause.path, found=found)
+    mend = (
+        words.hint.format(found=example.found)
+        if words.hint and example and example.found
+        else words.mend.format(found=found)
+    )
+    if cause.rule:
+        which = "its development run" if report.evidence.split == "held-out" else "the run"
+        flag = shlex.quote(f"{cause.path}={cause.rule}")
+        mend = f"{words.condition}, score {which} again, for free: `rehear replay RUN --match {flag}`."
     if report.evidence.split == "held-out":  # Its labels are frozen.
         mend = mend.replace(_REPLAY, _REUSE)
     if report.evidence.log:

@@ -5,7 +5,7 @@ import math
 import re
 from array import array
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, Literal
 
 import numpy as np
@@ -17,10 +17,12 @@ from rehear.jsonio import dumps, loads, preview, same
 from rehear.recipes.gating import is_confidence
 from rehear.reports.answers import MAX_LISTED
 from rehear.reports.columns import CaseArrays
+from rehear.reports.found import is_seldom_found
 from rehear.reports.report import Cause, CauseCode, CauseExample, Certification, FieldFigures
 from rehear.reports.thresholds import Search
-from rehear.scoring.matchers import field_of
-from rehear.scoring.near_misses import near_miss
+from rehear.scoring.answer_key import AnswerKey
+from rehear.scoring.matchers import EXACT, Matcher, field_of
+from rehear.scoring.near_misses import mending_rule, near_miss_under
 from rehear.stats.grid import Outcome
 
 _NO_FAMILY = frozenset(
@@ -40,7 +42,8 @@ _Key = tuple[CauseCode, str | None]
 class Causes:
     """A right answer with a confidence costs a few comparisons. Wrong answers that are alike are looked at once."""
 
-    def __init__(self, *, of_black_box: bool) -> None:
+    def __init__(self, key: AnswerKey | None, *, of_black_box: bool) -> None:
+        self._matcher = key.matcher if key else lambda path: EXACT
         self._of_black_box = of_black_box
         self._counts: defaultdict[_Key, int] = defaultdict(int)
         self._examples: dict[_Key, tuple[Row, str]] = {}
@@ -61,7 +64,7 @@ class Causes:
         if (answer := dumps((row.expected, row.actual, row.wrong))) not in self._seen:
             if len(self._seen) > MAX_LISTED:
                 self._seen.clear()
-            self._seen[answer] = _differences(row)
+            self._seen[answer] = _differences(row, self._matcher)
         differences, excuse = self._seen[answer]
         for key, path in differences.items():
             if key in self._counts or len(self._counts) < MAX_LISTED:
@@ -82,9 +85,14 @@ class Causes:
         for path in [path for code, path in counts if code == "joined"]:  # There, a list of one is no wrapping.
             counts["joined", path] += counts.pop(("wrapping", path), 0)
         causes = [
-            Cause(code=code, cases=cases, path=path, example=_example(code, *self._examples[code, path]))
+            self._cause(code, path, cases)
             for (code, path), cases in counts.items()
             if (code != "missing-path" or path in never_there) and (code != "missing-family" or cases > 1)
+        ]
+        causes += [
+            Cause(code="seldom-found", cases=field.items - field.correct, path=path)
+            for path, field in fields.items()
+            if is_seldom_found(field)
         ]
         causes += _large_family(columns)
         causes += [Cause(code="learnt", cases=learnt)] if (learnt := int(columns.learnt.sum())) else []
@@ -92,6 +100,13 @@ class Causes:
             held = max(point.review_cases for point in search.table) - self._counts.get(("no-confidence", None), 0)
             causes += [Cause(code="never-ready", cases=held)] if held > 0 else []
         return sorted(causes, key=lambda cause: (-cause.cases, cause.code, cause.path or ""))
+
+    def _cause(self, code: CauseCode, field: str | None, cases: int) -> Cause:
+        row, path = self._examples[code, field]
+        cause = Cause(code=code, cases=cases, path=field, example=_example(code, row, path))
+        if row.actual and path in row.actual:
+            cause.rule = mending_rule(self._matcher(path), code, row.expected[path], row.actual[path])
+        return cause
 
     def explain(self, columns: CaseArrays, causes: list[Cause], search: Search) -> Certification | None:
         """The statistics know only of right and wrong. Their reason stands if it would with each cause mended."""
@@ -134,11 +149,11 @@ class Causes:
         return stated
 
 
-def _differences(row: Row) -> tuple[dict[_Key, str], CauseCode | None]:
+def _differences(row: Row, matcher: Callable[[str], Matcher]) -> tuple[dict[_Key, str], CauseCode | None]:
     """Each cause of a wrong answer with a path that shows it, and the one to blame if no mistake is left."""
     actual = row.actual or {}
     codes: dict[str, CauseCode | None] = {
-        path: near_miss(row.expected[path], actual[path]) if path in actual else "missing-path"
+        path: near_miss_under(matcher(path), row.expected[path], actual[path]) if path in actual else "missing-path"
         for path in row.wrong
         if path in row.expected  # A scorer of the user's own may name others.
     }

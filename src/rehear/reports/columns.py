@@ -63,10 +63,12 @@ class CaseArrays:
         self._family, self._pattern, self._key = array("i"), array("i"), array("Q")
         self._flags, self._confidence = array("B"), array("d")
 
-    def add(self, row: Row) -> None:
+    def add(self, row: Row) -> int:
+        """Gives the number of its family."""
         self.add_outcomes(row.id, row.family, row.input_hash, row.outcomes)
         self._flags.append(flags_of(row))
         self._confidence.append(math.nan if row.confidence is None else row.confidence)
+        return self._family[-1]
 
     def add_outcomes(self, case_id: str, family: str | None, input_hash: str, outcomes: Hashable) -> None:
         """As much of a case as `threshold_outcomes` needs."""

@@ -10,6 +10,7 @@ from rehear.errors import RehearError
 from rehear.jsonio import preview
 from rehear.reports.comparison import CaseOutcome, Change, Comparison, Delta, Metric, PairedTest, Side, Tests
 from rehear.reports.contract import codes_of, has_contract
+from rehear.reports.found_comparison import SIGNIFICANCE, compare_found, holm_adjusted
 from rehear.reports.numbers import rate, rounded, rounded_interval
 from rehear.reports.pairing import Pairing, Trials
 from rehear.reports.report import Report
@@ -17,7 +18,6 @@ from rehear.reports.run import Run, RunSource, labelled_run
 from rehear.scoring.matchers import rules_phrase
 
 _METRICS: tuple[Metric, ...] = get_args(Metric)
-_SIGNIFICANCE = 0.05
 
 _Measured = tuple[PairedTest, "stats.Difference | None"]
 """With its figures unrounded."""
@@ -62,7 +62,7 @@ def compare(
     mended_wrongly = has_rates and (now.ready_correct < now.ready)[failed_less].any()
     with_mended = measure("ready-accuracy", alike, ~failed_more)[0] if mended_wrongly else None
     unproven = any(test.no_worse is False for test in (*tests, with_mended) if test)
-    return Comparison(
+    comparison = Comparison(
         recipe=before.info.recipe,
         cases=before.info.cases,
         split=before.info.split,
@@ -77,7 +77,11 @@ def compare(
         changed=[Change(*change) for change in pairing.changes(was, now, CaseOutcome)],
         baseline=_side(before),
         candidate=_side(after),
+        fields=compare_found(before, after),
     )
+    if margin is not None and "accuracy" in on and comparison.lost_f1(margin):
+        comparison.passed = False
+    return comparison
 
 
 def _outcomes(run: Run) -> Iterator[tuple[Row, CaseOutcome]]:
@@ -145,9 +149,9 @@ def _give_verdicts(tests: dict[Metric, _Measured], newly_failed_trials: int) -> 
     for metric, (test, difference) in tests.items():
         if difference is None:
             continue
-        holm = max((len(p_values) - rank) * p for rank, p in enumerate(p_values) if p <= difference.p_value)
-        test.adjusted_p_value = rounded(min(holm, 1.0), 6)
-        if holm >= _SIGNIFICANCE:
+        holm = holm_adjusted(difference.p_value, p_values)
+        test.adjusted_p_value = rounded(holm, 6)
+        if holm >= SIGNIFICANCE:
             continue
         if (difference.estimate < 0) != (metric == "review-rate"):
             test.verdict = "worse"

@@ -74,6 +74,19 @@ class Tests(Record):
     review_rate: PairedTest
 
 
+class FigureTest(Record, kw_only=True):
+    """A precision, a recall or an F1 in both runs, over all repeats."""
+
+    baseline: float | None
+    candidate: float | None
+    difference: float | None = None
+    interval95: Interval | None = None
+    p_value: float | None = None
+    adjusted_p_value: float | None = None
+    """Allows for all the figures of all the fields being tested together (Holm's method)."""
+    verdict: Literal["better", "worse", "not-distinguishable"] = "not-distinguishable"
+
+
 class CaseOutcome(Record, omit_defaults=True, gc=False):
     correct: bool
     ready: bool
@@ -129,8 +142,15 @@ class Comparison(Record, kw_only=True):
     """Set when a mended case lets a mistake through. It gets no verdict, but a margin or a tolerance applies to it."""
     margin: float | None
     passed: bool
-    """False only when a margin was given, and a case newly failed or "no worse" was not shown."""
+    """False only when a margin was given, and a case newly failed, "no worse" was not shown or an F1 was lost."""
     changed: list[Change]
     """Every case whose answer, readiness or error differs in the first repeat."""
     baseline: Side
     candidate: Side
+    fields: dict[str, dict[str, FigureTest]] = {}
+    """For sets and extracted values: by path, then by the JSON name of the figure, such as `microF1`."""
+
+    def lost_f1(self, allowed: float) -> list[str]:
+        """The fields whose F1 is shown to be worse, and fell by more than is allowed. Accuracy can hide that."""
+        tests = {path: figures["microF1"] for path, figures in self.fields.items()}
+        return [path for path, test in tests.items() if test.verdict == "worse" and -(test.difference or 0) > allowed]

@@ -1,13 +1,18 @@
 """A run as a table: one flat row for each case."""
 
 from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
 from rehear.archive.folder import Folder
 from rehear.archive.records import Checkpoint, Row
 from rehear.jsonio import dumps, same
+from rehear.reports.mismatches import set_mismatch
+from rehear.scoring.answer_key import AnswerKey
+from rehear.scoring.matchers import EXACT
+from rehear.scoring.stored import answer_key_of
 
-_GROUPS = ("input", "expected", "actual", "metrics", "metadata")
+_GROUPS = ("input", "expected", "actual", "match", "missing", "extra", "metrics", "metadata")
 _EXACT_IN_FLOAT = 2**53
 
 
@@ -22,10 +27,10 @@ def flat_rows(run: Folder) -> Iterator[dict[str, Any]]:
 
 
 def flat_cells(run: Folder) -> Iterator[dict[str, Any]]:
-    return map(_flatten, run.rows(), run.checkpoints())
+    return map(partial(_flatten, answer_key_of(run.info().scorer)), run.rows(), run.checkpoints())
 
 
-def _flatten(row: Row, checkpoint: Checkpoint) -> dict[str, Any]:
+def _flatten(key: AnswerKey | None, row: Row, checkpoint: Checkpoint) -> dict[str, Any]:
     known = all(call.known for call in row.calls)
     cells = {
         "id": row.id,
@@ -46,11 +51,26 @@ def _flatten(row: Row, checkpoint: Checkpoint) -> dict[str, Any]:
         "inputTokens": sum(call.input_tokens or 0 for call in row.calls) if known else None,
         "outputTokens": sum(call.output_tokens or 0 for call in row.calls) if known else None,
     }
-    groups = (checkpoint.case.input, row.expected, row.actual or {}, row.metrics, row.metadata)
+    groups = (checkpoint.case.input, row.expected, row.actual or {}, *_matched(row, key), row.metrics, row.metadata)
     for group, values in zip(_GROUPS, groups, strict=True):
         for name, value in values.items():
             cells[f"{group}.{name}"] = value
     return cells
+
+
+def _matched(row: Row, key: AnswerKey | None) -> list[dict[str, Any]]:
+    """The rule of each path that has one, and the tags that each set lacks and has in excess."""
+    rules = {path: key.matcher(path) for path in row.expected} if key and key.matchers else {}
+    sets = {
+        path: set_mismatch(path, rule, row.expected[path], (row.actual or {}).get(path))
+        for path, rule in rules.items()
+        if rule.is_set
+    }
+    return [
+        {path: str(rule) for path, rule in rules.items() if rule != EXACT},
+        {path: each.missing for path, each in sets.items()},
+        {path: each.extra for path, each in sets.items()},
+    ]
 
 
 def flat_columns(run: Folder) -> dict[str, type]:

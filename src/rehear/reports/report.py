@@ -97,6 +97,7 @@ CauseCode = Literal[
     "missing-family",
     "large-family",
     "learnt",
+    "seldom-found",
     NearMiss,
 ]
 
@@ -119,6 +120,8 @@ class Cause(Record, kw_only=True):
     path: str | None = None
     """The expected path that it concerns."""
     example: CauseExample | None = None
+    rule: str | None = None
+    """For `--match`: one under which the example would be right."""
 
 
 class Certification(Record, kw_only=True):
@@ -162,6 +165,16 @@ class LabelFigures(Record, kw_only=True):
     review_rate: float | None
 
 
+class Found(Record):
+    """Tags, or values other than null. A wrong value is both given and labelled, but not correct."""
+
+    correct: int
+    given: int
+    labelled: int
+    both_empty: int
+    """Answers that are right only in holding nothing. They count towards accuracy, and not here."""
+
+
 class FieldFigures(Record, kw_only=True):
     """One expected path. The positions of a list are pooled, as in `items.*.verdict`."""
 
@@ -172,6 +185,17 @@ class FieldFigures(Record, kw_only=True):
     """Completed items whose result had nothing at this path."""
     macro_f1: float | None
     labels: list[LabelFigures]
+    """A row for each class, each tag of a set, or each key of an extracted object."""
+    kind: Literal["classes", "set", "extracted"] = "classes"
+    found: Found | None = None
+    """It and the rest are set for sets, for extracted values, and for classes that are mostly null."""
+    micro_precision: float | None = None
+    micro_recall: float | None = None
+    micro_f1: float | None = None
+    macro_precision: float | None = None
+    macro_recall: float | None = None
+    intervals95: dict[str, Interval] = {}
+    """By the JSON name of the figure, such as `microF1`."""
 
     @property
     def is_never_there(self) -> bool:
@@ -192,6 +216,17 @@ class Confusion(Record):
     misses: dict[str, int] = {}
 
 
+class Mismatch(Record, omit_defaults=True):
+    """One place at which an answer is not its label. A side that has nothing there is unset."""
+
+    path: str
+    expected: Any = UNSET
+    actual: Any = UNSET
+    missing: list[Any] = []
+    """For a set, it and the next stand in place of the two sides."""
+    extra: list[Any] = []
+
+
 class Failure(Record, omit_defaults=True):
     id: str
     expected: dict[str, Any]
@@ -202,6 +237,8 @@ class Failure(Record, omit_defaults=True):
     contested: bool = False
     adversarial: bool = False
     issues: list[Issue] = []
+    mismatches: list[Mismatch] = []
+    """Only what differs, if that is less than the whole answer."""
 
 
 class ContractTotals(Record, kw_only=True):

@@ -193,6 +193,17 @@ def log_cautions(log: LogFindings) -> list[str]:
     return found
 
 
+def _amendment_sentences(report: Report) -> list[str]:
+    at_first = {amendment.kind: amendment.before for amendment in reversed(report.evidence.amendments)}
+    sentences = {
+        "recipe": "The recipe was changed after the responses were recorded.",
+        "application": "The application has changed since these answers were recorded. They say nothing of it as it is.",
+        "labels": "Labels were corrected after the responses were recorded.",
+        "match": f"The rules were changed after the responses were recorded. At first: {at_first.get('match')}.",
+    }
+    return [sentence for kind, sentence in sentences.items() if kind in at_first]
+
+
 def cautions(report: Report) -> list[str]:
     """What a reader must know before trusting the figures."""
     found = list(filter(None, [unrepeatable_sentence(report)]))
@@ -215,13 +226,7 @@ def cautions(report: Report) -> list[str]:
             f"{', '.join(held_out.development_models) or 'an unnamed model'} "
             f"and measured on {', '.join(report.models)}. Pin a versioned model, and choose the policy again."
         )
-    kinds = {amendment.kind for amendment in report.evidence.amendments}
-    if "recipe" in kinds:
-        found.append("The recipe was changed after the responses were recorded.")
-    if "application" in kinds:
-        found.append("The application has changed since these answers were recorded. They say nothing of it as it is.")
-    if "labels" in kinds:
-        found.append("Labels were corrected after the responses were recorded.")
+    found += _amendment_sentences(report)
     if (review := report.human_review) and review.labels and (corrected := review.labels.corrected):
         found.append(f"Review has corrected {plural(corrected, 'label')}. These figures use the labels as they were.")
     # Failed cases and calls have sentences of their own.

@@ -3,9 +3,11 @@
 import re
 import unicodedata
 from collections.abc import Container
+from dataclasses import replace
 from typing import Any, Literal
 
 from rehear.jsonio import canonical, same
+from rehear.scoring.matchers import Matcher, items_of
 from rehear.scoring.names import name_key
 
 NearMiss = Literal["type", "spacing", "letter-case", "order", "wrapping", "accepted-answers", "joined", "assertion"]
@@ -39,6 +41,36 @@ def near_miss(label: Any, answer: Any) -> NearMiss | None:
                 (answer,) = answer.values() if isinstance(answer, dict) else answer
             return "wrapping" if _is_close(label, answer) else None
     return "type" if type(label) is not type(answer) and _meaning(label) == _meaning(answer) else None
+
+
+def near_miss_under(matcher: Matcher, label: Any, answer: Any) -> NearMiss | None:
+    """For an answer that a rule did not accept. What the rule allows for already is no cause."""
+    if matcher.outside:
+        return None
+    if not (matcher.is_set or matcher.is_any):
+        return near_miss(label, answer)
+    if replace(matcher, is_text=True).accepts(label, answer):
+        is_spaced_alike = matcher.accepts(_respaced(label), _respaced(answer))
+        return "spacing" if is_spaced_alike else "letter-case"
+    is_unread = matcher.is_any and isinstance(label, str) and matcher.accepts(items_of(label), answer)
+    return "accepted-answers" if is_unread else None
+
+
+def mending_rule(matcher: Matcher, code: str, label: Any, answer: Any) -> str | None:
+    """The least that a path's rule must allow for, so as to accept a near miss."""
+    if code == "accepted-answers" or matcher.is_any:
+        rules = [replace(matcher, is_any=True), replace(matcher, is_any=True, is_text=True)]
+    elif code in ("spacing", "letter-case", "order", "joined", "wrapping"):
+        rules = [replace(matcher, is_text=True), Matcher(is_set=True), Matcher(is_set=True, is_text=True)]
+    else:
+        return None
+    return next((str(rule) for rule in rules if rule.accepts(label, answer)), None)
+
+
+def _respaced(value: Any) -> Any:
+    if isinstance(value, list):
+        return list(map(_respaced, value))
+    return " ".join(_spaced(value)) if isinstance(value, str) else value
 
 
 def joins(label: str, others: Container[Any]) -> bool:

@@ -97,6 +97,12 @@ class ValueShape:
             shape is not None and shape.holds(part) for _, part, shape in self.children(value)
         )
 
+    @property
+    def is_closed(self) -> bool:
+        """Whether the type lists every value that may stand here."""
+        listed = (_literals(each) is not None or set(_types(each)) <= {"boolean", "null"} for each in self.branches)
+        return not self.is_payload and all(listed)
+
     def literals(self) -> list[Any]:
         return [literal for branch in self.branches for literal in _literals(branch) or ()]
 

@@ -28,3 +28,9 @@ def restore_scorer(spec: dict[str, Any], *, any_kind_is_custom: bool = False) ->
     if spec.get("kind") == CUSTOM or any_kind_is_custom:
         return None
     raise RehearError(f"This run was scored by {spec.get('kind')!r}, which this version of rehear does not know.")
+
+
+def answer_key_of(spec: dict[str, Any]) -> AnswerKey | None:
+    """None for any other scorer, even one that this version does not know."""
+    scorer = restore_scorer(spec) if spec.get("kind") == "answer-key" and "schema" in spec else None
+    return scorer if isinstance(scorer, AnswerKey) else None

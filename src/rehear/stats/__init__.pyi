@@ -4,6 +4,7 @@ from .certificate import (
     certify_threshold as certify_threshold,
 )
 from .curve import ThresholdPoint as ThresholdPoint, threshold_curve as threshold_curve
+from .found import Estimate as Estimate, ItemCounts as ItemCounts
 from .grid import THRESHOLDS as THRESHOLDS, Outcome as Outcome
 from .intervals import accuracy_interval as accuracy_interval, rate_interval as rate_interval
 from .outcomes import ThresholdOutcomes as ThresholdOutcomes

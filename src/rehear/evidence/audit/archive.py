@@ -4,6 +4,7 @@ import hashlib
 import os
 from collections import defaultdict
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -25,12 +26,14 @@ from rehear.policy import Policy
 from rehear.recipes.gating import gated
 from rehear.recipes.identity import application_changes
 from rehear.recipes.loading import NotInProject, load_subject
+from rehear.recipes.matching import Match, read_match
 from rehear.recipes.recipe import Recipe
 from rehear.reports.build import build_report
 from rehear.reports.report import Report
 from rehear.reports.run import Run
 from rehear.running.engine import frozen_policy
 from rehear.running.replay import Replayer, ReplaySettings
+from rehear.scoring.matchers import Matchers
 from rehear.version import VERSION
 
 Faults = Iterator[tuple[str, str]]
@@ -43,7 +46,11 @@ _NOT_REPLAYED = "so nothing shows that each result follows from its responses."
 
 
 class ArchiveAudit:
-    def __init__(self, path: Path, shown: str, ledger: Path, find_recipe: Callable[[Run], Recipe[Any, Any]]) -> None:
+    def __init__(
+        self, path: Path, shown: str, ledger: Path, find_recipe: Callable[[Run], Recipe[Any, Any]], configured: Match
+    ) -> None:
+        """`configured` are the rules of the project's dataset, which alone may name a function to run."""
+        self._configured = configured
         self.run = Run(path)
         self.finding = ArchiveFinding(path=shown)
         self.damage: list[Damage] = []
@@ -178,8 +185,12 @@ class ArchiveAudit:
         if obstacle:
             self.finding.doubtful_cases = self._doubtful_cases
             return self._set_aside("stale", f"{obstacle} {_NOT_REPLAYED} {self._scoring}")
+        if (match := self._own_functions()) is None:
+            return
         self.finding.replay = "differed"
-        replayed = Replayer(run, subject, ReplaySettings(run), expects_the_same=False).run(info.policy, None)
+        replayed = Replayer(run, subject, ReplaySettings(run, match=match), expects_the_same=False).run(
+            info.policy, None
+        )
         if (subject.recipe.name, subject.recipe.min_confidence) != (info.recipe, info.default_min_confidence):
             yield "run.json", "Its recipe's name or default threshold is not that of the recipe with this fingerprint."
         yield from self._replayed_rows(replayed)
@@ -187,6 +198,21 @@ class ArchiveAudit:
             self.finding.status, self.finding.replay = "current", "matched"
             if is_application:
                 self._application()
+
+    def _own_functions(self) -> Match | None:
+        """The user's functions by which the run was scored. None, and a finding, unless the project names them all."""
+        needed = {path: rule for path, rule in Matchers.restore(self.run.info.match).items() if rule.is_function}
+        named = {path: self._configured[path] for path in needed if path in self._configured}
+        with suppress(RehearError):
+            if read_match(named) == needed:
+                return named
+        functions = ", ".join(f"{path}={rule}" for path, rule in needed.items())
+        self._set_aside(
+            "not-checked",
+            f"It was scored by a function ({functions}) that this project's configuration does not name as it was. "
+            f"Those verdicts were taken as stored, and the run was not replayed, {_NOT_REPLAYED}",
+        )
+        return None
 
     def _replayed_rows(self, replayed: Run) -> Faults:
         run, revised = self.run, defaultdict[str, list[str]](list)

@@ -96,7 +96,8 @@ class _Tree:
         for parent, folders, _ in os.walk(self._top, onerror=unreadable):
             here = Path(parent)
             if _is_archive(here):
-                self._archives[here] = ArchiveAudit(here, self._shown(here), ledger, self._find_recipe)
+                match = dataset.match if (dataset := self._project.datasets.get(here.parent.name)) else {}
+                self._archives[here] = ArchiveAudit(here, self._shown(here), ledger, self._find_recipe, match)
                 if not is_foreign(here):
                     folders.clear()
             elif here == own.folder.resolve():

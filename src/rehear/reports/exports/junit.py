@@ -7,16 +7,23 @@ from typing import Literal, NamedTuple, TextIO
 from xml.etree.ElementTree import Element, SubElement, tostring
 from xml.sax.saxutils import quoteattr
 
+from msgspec import UNSET
+
 from rehear.archive.records import Row
-from rehear.jsonio import dumps, preview
+from rehear.jsonio import dumps
+from rehear.reports.found import figures_of
+from rehear.reports.mismatches import mismatch_sentence, mismatches
+from rehear.reports.report import Mismatch
 from rehear.reports.run import Run
 from rehear.reports.text.layout import inert
 from rehear.reports.wording import cautions, certificate_sentence, failure_sentence
+from rehear.scoring.answer_key import AnswerKey
+from rehear.scoring.matchers import rules_phrase
+from rehear.scoring.stored import answer_key_of
 
 OPENING = '<?xml version="1.0" encoding="UTF-8"?>\n<testsuites name="rehear">\n'
 
 _NOT_XML = re.compile("[\ud800-\udfff\ufffe\uffff]")
-_VALUE_LENGTH = 2000
 
 
 class Problem(NamedTuple):
@@ -53,10 +60,17 @@ def run_suite(run: Run) -> TestSuite:
         "accuracy": report.accuracy,
         "readyAccuracy": report.ready_accuracy,
         "reviewRate": report.review_rate,
+        "match": rules_phrase(report.evidence.match) if report.evidence.match else None,
+        **{
+            f"fields.{path}.{name}": getattr(field, figure.attribute)
+            for path, field in report.fields.items()
+            for name, figure in figures_of(field).items()
+        },
         "certificate": certificate_sentence(report) if report.certification else None,
         "caution": " ".join(filter(None, [failure_sentence(report), *cautions(report)])) or None,
     }
-    return TestSuite(f"{report.recipe}.{report.evidence.split}", lambda: map(_verdict, run.rows()), properties)
+    key, name = answer_key_of(run.info.scorer), f"{report.recipe}.{report.evidence.split}"
+    return TestSuite(name, lambda: (_verdict(row, key) for row in run.rows()), properties)
 
 
 def write_junit(suites: Iterable[TestSuite], file: TextIO) -> None:
@@ -77,24 +91,22 @@ def write_junit(suites: Iterable[TestSuite], file: TextIO) -> None:
     file.write("</testsuites>\n")
 
 
-def _verdict(row: Row) -> TestCase:
+def _verdict(row: Row, key: AnswerKey | None) -> TestCase:
     properties = {"status": row.status, "confidence": row.confidence}
     properties |= {f"metrics.{name}": value for name, value in row.metrics.items()}
     name = f"{row.id} [repeat {row.repeat + 1}]" if row.repeat else row.id
-    return TestCase(name, _fault(row), row.duration_ms / 1000, properties)
+    return TestCase(name, _fault(row, key), row.duration_ms / 1000, properties)
 
 
-def _fault(row: Row) -> Problem | None:
+def _fault(row: Row, key: AnswerKey | None) -> Problem | None:
     if row.error is not None:
         return Problem("error", row.code or "error", row.error)
     if row.correct:
         return None
     actual = row.actual or {}
-    lines = [f"{issue.code}: {issue.detail}" for issue in row.issues] + [
-        f"{path}: expected {preview(row.expected.get(path), _VALUE_LENGTH)}, "
-        f"got {preview(actual[path], _VALUE_LENGTH) if path in actual else 'nothing'}"
-        for path in row.wrong
-    ]
+    whole = [Mismatch(path, row.expected.get(path), actual.get(path, UNSET)) for path in row.wrong]
+    lines = [f"{issue.code}: {issue.detail}" for issue in row.issues]
+    lines += map(mismatch_sentence, mismatches(row, key) or whole)
     return Problem("failure", row.issues[0].code if row.issues else f"wrong-{row.status}", "\n".join(lines))
 
 

@@ -12,14 +12,16 @@ from rehear.archive.records import Row
 from rehear.phrasing import plural
 from rehear.reports.case_list import mistakes_first
 from rehear.reports.comparison import Comparison
+from rehear.reports.mismatches import mismatches
 from rehear.reports.numbers import rate
 from rehear.reports.report import Report
 from rehear.reports.review_wording import review_findings, review_lines, review_sentence
 from rehear.reports.run import Run
 from rehear.reports.text.comparison import changed_cases, comparison_rows, failure_sentences, margin_sentence
 from rehear.reports.text.contract import cohort_rows
-from rehear.reports.text.layout import answer, inert
-from rehear.reports.text.summary import heading, resource_rows, threshold_rows
+from rehear.reports.text.found import FOUND_ALIGNMENT, found_rows, label_rows, mistake_sides
+from rehear.reports.text.layout import inert
+from rehear.reports.text.summary import heading, resource_rows, rules_sentence, threshold_rows
 from rehear.reports.wording import (
     cautions,
     certificate_sentence,
@@ -29,11 +31,14 @@ from rehear.reports.wording import (
     span,
     target_sentence,
 )
+from rehear.scoring.answer_key import AnswerKey
+from rehear.scoring.stored import answer_key_of
 
 OPENING = "<!-- rehear -->\n"
 """Starts every document, so that a bot can find its earlier comment."""
 
 _ROWS = 20
+_FIELDS, _TAGS = 3, 60
 _CODE_LENGTH = 160
 _CAUTIONS = 10
 # A word that means nothing to Markdown, nor to GitHub's links, mentions, emoji and formulas.
@@ -43,7 +48,14 @@ _PLAIN_WORD = re.compile(r"->|(?!.*www\.)[A-Za-z0-9.,;%'()+?-]*:?", re.IGNORECAS
 def report_markdown(run: Run) -> str:
     report = run.reviewed_report()
     title, origin = heading(report)
-    blocks = [f"## Evaluation of {prose(title)}", prose(origin), *_cautions([report]), _headline(report)]
+    blocks = [
+        f"## Evaluation of {prose(title)}",
+        prose(origin),
+        *_rules(report),
+        *_cautions([report]),
+        _headline(report),
+        *_found(report),
+    ]
     if report.contract and report.contract.cohorts:
         header, *cohorts = cohort_rows(report.contract)
         blocks.append(_listing("<>>>>>><", list(map(str, header)), cohorts[:_ROWS], len(cohorts)))
@@ -57,12 +69,13 @@ def report_markdown(run: Run) -> str:
 def comparison_markdown(comparison: Comparison) -> str:
     blocks = [f"## Comparison of {prose(comparison.recipe)}: {plural(comparison.cases, f'{comparison.split} case')}"]
     if sentence := margin_sentence(comparison):
-        blocks.append(f"**{sentence}**")
+        blocks.append(f"**{prose(sentence)}**")
     if sentences := failure_sentences(comparison):
         blocks.append(" ".join(sentences))
     differences = [f"- Changed: {prose(difference)}" for difference in comparison.differences]
     blocks += [
         "\n".join(differences) or "The recipe, model and policy are the same.",
+        *_rules(comparison.baseline.report),
         *_cautions([comparison.baseline.report, comparison.candidate.report]),
         table("<>>>><", comparison_rows(comparison)),
     ]
@@ -142,6 +155,20 @@ def _headline(report: Report) -> str:
     return table("<>>>", [("", "cases", "rate", "95% interval"), *rows])
 
 
+def _rules(report: Report) -> list[str]:
+    return [prose(sentence)] if (sentence := rules_sentence(report)) else []
+
+
+def _found(report: Report) -> Iterator[str]:
+    if rows := found_rows(report):
+        yield table(FOUND_ALIGNMENT, rows)
+    for path, field in [(path, field) for path, field in report.fields.items() if field.kind != "classes"][:_FIELDS]:
+        if tags := [(Code(name), *figures) for name, *figures in label_rows(field)]:
+            header = (Code(path), "cases", "precision", "recall", "F1", "review")
+            title = f"{plural(len(tags), 'tag' if field.kind == 'set' else 'key')}, the weakest first"
+            yield folded(title, _listing("<>>>>>", header, tags[:_TAGS], len(tags)))
+
+
 def _rows(run: Run) -> Iterator[str]:
     """What only the rows hold: failed checks, metrics and each mistake. Like the headline, of the first repeat."""
     codes: Counter[str] = Counter()
@@ -167,7 +194,8 @@ def _rows(run: Run) -> Iterator[str]:
         yield _listing("<>>", ("metric", "cases", "mean"), means, len(measured))
     if worst:
         total = run.report.cases - run.report.correct
-        rows = [*map(_mistake, worst)]
+        key = answer_key_of(run.info.scorer)
+        rows = [_mistake(row, key) for row in worst]
         if run.report.contract:
             listing = _listing("<<", ("case", "issues"), [(row[0], row[-1]) for row in rows], total)
             yield folded(plural(total, "failed case"), listing)
@@ -188,12 +216,13 @@ def _review(report: Report) -> Iterator[str]:
         yield folded(title, _listing("<" * len(header), header, rows, len(findings)))
 
 
-def _mistake(row: Row) -> tuple[str, ...]:
+def _mistake(row: Row, key: AnswerKey | None) -> tuple[str, ...]:
+    expected, got = mistake_sides(row, mismatches(row, key))
     issues = "; ".join(f"{issue.code}: {issue.detail}" for issue in row.issues)
     return (
         Code(row.id),
         row.status,
         "" if row.confidence is None else f"{row.confidence:.3f}",
-        Code(answer(row.expected, None)),
-        Code(issues or answer(row.actual, row.error)),
+        Code(expected),
+        Code(issues or got),
     )

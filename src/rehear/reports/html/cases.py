@@ -6,7 +6,9 @@ from rehear.archive.records import Row
 from rehear.jsonio import Record, dumps, same
 from rehear.phrasing import plural
 from rehear.reports.case_list import ListedCase
-from rehear.reports.html.text import answer, block, shown
+from rehear.reports.html.text import answer, block, label, shown
+from rehear.reports.mismatches import mismatch_sentence, mismatches, sides
+from rehear.scoring.answer_key import AnswerKey
 
 MAX_BLOCK = 20_000
 MAX_EXCHANGES = 20
@@ -50,8 +52,11 @@ def varying(given: dict[str, Any], constant: dict[str, Any]) -> dict[str, Any]:
     return {key: value for key, value in given.items() if not (key in constant and same(value, constant[key]))} or given
 
 
-def line(entry: ListedCase, constant: dict[str, Any], identity: str | None) -> CaseLine:
-    """`identity` is the field that names a list's rows. A list is known by those names, and a decision by its input."""
+def line(entry: ListedCase, constant: dict[str, Any], identity: str | None, key: AnswerKey | None = None) -> CaseLine:
+    """`identity` is the field that names a list's rows. A list is known by those names, and a decision by its input.
+
+    With the run's `key`, a mistake shows only what differs.
+    """
     lists = identity is not None
     row, case = entry.row, entry.checkpoint.case
     names = [item.get(identity) for item in row.actual["items"]] if lists and row.actual else []
@@ -61,6 +66,8 @@ def line(entry: ListedCase, constant: dict[str, Any], identity: str | None) -> C
     tags += [f"{key}: {answer({key: value})}" for key, value in list(case.metadata.items())[:8]]
     expected = "" if lists else shown(answer(row.expected), _MAX_ANSWER)
     found = outcome(row, lists=lists)
+    if differing := mismatches(row, key):
+        expected, found.answer = (shown(side, _MAX_ANSWER) for side in sides(differing, label))
     return CaseLine(
         shown(row.id, 200), shown(gist, _MAX_GIST), expected, [found], found.kind, [shown(tag, 60) for tag in tags]
     )
@@ -69,6 +76,10 @@ def line(entry: ListedCase, constant: dict[str, Any], identity: str | None) -> C
 def case_parts(entry: ListedCase) -> list[Part]:
     case = entry.checkpoint.case
     return _blocks({"Expected": case.expected, "Why": case.rationale, "Input": case.input})
+
+
+def mismatch_parts(entry: ListedCase, key: AnswerKey | None) -> list[Part]:
+    return _blocks({"What differs": "\n".join(map(mismatch_sentence, mismatches(entry.row, key))) or None})
 
 
 def answer_parts(entry: ListedCase) -> list[Part]:

@@ -4,6 +4,7 @@ import math
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import closing
+from typing import Any
 
 from rehear.errors import RehearError
 from rehear.phrasing import plural
@@ -13,16 +14,20 @@ from rehear.reports.contract import has_contract
 from rehear.reports.html import cases, plots
 from rehear.reports.html.listing import MAX_CASES, listing
 from rehear.reports.html.page import render
+from rehear.reports.html.text import shown
 from rehear.reports.html.verdict import Headline
+from rehear.reports.mismatches import mismatch_sentence, mismatches
 from rehear.reports.run import Run, RunSource, read_run
 from rehear.reports.text.comparison import (
     failure_sentences,
     margin_sentence,
     mended_failures,
+    named_figures,
     named_tests,
     new_failures,
 )
 from rehear.reports.wording import cautions, held_out_sentence
+from rehear.scoring.stored import answer_key_of
 
 _LIST_KINDS = {"newly-wrong-ready": "newly-broken", "newly-right": "newly-passed"}
 
@@ -30,7 +35,7 @@ _LIST_KINDS = {"newly-wrong-ready": "newly-broken", "newly-right": "newly-passed
 def comparison_html(comparison: Comparison, runs: tuple[RunSource, RunSource], *, case_text: bool = True) -> str:
     """A comparison as one HTML document. `runs` are its baseline and candidate, which hold the cases."""
     before, after = comparison.baseline.report, comparison.candidate.report
-    tests = named_tests(comparison)
+    tests = named_tests(comparison) | named_figures(comparison)
     bounds = [abs(bound) for test in tests.values() for bound in test.interval95 or ()]
     reach = math.ceil(max([*bounds, comparison.margin or 0, 0.01]) * 52) / 50
     axis = plots.risk_axis(before, after) if before.thresholds and after.thresholds else None
@@ -54,9 +59,10 @@ def comparison_html(comparison: Comparison, runs: tuple[RunSource, RunSource], *
 
 
 def _verdict(comparison: Comparison) -> Headline:
+    tests: dict[str, Any] = {name.lower(): test for name, test in named_tests(comparison).items()}
+    tests |= {f"F1 at {path}": figures["microF1"] for path, figures in comparison.fields.items()}
     better, worse = (
-        " and ".join(name.lower() for name, test in named_tests(comparison).items() if test.verdict == verdict)
-        for verdict in ("better", "worse")
+        " and ".join(name for name, test in tests.items() if test.verdict == verdict) for verdict in ("better", "worse")
     )
     headline = _headline(comparison, better, worse)
     reasons = [f"{len(comparison.changed):,} of {plural(comparison.cases, 'case')} changed."]
@@ -99,7 +105,7 @@ def _changed_cases(
     if (baseline.run_id, candidate.run_id) != (comparison.baseline.run_id, comparison.candidate.run_id):
         raise RehearError("These are not the runs that were compared. Give the baseline, and then the candidate.")
     ranks = {change.id: change.worst_first for change in comparison.changed}
-    lists = has_contract(baseline.info)
+    lists, key = has_contract(baseline.info), answer_key_of(baseline.info.scorer)
     with (
         closing(CaseList(baseline, lambda row: ranks.get(row.id), MAX_CASES)) as earlier,
         closing(CaseList(candidate, lambda row: ranks.get(row.id), MAX_CASES)) as later,
@@ -108,6 +114,9 @@ def _changed_cases(
         for before, after in zip(earlier, later, strict=True):
             line = cases.line(after, constant, baseline.info.scorer.get("identity"))
             line.outcomes.insert(0, cases.outcome(before.row, lists=lists))
+            for outcome, entry in zip(line.outcomes, (before, after), strict=True):
+                if differing := mismatches(entry.row, key):
+                    outcome.answer = shown("; ".join(map(mismatch_sentence, differing)), 200)
             kind = CHANGE_KINDS[ranks[after.row.id][1]]
             line.kind = _LIST_KINDS.get(kind, kind) if lists else kind
             yield line, cases.case_parts(after) + cases.paired_parts(before, after)

@@ -4,6 +4,7 @@ from contextlib import closing
 from typing import Any
 
 from rehear.reports.case_list import CaseList
+from rehear.reports.found import figures_of
 from rehear.reports.html import cases, plots
 from rehear.reports.html.anonymous import anonymous
 from rehear.reports.html.confusion import confusions
@@ -14,6 +15,8 @@ from rehear.reports.report import Report
 from rehear.reports.review_wording import review_figures, review_findings, review_sentence
 from rehear.reports.run import Run, RunSource, labelled_run
 from rehear.reports.text.contract import COUNTS, contract_lines
+from rehear.reports.text.found import measured_fields
+from rehear.scoring.stored import answer_key_of
 
 
 def report_html(run: RunSource, *, case_text: bool = True) -> str:
@@ -30,6 +33,7 @@ def report_html(run: RunSource, *, case_text: bool = True) -> str:
         verdict=run_verdict(report),
         thresholds=_thresholds(report) if report.thresholds else None,
         confusions=None if lists else confusions(report),
+        measured={path: figures_of(field) for path, field in measured_fields(report).items()},
         listing=_listing(run) if case_text else None,
         review=_review(report),
         checks=report.contract and {"lines": contract_lines(report.contract), "counts": COUNTS},
@@ -71,7 +75,11 @@ def _review(report: Report) -> dict[str, Any] | None:
 def _listing(run: Run) -> Listing:
     with closing(CaseList(run, limit=MAX_CASES)) as book:
         constant, identity = book.constant_inputs(), run.info.scorer.get("identity")
+        key = answer_key_of(run.info.scorer)
         return listing(
-            (cases.line(entry, constant, identity), cases.case_parts(entry) + cases.answer_parts(entry))
+            (
+                cases.line(entry, constant, identity, key),
+                cases.mismatch_parts(entry, key) + cases.case_parts(entry) + cases.answer_parts(entry),
+            )
             for entry in book
         )

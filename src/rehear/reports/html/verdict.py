@@ -31,6 +31,9 @@ def run_verdict(report: Report) -> Headline:
     else:
         found = _development(report)
     reasons = found.reasons
+    if found.tone != "bad" and (cause := next((each for each in report.causes if each.code == "seldom-found"), None)):
+        recall = percent(report.fields[cause.path or ""].micro_recall)
+        found = Headline("bad", f"Not yet: recall at {cause.path} is {recall}", reasons)
     if failed := report.repeats.failed if report.repeats else report.failed:
         whole = (
             plural(report.cases * report.repeats.repeats, "trial") if report.repeats else plural(report.cases, "case")

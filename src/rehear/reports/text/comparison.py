@@ -1,14 +1,18 @@
 """A comparison in words and a table."""
 
 from rehear.phrasing import plural
-from rehear.reports.comparison import CaseOutcome, Change, Comparison, PairedTest
+from rehear.reports.comparison import CaseOutcome, Change, Comparison, FigureTest, PairedTest
+from rehear.reports.found import FIGURES
 from rehear.reports.report import Report
-from rehear.reports.text.layout import answer, paragraph, section, table
+from rehear.reports.text.layout import answer, inert, paragraph, section, table
+from rehear.reports.text.summary import rules_sentence
 from rehear.reports.wording import (
     cautions,
     dollars,
     percent,
 )
+
+_FIELDS = 8
 
 
 def comparison_text(comparison: Comparison, limit: int = 10) -> str:
@@ -16,6 +20,7 @@ def comparison_text(comparison: Comparison, limit: int = 10) -> str:
     conditions = (
         "\n".join(f"  {difference}" for difference in comparison.differences) or "  same recipe, model and policy"
     )
+    conditions += f"\n  {inert(rules)}" if (rules := rules_sentence(before)) else ""
     blocks = [
         f"{comparison.recipe}: {plural(comparison.cases, f'{comparison.split} case')}\n{conditions}",
         table("<>>>><", comparison_rows(comparison)),
@@ -37,7 +42,7 @@ def comparison_rows(comparison: Comparison) -> list[tuple[object, ...]]:
     before, after = comparison.baseline.report, comparison.candidate.report
     return [
         ("", "baseline", "candidate", "points", "95% interval", ""),
-        *(_test_line(name, test) for name, test in named_tests(comparison).items()),
+        *(_test_line(name, test) for name, test in (named_tests(comparison) | named_figures(comparison)).items()),
         *((*counts, "", "", "") for counts in _failures(before, after)),
         ("Median latency", *(f"{report.latency_ms.p50:,.1f} ms" for report in (before, after)), "", "", ""),
         (
@@ -90,6 +95,7 @@ def margin_sentence(comparison: Comparison) -> str | None:
     if with_mended and with_mended.no_worse is False and "ready accuracy" not in unproven:
         unproven.append("ready accuracy with the mended cases")
     reasons = [f"{' and '.join(unproven)} may be worse {within}"] if unproven else []
+    reasons += [f"F1 at {path!r} is worse {within}" for path in comparison.lost_f1(comparison.margin)]
     if comparison.newly_failed:
         reasons.append("no margin allows for a new failure")
     return f"Not shown: {', and '.join(reasons)}."
@@ -100,6 +106,16 @@ def named_tests(comparison: Comparison) -> dict[str, PairedTest]:
     if comparison.baseline.report.contract:
         return {"Pass rate": tests.accuracy}
     return {"Accuracy": tests.accuracy, "Ready accuracy": tests.ready_accuracy, "Review rate": tests.review_rate}
+
+
+def named_figures(comparison: Comparison) -> dict[str, FigureTest]:
+    """Of a few fields, and first of those that have changed."""
+    fields = sorted(comparison.fields.items(), key=lambda item: item[1]["microF1"].verdict == "not-distinguishable")
+    return {
+        f"{path[:40]}: {FIGURES[name].title(comparison.baseline.report.fields[path])}": test
+        for path, tests in fields[:_FIELDS]
+        for name, test in tests.items()
+    }
 
 
 def _failures(before: Report, after: Report) -> list[tuple[str, int, int]]:
@@ -113,7 +129,7 @@ def _codes(outcome: CaseOutcome) -> str:
     return ", ".join((outcome.actual or {}).get("codes", ())) or "passed"
 
 
-def _test_line(name: str, test: PairedTest) -> tuple[str, ...]:
+def _test_line(name: str, test: PairedTest | FigureTest) -> tuple[str, ...]:
     change = "-" if test.difference is None else f"{test.difference * 100:+.1f}"
     interval = "-" if test.interval95 is None else " to ".join(f"{bound * 100:+.1f}" for bound in test.interval95)
     return name, percent(test.baseline), percent(test.candidate), change, interval, test.verdict.replace("-", " ")

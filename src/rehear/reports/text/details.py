@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator
 
-from rehear.jsonio import preview
 from rehear.reports.report import Report
 from rehear.reports.review_wording import review_findings, review_lines, review_sentence
 from rehear.reports.text.contract import failed_checks
-from rehear.reports.text.layout import answer, paragraph, section, table
+from rehear.reports.text.found import label_rows, mistake_sides
+from rehear.reports.text.layout import paragraph, section, table
 from rehear.reports.text.summary import summary
 from rehear.reports.wording import percent, span
 
@@ -31,12 +31,10 @@ def _calibration(report: Report) -> Iterator[str]:
 
 def _labels(report: Report) -> Iterator[str]:
     for path, field in report.fields.items():
-        rows = [
-            (preview(row.label, 40), row.cases, *map(percent, (row.precision, row.recall, row.f1, row.review_rate)))
-            for row in sorted(field.labels, key=lambda row: row.f1 or 0)
-        ]
-        title = f"{path}: {field.correct:,} of {field.items:,} correct, macro F1 {percent(field.macro_f1)}"
-        yield section(title, "<>>>>>", ("weakest first", "cases", "precision", "recall", "F1", "review"), rows, _ROWS)
+        if field.labels:
+            header = ("weakest first", "cases", "precision", "recall", "F1", "review")
+            title = f"{path}: {field.correct:,} of {field.items:,} correct, macro F1 {percent(field.macro_f1)}"
+            yield section(title, "<>>>>>", header, label_rows(field), _ROWS)
 
 
 def _slices(report: Report) -> Iterator[str]:
@@ -78,8 +76,7 @@ def _mistakes(report: Report) -> Iterator[str]:
             case.id,
             "ready" if case.ready else "",
             "" if case.confidence is None else f"{case.confidence:.3f}",
-            answer(case.expected, None),
-            answer(case.actual, case.error),
+            *mistake_sides(case, case.mismatches),
         )
         for case in report.failures
     ]

@@ -4,7 +4,8 @@ from rehear.phrasing import plural
 from rehear.reports.numbers import rate
 from rehear.reports.report import Report, ThresholdRow
 from rehear.reports.text.contract import contract_summary
-from rehear.reports.text.layout import paragraph, table
+from rehear.reports.text.found import FOUND_ALIGNMENT, found_rows
+from rehear.reports.text.layout import inert, paragraph, table
 from rehear.reports.wording import (
     budget_phrase,
     cautions,
@@ -16,13 +17,16 @@ from rehear.reports.wording import (
     span,
     target_sentence,
 )
+from rehear.scoring.matchers import rules_phrase
 
 _LANDMARKS = (0, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99)
 
 
 def summary(report: Report) -> str:
-    blocks = ["\n".join(heading(report))]
+    blocks = ["\n".join([*heading(report), *map(inert, filter(None, [rules_sentence(report)]))])]
     blocks += contract_summary(report, report.contract) if report.contract else [headline(report)]
+    if rows := found_rows(report):
+        blocks.append(table(FOUND_ALIGNMENT, rows))
     if report.thresholds:
         blocks += [table(">>>>>><", threshold_rows(report)), paragraph(certificate_sentence(report))]
     if not report.labelled:
@@ -50,6 +54,10 @@ def heading(report: Report) -> tuple[str, str]:
         f"{report.recipe}: {plural(report.cases, f'{evidence.split} case')}{families}, {threshold}",
         f"Model {evidence.requested_model}{returned}{source} ({origin} responses of {evidence.evaluated_at[:10]})",
     )
+
+
+def rules_sentence(report: Report) -> str | None:
+    return f"Matched by {rules_phrase(report.evidence.match)}" if report.evidence.match else None
 
 
 def headline(report: Report) -> str:
