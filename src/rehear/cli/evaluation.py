@@ -11,7 +11,18 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 from cyclopts import Parameter
 
 import rehear
-from rehear.cli.flags import CallFlags, CasesFlag, JsonFlag, PlacementFlags, RecipeArgument, TableFlags, case_source
+from rehear.cli.flags import (
+    CallFlags,
+    CasesFlag,
+    JsonFlag,
+    MatchFlag,
+    PlacementFlags,
+    RecipeArgument,
+    TableFlags,
+    case_source,
+    match_rules,
+    match_words,
+)
 from rehear.cli.output import command, complain, progress_bar, running_user_code, say, say_json
 from rehear.errors import RehearError, Stopped, describe_error
 from rehear.phrasing import plural
@@ -64,6 +75,7 @@ def evaluate(
     *,
     cases: CasesFlag,
     out: Annotated[Path | None, Parameter(help="A new folder for the evidence. Required, except in a dry run.")] = None,
+    match: MatchFlag = None,
     call: CallFlags | None = None,
     run: RunFlags | None = None,
     placement: PlacementFlags | None = None,
@@ -80,7 +92,7 @@ def evaluate(
     if out is None and not dry_run:
         raise RehearError("evaluate needs --out, a new folder for the evidence.")
     arguments: dict[str, Any] = (call or CallFlags()).arguments() | asdict(run or RunFlags()) | {"out": out}
-    arguments |= asdict(placement or PlacementFlags()) | {"sample": sample}
+    arguments |= asdict(placement or PlacementFlags()) | {"sample": sample, "match": match_rules(match)}
     source = case_source(cases, table)
     if dry_run:
         with running_user_code():
@@ -94,7 +106,7 @@ def evaluate(
     if as_json:
         say_json({"archive": str(out), "runId": finished.run_id, "report": finished.report})
     else:
-        say(summary(finished.report), f"Saved in {out}. Next:\n  {_next_step(finished, out)}")
+        say(summary(finished.report), f"Saved in {out}. Next:\n  {_next_step(finished, out, match)}")
     return 0 if finished.report.passed else 1
 
 
@@ -112,8 +124,11 @@ def saving_on_stop(out: Path | None, as_json: bool) -> Iterator[None]:
         raise
 
 
-def _next_step(run: "rehear.Run", out: Path | None) -> str:
+def _next_step(run: "rehear.Run", out: Path | None, match: list[str] | None) -> str:
+    from rehear.recipes.matching import names_function
+
     report = run.report
+    functions = match_words([text for text in match or () if names_function(text.partition("=")[2])])
     if report.unrepeatable:
         return f"Mend that, and repeat the command with --reuse {out} and a new --out."
     if report.failed:
@@ -122,7 +137,13 @@ def _next_step(run: "rehear.Run", out: Path | None) -> str:
         return f"Repeat the command without --sample, with --reuse {out} and a new --out, to pay only for the rest."
     if report.certification and report.suggested_min_confidence is not None:
         return command(
-            "replay", out, "--target-accuracy", report.certification.target_accuracy, "--out", f"{out}-certified"
+            "replay",
+            out,
+            *functions,
+            "--target-accuracy",
+            report.certification.target_accuracy,
+            "--out",
+            f"{out}-certified",
         )
     return command("report", out)
 

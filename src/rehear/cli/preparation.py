@@ -6,7 +6,16 @@ from typing import TYPE_CHECKING, Annotated
 from cyclopts import Parameter
 
 import rehear
-from rehear.cli.flags import CasesFlag, JsonFlag, RecipeArgument, TableFlags, case_source
+from rehear.cli.flags import (
+    CasesFlag,
+    JsonFlag,
+    MatchFlag,
+    RecipeArgument,
+    TableFlags,
+    case_source,
+    match_rules,
+    match_words,
+)
 from rehear.cli.output import command, complain, running_user_code, say, say_json
 from rehear.errors import InvalidCases
 from rehear.phrasing import plural
@@ -22,6 +31,7 @@ def validate(
     /,
     *,
     cases: CasesFlag,
+    match: MatchFlag = None,
     target_accuracy: TargetFlag = 0.95,
     table: TableFlags | None = None,
     as_json: JsonFlag = False,
@@ -29,7 +39,9 @@ def validate(
     """Check a case file against a recipe, name every problem, and point out what weakens its evidence."""
     try:
         with running_user_code():
-            found = rehear.validate(recipe, case_source(cases, table), target_accuracy=target_accuracy)
+            found = rehear.validate(
+                recipe, case_source(cases, table), target_accuracy=target_accuracy, match=match_rules(match)
+            )
     except InvalidCases as error:
         complain("\n  ".join([f"The cases have {plural(len(error.problems), 'problem')}:", *error.faults]))
         if as_json:
@@ -53,6 +65,7 @@ def split(
     by: str | None = None,
     seed: int = 0,
     keep: Path | None = None,
+    match: MatchFlag = None,
     target_accuracy: TargetFlag = 0.95,
     table: TableFlags | None = None,
     as_json: JsonFlag = False,
@@ -78,13 +91,14 @@ def split(
             by=by,
             seed=seed,
             keep=keep,
+            match=match_rules(match),
             target_accuracy=target_accuracy,
         )
     if as_json:
         say_json({"cases": str(out)} | _fields(found))
         return
     verb, folder = ("fit", "model") if found.train else ("evaluate", "runs/development")
-    next_step = command(verb, recipe, "--cases", out, "--out", folder)
+    next_step = command(verb, recipe, "--cases", out, *match_words(match), "--out", folder)
     say(f"Wrote {_counts(found)} to {out}.", *_advice(found), f"Next:\n  {next_step}")
 
 
