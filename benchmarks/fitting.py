@@ -97,13 +97,10 @@ def unknown_intents(options):
         for rows, through in halves
         if through
     ]
-    yield (
-        "60 intents learnt, 17 not",
-        (
-            "certified on {} of 20 halves: automated {:.1%}, {:.1%} of them right, and {:.1%} of the unknown go through; "
-            "{} halves were below 95%"
-        ).format(len(figures), *np.mean(figures, axis=0), sum(right < 0.95 for _, right, _ in figures)),
-    )
+    automated, right, passing = np.mean(figures, axis=0)
+    yield "60 intents learnt, 17 not", f"certified on {len(figures)} of 20 halves"
+    yield "  on those", f"automated {automated:.1%}, {right:.1%} right, {passing:.1%} of the unknown go through"
+    yield "  halves below 95%", sum(right < 0.95 for _, right, _ in figures)
 
 
 def tags(options):

@@ -257,7 +257,7 @@ def test_candidates_that_change_places_are_known_by_their_text():
 
 
 def test_what_was_learnt_never_counts_however_it_is_spelt_or_named(model):
-    copies = [(f"  {text.upper()}!", team) for text, team in TRAIN]
+    copies = [(f"  {text.upper()}\n", team) for text, team in TRAIN]
 
     run = rehear.evaluate("route", cases(copies + FRESH[:30]), model=model, out="run")
 

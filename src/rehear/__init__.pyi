@@ -25,6 +25,7 @@ from .preparing.split import split as split
 from .preparing.validate import validate as validate
 from .production.decide import Decider as Decider, decide as decide
 from .recipes.context import Context as Context, Tokens as Tokens
+from .recipes.judge import Judge as Judge
 from .recipes.recipe import Recipe as Recipe, recipe as recipe
 from .reports.comparison import Comparison as Comparison
 from .reports.html.comparison import comparison_html as comparison_html

@@ -30,7 +30,14 @@ _OPTION = re.compile(r"(?<![\w'\"/=-])--option (?!to\b)(\w+)(?:=([\w.-]*\w))?")
 _PAIR = re.compile(r"--(input|expected) ([\w.]+)=(COLUMN)")
 _MATCH = re.compile(r"--match ([^\s=]+)=([^\s`]*[^\s`.,])")
 _COLUMNS = re.compile(r"--(json|text)-column ('[^']*'|[^\s']+)((?: --\1-column (?:'[^']*'|[^\s']+))*)")
-_SPELT_OUT = {"--no-header": "header=False", "--quote none": "quote='none'", "--null ''": "null=''"}
+_SPELT_OUT = {
+    "--judge-base-url": "Judge(Model(base_url=...))",
+    "--judge openai:NAME": "judge=Judge('openai:NAME')",
+    "--rubric": "`Judge.rubric`",
+    "--no-header": "header=False",
+    "--quote none": "quote='none'",
+    "--null ''": "null=''",
+}
 _FLAG = re.compile(rf"(?<![\w'\"/=-])--([a-z][a-z-]*[a-z])(?: (?<!resume )(?<!offline )({_VALUE}))?")
 _COMMAND = re.compile(r"`rehear ([a-z]+)((?: [^`]*)? --[^`]*)`")
 

@@ -11,6 +11,7 @@ from rehear.errors import RehearError
 from rehear.jsonio import FrozenRecord, differences, digest, preview, read_file
 from rehear.models.model import Model
 from rehear.recipes.identity import Identity
+from rehear.recipes.judge import SettledJudge
 
 SourceMode = Literal["live", "fixture"]
 DEFAULT_TARGET_ACCURACY = 0.95
@@ -45,6 +46,7 @@ class SelectedOn(FrozenRecord, frozen=True, kw_only=True):
     """The input fields that all cases shared. They are part of the prompt, and so of what was measured."""
     match: dict[str, str] | UnsetType = UNSET
     """The rule for each path that was not scored by exact equality."""
+    judge: SettledJudge | UnsetType = UNSET
 
     def other_input(self, given: dict[str, Any]) -> str | None:
         """How an input departs from the shared ones, in words."""

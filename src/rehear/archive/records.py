@@ -12,6 +12,7 @@ from rehear.models.prices import Price, Prices
 from rehear.policy import Policy, SourceMode
 from rehear.recipes.calling import Signature
 from rehear.recipes.identity import Identity
+from rehear.recipes.judge import SettledJudge
 from rehear.scoring.scorer import Issue, Mark
 from rehear.stats.grid import Outcome, outcome_of
 
@@ -84,6 +85,8 @@ class Row(Record, omit_defaults=True, kw_only=True, gc=False):
     """A held-out case that had been evaluated before under another policy, recipe or model."""
     learnt: bool = False
     """A fitted model that answered it had learnt from it, or from its family."""
+    unjudged: list[str] = []
+    """The paths on which the judge failed. They count as wrong."""
     swallowed: list[str] = []
     """Why each call failed that the recipe went on without."""
     unrepeatable: str | None = None
@@ -234,6 +237,7 @@ class RunInfo(Record, kw_only=True):
     """None in format 1."""
     shared_inputs: dict[str, Any] = {}
     """The input fields that were alike in every case of both splits."""
+    judge: SettledJudge | None = None
     labelled: bool = True
     relays: bool = False
     """The user's own code called models through a wrapped client, or through the recorder."""

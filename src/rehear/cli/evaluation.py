@@ -15,6 +15,7 @@ from rehear.cli.flags import (
     CallFlags,
     CasesFlag,
     JsonFlag,
+    JudgeFlags,
     MatchFlag,
     PlacementFlags,
     RecipeArgument,
@@ -78,6 +79,7 @@ def evaluate(
     match: MatchFlag = None,
     call: CallFlags | None = None,
     run: RunFlags | None = None,
+    judge: JudgeFlags | None = None,
     placement: PlacementFlags | None = None,
     table: TableFlags | None = None,
     sample: Annotated[
@@ -92,7 +94,11 @@ def evaluate(
     if out is None and not dry_run:
         raise RehearError("evaluate needs --out, a new folder for the evidence.")
     arguments: dict[str, Any] = (call or CallFlags()).arguments() | asdict(run or RunFlags()) | {"out": out}
-    arguments |= asdict(placement or PlacementFlags()) | {"sample": sample, "match": match_rules(match)}
+    arguments |= (
+        asdict(placement or PlacementFlags())
+        | {"judge": (judge or JudgeFlags()).argument()}
+        | {"sample": sample, "match": match_rules(match)}
+    )
     source = case_source(cases, table)
     if dry_run:
         with running_user_code():

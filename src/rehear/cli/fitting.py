@@ -67,7 +67,7 @@ def _summary(fitted: "Fitted") -> list[str]:
     figures = [each.accuracy for each in fitted.questions if each.accuracy is not None]
     spread = " to ".join(dict.fromkeys(map(percent, (min(figures), max(figures)))))
     lines = [
-        f"Learnt {plural(len(figures), 'question')} from {plural(fitted.cases, 'case')}. "
+        f"Learnt{f' {len(figures):,} questions' if figures[1:] else ''} from {plural(fitted.cases, 'case')}. "
         f"Cross-validation found {spread} of its answers right, which is a guide and no evidence."
     ]
     lines += [

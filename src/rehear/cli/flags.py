@@ -21,7 +21,7 @@ MatchFlag = Annotated[
     list[str] | None,
     Parameter(
         json_list=False,
-        help="PATH=RULE: when an answer counts as its label. exact, text, set, any, near:0.01, set+text, file.py:name.",
+        help="PATH=RULE: when an answer counts as its label. exact, text, set, any, near:0.01, judge, file.py:name.",
     ),
 ]
 MarkdownFlag = Annotated[Path | None, Parameter(help="Write a summary for a pull request to this file.")]
@@ -63,6 +63,33 @@ class CallFlags:
             "retries": self.retries,
             "timeout": self.timeout,
         }
+
+
+@Parameter(name="*", group="A model as judge, for --match PATH=judge")
+@dataclass(kw_only=True)
+class JudgeFlags:
+    judge: str | None = None
+    """The model that judges. By default, the run's own."""
+    rubric: str | None = None
+    """When an answer is acceptable, as text or @FILE. By default, when it agrees with the label on all that matters."""
+    judge_base_url: str | None = None
+    """As --base-url, for the judge."""
+    judge_api_key_env: str | None = None
+    """As --api-key-env, for the judge."""
+    judge_option: Repeated = None
+    """As --option, for the judge."""
+
+    def argument(self) -> "rehear.Judge":
+        options = dict(map(_option, self.judge_option or ()))
+        model = rehear.Model(self.judge or "", self.judge_base_url, self.judge_api_key_env, options)
+        return rehear.Judge(model, _text(self.rubric))
+
+
+def _text(given: str | None) -> str | None:
+    try:
+        return Path(given[1:]).read_text("utf-8-sig") if given and given.startswith("@") else given
+    except (OSError, UnicodeError) as error:
+        raise RehearError(f"Cannot read {given} as UTF-8 text: {getattr(error, 'strerror', None) or error}.") from None
 
 
 @Parameter(name="*", group="Where recipes run")

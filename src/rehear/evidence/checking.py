@@ -179,7 +179,8 @@ def _as_baseline(dataset: Dataset, baseline: Run) -> dict[str, Any]:
     configured: Model = arguments["model"]
     server = configured if configured.name in ("", baseline.info.requested_model) else dataset.flags
     model = Model(base_url=server.base_url, api_key_env=server.api_key_env)
-    limits = {"max_cases": baseline.info.cases, "max_requests": max(1000, 2 * baseline.report.usage.requests)}
+    requests = baseline.report.usage.requests + (judge.usage.requests if (judge := baseline.report.judge) else 0)
+    limits = {"max_cases": baseline.info.cases, "max_requests": max(1000, 2 * requests)}
     return limits | arguments | {"model": model, "policy": baseline.policy, "mode": baseline.info.source_mode}
 
 

@@ -69,6 +69,10 @@ class DatasetOptions(Options, kw_only=True):
     """A case file in place of the dataset's own `cases.jsonl`."""
     match: dict[str, str] = {}
     """The rule for each result path, as for `--match`."""
+    judge: str | None = None
+    rubric: str | None = None
+    judge_base_url: str | None = None
+    judge_api_key_env: str | None = None
 
 
 class Config(Options, kw_only=True):

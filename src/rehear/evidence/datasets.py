@@ -20,6 +20,7 @@ from rehear.models.model import Model
 from rehear.phrasing import did_you_mean
 from rehear.policy import SourceMode
 from rehear.project import project_root
+from rehear.recipes.judge import Judge, settle_judge
 from rehear.recipes.loading import RecipeSource, Subject, in_catalog, installed_recipes, load_subject
 from rehear.recipes.matching import read_match
 from rehear.recipes.recipe import Recipe
@@ -98,7 +99,18 @@ class Dataset:
 
     @cached_property
     def matchers(self) -> Matchers:
-        return read_match(self.match)
+        if (matchers := read_match(self.match)).judged:
+            matchers.judged_by(
+                settle_judge(
+                    self.judge, None, Model(self.options.model or "local", options=self.options.options or {})
+                ).rule
+            )
+        return matchers
+
+    @property
+    def judge(self) -> Judge:
+        own = self._own
+        return Judge(Model(own.judge or "", own.judge_base_url, own.judge_api_key_env), own.rubric)
 
     @property
     def min_confidence(self) -> float | None:
@@ -145,6 +157,7 @@ class Dataset:
             "recipe": self.evaluated,
             "cases": self.cases,
             "match": self.match,
+            "judge": self.judge,
             "model": model,
             "mode": options.mode,
             "prices": options.prices and self._root / options.prices,

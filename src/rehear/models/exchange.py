@@ -45,6 +45,8 @@ class Usage(Record, omit_defaults=True, gc=False):
     """That number."""
     went_outside: bool = False
     """The user's own code used the network by itself, and so may have spent what no record shows."""
+    judging: bool = False
+    """It asked a judge for a verdict, and is no part of what the decision took."""
     learnt: bool = False
     """A fitted model says that it was asked about one of its own examples."""
 
@@ -138,7 +140,7 @@ class Exchange(Record, omit_defaults=True, kw_only=True):
 
     def answer_as(self, other: "Exchange") -> None:
         """Take the outcome of the same request, made in an earlier run or in another process."""
-        other.encoded()
+        other = replace(other.encoded(), usage=replace(other.usage))
         for name in self.__struct_fields__:
             if name not in ("request", "target", "endpoint", "occurrence", "rejected"):
                 setattr(self, name, getattr(other, name))

@@ -21,7 +21,7 @@ WORD_COLUMNS = 2048
 QUESTION = "question"
 _LEAST_SHARE_OF_CONTENT = 0.2
 _WORD = re.compile(r"\w+")
-_UNSPOKEN = re.compile(r"[\W_]+")
+_BLANK = re.compile(r"[\s\u00ad\u200b-\u200f\u2060\ufeff]+")
 
 
 def text_in(content: Any) -> str:
@@ -88,9 +88,9 @@ class Reading(FrozenRecord, frozen=True):
         return *own, "\n".join(text for name, text in named.items() if name not in self.names + self.ignored)
 
     def content(self, texts: Sequence[str]) -> int:
-        """What makes it the same example: not its spelling, nor a minor field such as an id."""
+        """What makes it the same example: not its letter case or spacing, nor a minor field such as an id."""
         main = "".join(text for text, share in zip(texts, self.shares, strict=True) if share >= _LEAST_SHARE_OF_CONTENT)
-        return mark_of(_UNSPOKEN.sub("", unicodedata.normalize("NFKC", main).casefold()) or main)
+        return mark_of(_BLANK.sub("", unicodedata.normalize("NFKC", main).casefold()))
 
     def joined(self, vectors: Vectors) -> Vectors:
         """From a unit vector for each example and text, one for each example."""

@@ -33,6 +33,7 @@ class Wire:
 
     path = ""
     """What follows the base URL."""
+    is_judge = False
     transport: Transport | None = None
     """For a wrapped client's calls, which travel by that client and with its own key."""
 

@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from rehear.archive.records import FIRST_FORMAT, Row, RunInfo
 from rehear.recipes.gating import gated
+from rehear.recipes.judge import SettledJudge
 from rehear.reports import thresholds
 from rehear.reports.answers import MAX_LISTED, Answers
 from rehear.reports.causes import Causes
@@ -14,7 +15,16 @@ from rehear.reports.columns import ADVERSARIAL, CONTESTED, FAILED, READY, SEEN, 
 from rehear.reports.contract import ContractTally, has_contract
 from rehear.reports.found import finds_nothing
 from rehear.reports.numbers import rate
-from rehear.reports.report import Evidence, HeldOut, Majority, Report, Swallowed, Unrepeatable, UsageTotals
+from rehear.reports.report import (
+    Evidence,
+    HeldOut,
+    JudgeFigures,
+    Majority,
+    Report,
+    Swallowed,
+    Unrepeatable,
+    UsageTotals,
+)
 from rehear.reports.slices import Slices
 from rehear.reports.spending import Spending
 from rehear.reports.stability import Stability
@@ -28,11 +38,14 @@ def build_report(info: RunInfo, rows: Iterable[Row], search: thresholds.Search |
     contract = ContractTally() if has_contract(info) else None
     answers = Answers(info, labelled=contract is None)
     causes = Causes(answer_key_of(info.scorer), of_black_box=info.recipe == gated.name)
+    judge = _JudgeTally(info.judge, info) if info.judge else None
     position = 0
     swallowed: Swallowed | None = None
     unrepeatable: Unrepeatable | None = None
     for row in rows:
         spending.add(row)
+        if judge:
+            judge.add(row)
         if row.swallowed:
             swallowed = swallowed or Swallowed(0, 0, row.id, row.swallowed[0])
             swallowed.calls, swallowed.cases = swallowed.calls + len(row.swallowed), swallowed.cases + 1
@@ -120,12 +133,33 @@ def build_report(info: RunInfo, rows: Iterable[Row], search: thresholds.Search |
         swallowed=swallowed,
         unrepeatable=unrepeatable,
         causes=found,
+        judge=judge.figures() if judge else None,
         sampled_from=info.sampled_from.cases if info.sampled_from else None,
     )
     if (items := sum(field.items for field in fields.values())) > whole.cases:
         report.items, report.correct_items = items, sum(field.correct for field in fields.values())
         report.item_accuracy = rate(report.correct_items, items)
     return report if info.labelled else _unlabelled(report)
+
+
+class _JudgeTally:
+    def __init__(self, judge: SettledJudge, info: RunInfo) -> None:
+        self._judge, self._spending, self._unjudged = judge, Spending(info.all_prices, of_judge=True), 0
+
+    def add(self, row: Row) -> None:
+        self._spending.add(row)
+        self._unjudged += bool(row.unjudged)
+
+    def figures(self) -> JudgeFigures:
+        cost = self._spending.cost()
+        return JudgeFigures(
+            model=self._judge.model.name,
+            rubric=self._judge.rubric,
+            usage=self._spending.usage(),
+            cost=cost.known,
+            cost_unknown=cost.unknown_because,
+            unjudged=self._unjudged,
+        )
 
 
 def _unlabelled(report: Report) -> Report:

@@ -32,6 +32,11 @@ CAUSES: dict[CauseCode, CauseWords] = {
         "{cases} went wrong after a call had failed.",
         f"Mend the cause, and {_REUSE}, to make only those calls again.",
     ),
+    "unjudged": CauseWords(
+        "the judge failed",
+        "The judge gave no verdict on {cases}, which count as wrong.",
+        f"Mend the cause, and {_REUSE}, to ask it only about those.",
+    ),
     "no-confidence": CauseWords(
         "answers have no confidence",
         "The application gave no confidence in {cases}, which can only go to review.",

@@ -69,6 +69,8 @@ class Causes:
         for key, path in differences.items():
             if key in self._counts or len(self._counts) < MAX_LISTED:
                 self._count(key, row, path)
+        if row.unjudged:
+            self._count((excuse := "unjudged", None), row, row.unjudged[0])
         if row.swallowed:
             self._count((excuse := "swallowed", None), row)
         if excuse and not row.issues:

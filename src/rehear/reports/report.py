@@ -97,6 +97,7 @@ CauseCode = Literal[
     "missing-family",
     "large-family",
     "learnt",
+    "unjudged",
     "seldom-found",
     NearMiss,
 ]
@@ -344,6 +345,18 @@ class Unrepeatable(Record):
     finding: str
 
 
+class JudgeFigures(Record, kw_only=True):
+    """What the judge took. None of it is in the report's own usage and cost, since production has no judge."""
+
+    model: str
+    rubric: str
+    usage: UsageTotals
+    cost: dict[str, Any] | None
+    cost_unknown: str | None
+    unjudged: int
+    """Cases on which it failed. They count as wrong."""
+
+
 class Report(Group, kw_only=True):
     evidence: Evidence
     recipe: str
@@ -406,14 +419,16 @@ class Report(Group, kw_only=True):
     """The commonest first."""
     sampled_from: int | None = None
     """If the cases are a sample, how many the whole split has."""
+    judge: JudgeFigures | None = None
+    """Set if a model said which answers are right."""
     labelled: bool = True
     """Otherwise nothing is known to be right or wrong, and the counts of either are 0."""
 
     @property
     def passed(self) -> bool:
-        """False if a case failed, the run does not repeat or the model changed between splits.
+        """False if a case or its judge failed, the run does not repeat or the model changed between splits.
 
         A wrong answer is only a measurement.
         """
-        failed = self.repeats.failed if self.repeats else self.failed
+        failed = (self.repeats.failed if self.repeats else self.failed) or (self.judge and self.judge.unjudged)
         return not (failed or self.unrepeatable) and not (self.held_out and self.held_out.model_changed)

@@ -27,7 +27,8 @@ class Cost(NamedTuple):
 
 
 class Spending:
-    def __init__(self, prices: Prices, *, of_relaying_application: bool = False) -> None:
+    def __init__(self, prices: Prices, *, of_relaying_application: bool = False, of_judge: bool = False) -> None:
+        self._of_judge = of_judge
         self._of_relaying_application = of_relaying_application
         self._prices = prices
         self._is_tiered = any(price.tiers for price in prices.all())
@@ -52,7 +53,8 @@ class Spending:
         totals = self._totals
         for call in calls:
             is_own_code = call.holds or (self._of_relaying_application and not call.within)
-            if is_own_code and not call.went_outside:  # All that it spent is in the calls that it holds.
+            # All that such code spent is in the calls that it holds.
+            if call.judging != self._of_judge or (is_own_code and not call.went_outside):
                 continue
             self._models.add(call.model)
             if call.origin:

@@ -8,7 +8,7 @@ from rehear.models.prices import EMBEDDED
 from rehear.phrasing import plural
 from rehear.reports.cause_wording import CAUSES, cause_sentence
 from rehear.reports.numbers import Interval
-from rehear.reports.report import Cause, CauseCode, Report
+from rehear.reports.report import Cause, CauseCode, JudgeFigures, Report
 
 CONTRACT_LIMITS = "A pass shows that a list keeps its contract. It does not show that the list is true or useful."
 UNLABELLED = (
@@ -46,6 +46,7 @@ def certificate_sentence(report: Report) -> str:
             f"through are right, if production traffic is drawn like these cases. Here it lets through "
             f"{row.ready_cases:,} of {report.cases:,} ({percent(row.coverage)}), "
             f"with {plural(row.wrong_ready_cases, 'mistake')}."
+            + (f" This rests on a judge: right means that {report.judge.model} said so." if report.judge else "")
         )
     if report.evidence.log and report.evidence.log.probability_of is not None:
         why = "the confidence seems to be the probability of one class. Mend that before you judge the model"
@@ -142,6 +143,13 @@ def sources_phrase(prices: list[dict[str, Any]]) -> str:
     return "; ".join(dict.fromkeys(f"{price['source']}, as of {price['date']}" for price in paid))
 
 
+def judge_phrase(judge: JudgeFigures) -> str:
+    usage, cost = judge.usage, judge.cost
+    reused = f" ({usage.reused_requests:,} reused)" if usage.reused_requests else ""
+    price = f"costing {dollars(cost['estimated'])}" if cost else f"of unknown cost ({judge.cost_unknown})"
+    return f"{judge.model}: {plural(usage.requests, 'more request')}{reused}, {price}"
+
+
 def budget_phrase(budget: BudgetUse) -> str:
     if budget.unpriced_calls:
         return (
@@ -197,7 +205,7 @@ def _amendment_sentences(report: Report) -> list[str]:
     at_first = {amendment.kind: amendment.before for amendment in reversed(report.evidence.amendments)}
     sentences = {
         "recipe": "The recipe was changed after the responses were recorded.",
-        "application": "The application has changed since these answers were recorded. They say nothing of it as it is.",
+        "application": "The application has changed since these answers were recorded. They say nothing of it now.",
         "labels": "Labels were corrected after the responses were recorded.",
         "match": f"The rules were changed after the responses were recorded. At first: {at_first.get('match')}.",
     }
@@ -208,6 +216,8 @@ def cautions(report: Report) -> list[str]:
     """What a reader must know before trusting the figures."""
     found = list(filter(None, [unrepeatable_sentence(report)]))
     found += log_cautions(report.evidence.log) if report.evidence.log else []
+    if report.judge:
+        found.append(f"The judge {report.judge.model} said which answers are right, and it can be wrong.")
     if report.sampled_from:
         found.append(f"This is a sample: {report.cases:,} of {report.sampled_from:,} development cases.")
     if swallowed := report.swallowed:

@@ -3,7 +3,7 @@
 import traceback
 from bisect import bisect_right
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import msgspec
 
@@ -17,11 +17,14 @@ from rehear.models.wire import Wire
 from rehear.recipes import watching
 from rehear.recipes.context import Threshold
 from rehear.recipes.gating import gated, unknown_shape
+from rehear.recipes.judge import SettledJudge
 from rehear.recipes.loading import Subject
 from rehear.recipes.matching import scorer_for
 from rehear.recipes.recipe import Recipe
-from rehear.running.recording import HUNG, BypassedContext, RecipeRun, Recording, Source
+from rehear.running.judging import Judging, judge_wire
+from rehear.running.recording import HUNG, BypassedContext, RecipeRun, Recording, Source, Unrecorded
 from rehear.running.watchdog import Watchdog
+from rehear.scoring.answer_key import AnswerKey
 from rehear.scoring.matchers import MATCHER_ERROR, MatcherError, Matchers
 from rehear.stats.grid import THRESHOLDS, Outcome, outcome_of
 
@@ -42,6 +45,7 @@ class Rules(NamedTuple):
     verify: bool = False
     """Whether to run each case again on its recording, to see that the recording gives the same result."""
     matchers: Matchers | None = None
+    judge: SettledJudge | None = None
 
 
 class CaseRunner:
@@ -56,6 +60,7 @@ class CaseRunner:
         self._recipe = subject.recipe
         self._is_catalogs = subject.is_built_in and self._recipe is not gated
         self.scorer = scorer_for(subject.recipe, rules.matchers)
+        self.judge_wire = rules.judge and judge_wire(rules.judge)
         self._verifies = rules.verify and not subject.is_built_in
         runs_users_code = not subject.is_built_in or bool(subject.black_box and subject.black_box.function)
         self._watchdog = self.watchdog if runs_users_code else None
@@ -79,42 +84,57 @@ class CaseRunner:
                 await first.run(self._recipe, given, self._watchdog)
             if first.interruption:
                 raise first.interruption
-            row = self._row(case, input_hash, first)
+            judging = self._judging(case, recording, source)
+            row = await self._row(case, input_hash, first, judging)
             if row.code == HUNG:  # To run it again would only be to wait again.
                 row.outcomes = FAILED_THROUGHOUT if self.sweeps else ()
                 return row
-            if self._verifies:
+            if self._verifies and row.code != MATCHER_ERROR:
                 was_redacted = recording.redact()
                 if departure := _departure(first, await self._again(given, recording, threshold.value)):
                     cause = " A response holds the value of a secret, which is not stored." if was_redacted else ""
                     row.unrepeatable = recording.redactor.text(f"Run again on its recording, it {departure}.{cause}")
             if self.sweeps:
-                row.outcomes = await self._outcomes(given, case.expected, first, row.outcome)
+                row.outcomes = await self._outcomes(given, case.expected, first, row.outcome, judging)
+                # At another threshold there may be another answer, which the judge has now seen too.
+                row.unused += range(len(row.calls), len(recording.exchanges))
+                row.calls += [exchange.usage for exchange in recording.exchanges[len(row.calls) :]]
         except BaseException:
             first.save()
             raise
         return row
 
-    def _row(self, case: Case, input_hash: str, run: RecipeRun) -> Row:
-        recording = run.recording
-        row = Row.unscored(case, recording.case[1], input_hash, recording.exchanges, round(run.duration_ms, 2))
-        if len(run.used) < len(recording.exchanges):
-            unused = set(map(id, recording.unused(run.used)))
-            row.unused = [position for position, exchange in enumerate(recording.exchanges) if id(exchange) in unused]
+    def _judging(self, case: Case, recording: Recording, source: Source | None) -> Judging | None:
+        if not (self.rules.judge and self.judge_wire and isinstance(self.scorer, AnswerKey)):
+            return None
+        return Judging(self.rules.judge, self.judge_wire, self.scorer, case, recording, source)
+
+    async def _row(self, case: Case, input_hash: str, run: RecipeRun, judging: Judging | None) -> Row:
+        recording, mark, unjudged = run.recording, None, list[str]()
         if run.error is None and self._recipe is gated:
             run.error = unknown_shape(run.result, case.expected)
         if run.error is None:
             try:
-                row.score(run.result, self.scorer.mark(run.result, case.expected))
+                mark, unjudged = (
+                    await judging.mark(run.result) if judging else (self.scorer.mark(run.result, case.expected), [])
+                )
             except MatcherError as error:
-                row.error, row.code = recording.redactor.text(error.message)[:MAX_ERROR_LENGTH], MATCHER_ERROR
-                return row
+                run.error = ModelError(error.message, MATCHER_ERROR)
+        row = Row.unscored(case, recording.case[1], input_hash, recording.exchanges, round(run.duration_ms, 2))
+        if len(used := run.used + judging.used if judging else run.used) < len(recording.exchanges):
+            unused = set(map(id, recording.unused(used)))
+            row.unused = [position for position, exchange in enumerate(recording.exchanges) if id(exchange) in unused]
+        if mark:
+            row.score(run.result, mark)
+            row.unjudged = unjudged
             if failures := [failure for exchange in run.used if (failure := exchange.failure)]:
                 row.swallowed = sorted(failures)
             return row
-        message, row.code = _failure(run.error, self._recipe)
+        message, row.code = _failure(cast(BaseException, run.error), self._recipe)
         row.error = recording.redactor.text(message)[:MAX_ERROR_LENGTH]
-        if row.code not in ("recipe-error", HUNG) and not any(made.error or made.rejected for made in run.used):
+        if row.code not in ("recipe-error", HUNG, MATCHER_ERROR) and not any(
+            made.error or made.rejected for made in run.used
+        ):
             # No one response was at fault, but together they were no answer, so `--reuse` must ask again.
             for exchange in (made for made in run.used if not made.usage.within):
                 exchange.reject()
@@ -128,7 +148,7 @@ class CaseRunner:
         return run
 
     async def _outcomes(
-        self, given: Any, expected: dict[str, Any], first: RecipeRun, first_outcome: Outcome
+        self, given: Any, expected: dict[str, Any], first: RecipeRun, first_outcome: Outcome, judging: Judging | None
     ) -> tuple[tuple[float, int], ...]:
         """Re-run the real recipe once for each stretch of thresholds over which `ctx.confident` answers alike."""
         changes: list[tuple[float, int]] = []
@@ -143,10 +163,12 @@ class CaseRunner:
                 outcome = Outcome.FAILED
             else:
                 try:
-                    mark = self.scorer.mark(run.result, expected)
+                    mark = (await judging.mark(run.result))[0] if judging else self.scorer.mark(run.result, expected)
                     outcome = outcome_of(mark.ready, mark.correct)
                 except MatcherError:
                     outcome = Outcome.FAILED
+                except Unrecorded:
+                    outcome = Outcome.UNKNOWN
             if not changes or changes[-1][1] != outcome:
                 changes.append((value, outcome))
             index = bisect_right(THRESHOLDS, run.threshold.lowest_passed)

@@ -218,6 +218,7 @@ def frozen_policy(info: RunInfo, report: Report) -> Policy:
             returned_models=report.models,
             certified_accuracy=info.target_accuracy if certified else None,
             identity=info.identity or UNSET,
+            judge=info.judge or UNSET,
             shared_inputs=UNSET if info.format == FIRST_FORMAT else info.shared_inputs,
             match=info.match or UNSET,
         )

@@ -55,6 +55,8 @@ def evaluate(settings: Settings) -> Run:
         refuse_existing(Path(settings.out), resumable=True)
     with Plan(settings) as plan:
         model = plan.open(plan.wire)
+        if plan.runner.judge_wire:  # A key that is missing must show before anything is spent.
+            run_blocking(plan.open(plan.runner.judge_wire).close())
         reusable = plan.reusable(ask_again=True)
         if plan.runner.sweeps:  # scipy is slow to load, and a local model is loading its weights just now.
             import_module("rehear.stats.certificate")

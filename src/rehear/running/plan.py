@@ -14,15 +14,18 @@ from rehear.cases.content import Contents, content_hash, in_both
 from rehear.cases.selection import Selected, SelectedCases
 from rehear.cases.source import path_of
 from rehear.errors import RehearError
+from rehear.models.model import Model
 from rehear.models.price_table import Pricing, Terms
 from rehear.models.prices import Prices, read_prices
 from rehear.phrasing import plural, some
 from rehear.policy import Policy, SelectedOn, SourceMode
+from rehear.recipes.judge import Judge, SettledJudge, settle_judge
 from rehear.recipes.loading import Subject, locate
 from rehear.recipes.matching import read_match
 from rehear.reports.run import as_runs
 from rehear.running.budget import price_for_budget
 from rehear.running.case_runner import CaseRunner, Rules
+from rehear.running.judging import judge_wire
 from rehear.running.recheck import changed_answer, departure_from
 from rehear.running.settings import Settings, Setup, model_difference, most_cases
 from rehear.running.sources import Reusable
@@ -45,16 +48,17 @@ _FIXED_ON_RESUMING = {
 
 class Plan(Setup):
     settings: Settings
+    judge: SettledJudge | None = None
 
     def __init__(self, settings: Settings) -> None:
         super().__init__(settings, watched=True)
         self.subject.code.leave_out([path_of(settings.cases), settings.prices, settings.policy, settings.looks])
         self.mode: SourceMode = settings.mode or ("fixture" if settings.client or settings.source else "live")
         self.prices = [] if settings.prices is None else read_prices(settings.prices)
-        if settings.budget is not None and not (settings.resume and settings.prices is None):
-            self.require_price(self.pricing(Prices(self.prices, {})))
         held_out = settings.split == "held-out"
         matchers = self._matchers()
+        if settings.budget is not None and not (settings.resume and settings.prices is None):
+            self.require_price(self.pricing(Prices(self.prices, {})))
         if held_out:
             self.require_frozen_match(self._selected_on, self.mode)
             self.subject.code.inherit(self._selected_on.identity or None)
@@ -62,7 +66,12 @@ class Plan(Setup):
             self.policy = Policy(self.policy.min_confidence)
         self.subject.code.begin()
         rules = Rules(
-            self.policy.min_confidence, self.timeout_for(None), sweep=not held_out, verify=True, matchers=matchers
+            self.policy.min_confidence,
+            self.timeout_for(None),
+            sweep=not held_out,
+            verify=True,
+            matchers=matchers,
+            judge=self.judge,
         )
         self.runner = CaseRunner(self.subject, self.wire, rules)
         self.selection = SelectedCases(
@@ -89,6 +98,8 @@ class Plan(Setup):
         """For a budget. An application that may call through rehear shows its models only as it runs."""
         if not self.subject.may_relay:
             price_for_budget(pricing, self.wire, Terms())
+        if self.judge:
+            price_for_budget(pricing, judge_wire(self.judge), Terms())
 
     def pricing(self, prices: Prices) -> Pricing:
         return Pricing(prices, self.wire.model, self.variables, has_client=self.settings.client is not None)
@@ -134,6 +145,7 @@ class Plan(Setup):
             signature=self.subject.signature,
             identity=self.subject.code.identity(),
             shared_inputs=self.selection.contents.shared_inputs,
+            judge=self.judge and self.judge.public(),
             labelled=self.selection.labelled,
             timeout=self.runner.rules.timeout,
             sampled_from=self._sampled_from,
@@ -188,6 +200,12 @@ class Plan(Setup):
     def _matchers(self) -> Matchers:
         frozen = (self.policy.selected_on and self.policy.selected_on.match) or {}
         matchers = read_match(self.settings.match, frozen)
+        if matchers.judged:
+            frozen_judge = (self.policy.selected_on and self.policy.selected_on.judge) or None
+            self.judge = settle_judge(self.settings.judge, frozen_judge, self.wire.model)
+            matchers.judged_by(self.judge.rule)
+        elif self.settings.judge not in (None, Judge(), Judge(Model())):
+            raise RehearError("--judge and --rubric need a path to judge, as in --match answer=judge.")
         if self.settings.split == "held-out" and self.policy.selected_on and matchers.rules() != frozen:
             raise RehearError(
                 f"This policy was chosen under {rules_phrase(frozen)}, so it cannot be tested under "

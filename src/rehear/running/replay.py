@@ -143,9 +143,13 @@ class Replayer:
         recipe, was = subject.recipe, source.info
         self._matchers = read_match(settings.match, was.match)
         self._matchers.require_functions()
+        if self._matchers.judged and not was.judge:
+            raise RehearError("A judge must be asked, which a replay cannot do. Use `rehear evaluate --reuse RUN`.")
+        self._matchers.judged_by(was.judge.rule if was.judge else "")
         self._info = msgspec.structs.replace(
             was,
             format=FORMAT,
+            judge=was.judge if self._matchers.judged else None,
             mode="replay",
             source_run=source.run_id,
             recipe=recipe.name,
@@ -275,7 +279,7 @@ class Replayer:
         moved = policy.min_confidence in THRESHOLDS and policy.min_confidence != self._source.info.policy.min_confidence
         keeps_table = moved and self._is_settled
         sweep = info.split == "development" and not keeps_table
-        rules = Rules(policy.min_confidence, info.timeout, sweep, verify=not self._is_settled, matchers=self._matchers)
+        rules = Rules(policy.min_confidence, info.timeout, sweep, not self._is_settled, self._matchers, info.judge)
         code = self._subject.code
         if application := self._application:
             runner = CaseRunner(self._subject, application.wire, rules)

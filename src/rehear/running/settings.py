@@ -25,6 +25,7 @@ from rehear.models.wire import Wire
 from rehear.phrasing import some
 from rehear.policy import DEFAULT_TARGET_ACCURACY, LOG_ALONE, Policy, SelectedOn, SourceMode, check_target
 from rehear.recipes.calling import adapt
+from rehear.recipes.judge import Judge
 from rehear.recipes.loading import RecipeSource, Subject, load_subject
 from rehear.recipes.matching import Match
 from rehear.reports.run import RunSource
@@ -106,6 +107,8 @@ class Settings(CallSettings, Placement):
     """Evaluate only a seeded sample of whole development families, with at most this many cases."""
     match: Match | None = None
     """When an answer counts as its label, by result path, as in `{"tags": "set"}`. A frozen policy brings its own."""
+    judge: Judge | None = None
+    """The model and the rubric for the paths whose rule is `judge`."""
     mode: SourceMode | None = None
     """`fixture` when there is a `client` or a `source`, and otherwise `live`."""
     prices: PriceSource | None = None

@@ -1,5 +1,6 @@
 """Where new responses come from: earlier archives first, then the model, within the run's limits."""
 
+import asyncio
 import hashlib
 import math
 import tempfile
@@ -27,6 +28,7 @@ from rehear.running.settings import USUAL_LIMIT, Setup
 
 _PLAIN_JSON = Wire(Model())
 _MOST_UNRELAYED = 20
+_REMEMBERED_VERDICTS = 10_000
 
 
 class Connections:
@@ -146,6 +148,7 @@ class Live:
     source: Callable[[Request], Response | None] | None = None
     journal: Callable[[CaseKey, Exchange], None] | None = None
     requests: int = 0
+    _verdicts: dict[bytes, tuple[asyncio.Lock, list[Exchange]]] = field(default_factory=dict)
     _unrelayed: int | None = 0
     """Answers of a black box under a budget, until one has come from a wrapped client."""
 
@@ -164,8 +167,27 @@ class Live:
             earlier = _from_source(self.source, Request(*case, callee.model.name, loads(request)), callee)
         if earlier:
             exchange.answer_as(earlier)
+        elif isinstance(callee, Wire) and callee.is_judge:
+            await self._judge_once(connection, callee, request, exchange)
         else:
             await self.call(connection, callee, request, exchange)
+        exchange.usage.judging = isinstance(callee, Wire) and callee.is_judge
+
+    async def _judge_once(self, connection: Connection, wire: Wire, request: bytes, exchange: Exchange) -> None:
+        """The repeats and the copies of a case often give one answer, which must get one verdict."""
+        key = _key("", request, 0, exchange.occurrence)
+        if key not in self._verdicts:
+            self._verdicts[key] = asyncio.Lock(), []
+            if len(self._verdicts) > _REMEMBERED_VERDICTS:
+                del self._verdicts[next(iter(self._verdicts))]
+        turn, answered = self._verdicts[key]
+        async with turn:
+            if answered:
+                exchange.answer_as(answered[0])
+                return
+            await self.call(connection, wire, request, exchange)
+            if exchange.error is None:
+                answered.append(exchange.as_reused(Origin("this run", now())))
 
     async def call(self, connection: Connection, callee: Callee, request: bytes, exchange: Exchange) -> None:
         if (limit := self.limit_reached(connection)) is not None:

@@ -15,7 +15,9 @@ from rehear.scoring.spellings import as_labelled, spelt
 MATCHER_ERROR = "matcher-error"
 """The code of a case on which the user's own function failed."""
 
-_WORDS = ("exact", "text", "set", "any", "near")
+JUDGE = "model-judge"
+"""A judge's rule is stored as this and a digest, as a function's is under its name, which this cannot be."""
+_WORDS = ("exact", "text", "set", "any", "near", "judge")
 _JOINT = re.compile(r"\s*[+,]\s*(?=[a-z])")
 _NEAR = re.compile(r"near:\s*((?:\d{1,30}\.?\d{0,30}|\.\d{1,30})(?:e[+-]?\d{1,2})?)(%?)")
 _FUNCTION = re.compile(r".+@[0-9a-f]{16}")
@@ -46,6 +48,8 @@ class Matcher:
     def parse(cls, rule: str) -> Self:
         if _FUNCTION.fullmatch(rule):
             return cls(outside=rule)
+        if rule.strip().lower() == "judge":
+            return cls(outside=JUDGE)
         words = _JOINT.split(rule.strip().lower())
         near = next(filter(None, map(_NEAR.fullmatch, words)), None)
         for word in words:
@@ -54,9 +58,9 @@ class Matcher:
             if word not in _WORDS and not word.startswith("near"):
                 raise RehearError(
                     f"Unknown rule {word!r}{did_you_mean(word, _WORDS)}. A rule is exact, text, set, any, near:0.01, "
-                    "several of those as in set+text, or a function of your own as file.py:name."
+                    "several of those as in set+text, judge, or a function of your own as file.py:name."
                 )
-        if ("set" in words and ("any" in words or near)) or ("exact" in words and len(words) > 1):
+        if ("set" in words and ("any" in words or near)) or ({"exact", "judge"} & {*words} and len(words) > 1):
             raise RehearError(f"The rules in {rule!r} do not combine. set goes with text, and any with text or near.")
         tolerance = Decimal(near[1]).normalize() if near else None
         return cls("set" in words, "any" in words, "text" in words, tolerance, bool(near and near[2]))
@@ -69,7 +73,11 @@ class Matcher:
 
     @property
     def is_function(self) -> bool:
-        return bool(self.outside and _FUNCTION.fullmatch(self.outside))
+        return bool(self.outside) and not self.is_judge
+
+    @property
+    def is_judge(self) -> bool:
+        return (self.outside or "").partition("@")[0] == JUDGE
 
     def accepts(self, label: Any, answer: Any, *, spellings: bool = False) -> bool:
         """What is to be decided outside, and was not, is never right."""
@@ -145,6 +153,13 @@ class Matchers(dict[str, Matcher]):
         covering = (pattern for pattern in self if covers(pattern, path))
         closest = min(covering, key=lambda pattern: (pattern.count("*"), -pattern.find("*"), pattern), default=None)
         return EXACT if closest is None else self[closest]
+
+    @property
+    def judged(self) -> list[str]:
+        return [path for path, matcher in self.items() if matcher.is_judge]
+
+    def judged_by(self, rule: str) -> None:
+        self.update(dict.fromkeys(self.judged, Matcher(outside=rule)))
 
     def require_functions(self) -> None:
         for path, matcher in self.items():

@@ -14,12 +14,16 @@ from rehear.archive.records import FIRST_FORMAT, Checkpoint, Row
 from rehear.cases.case import THRESHOLD_KEY, Case, Provenance
 from rehear.cases.content import Contents
 from rehear.cases.fingerprints import Fingerprinter
+from rehear.credentials import Redactor
 from rehear.jsonio import differences, dumps, loads, preview
 from rehear.models.exchange import OUTSIDE, Exchange, Usage
 from rehear.models.model import Model
 from rehear.models.protocols import wire_for
 from rehear.models.wire import Wire
 from rehear.reports.run import Run
+from rehear.running.engine import run_blocking
+from rehear.running.judging import Judging, judge_wire
+from rehear.running.recording import Recording
 from rehear.scoring.answer_key import AnswerKey
 from rehear.scoring.scorer import Mark
 from rehear.scoring.stored import restore_scorer
@@ -101,32 +105,42 @@ class RowAudit:
             usage.failed, usage.abandoned = stated.failed, stated.abandoned
         usage.attempts, usage.unknown_attempts, usage.origin = stated.attempts, stated.unknown_attempts, stated.origin
         usage.holds, usage.within, usage.went_outside = stated.holds, stated.within, stated.went_outside
+        usage.judging = stated.judging
         return usage
 
     def _rescored(self, checkpoint: Checkpoint, row: Row, input_hash: str) -> Row:
         case = checkpoint.case
         again = Row.unscored(case, checkpoint.repeat, input_hash, checkpoint.exchanges, checkpoint.duration_ms)
         if row.error is None:
-            again.score(row.result, self._mark(row, case.expected))
+            mark, again.unjudged = self._mark(row, checkpoint)
+            again.score(row.result, mark)
         else:
             again.error, again.code = row.error, row.code
         again.unused, again.outcomes, again.unrepeatable = row.unused, row.outcomes, row.unrepeatable
         if self._run.info.format != FIRST_FORMAT:
             again.family = self.copies.get(case.id, case.family)
             used = (exchange for position, exchange in enumerate(checkpoint.exchanges) if position not in row.unused)
-            failures = (exchange.failure for exchange in used if not exchange.usage.abandoned and row.error is None)
+            failures = (
+                exchange.failure
+                for exchange in used
+                if not (exchange.usage.abandoned or exchange.usage.judging) and row.error is None
+            )
             again.swallowed = sorted(filter(None, failures))
         again.seen = row.seen and self._run.info.look is not None
         again.learnt = any(call.learnt for call in again.calls) or (row.learnt and case.family is not None)
         return again
 
-    def _mark(self, row: Row, expected: dict[str, Any]) -> Mark:
-        """What only the user's own code could say is taken from the row."""
-        if isinstance(scorer := self._scorer, AnswerKey):
-            verdicts = {path: path not in row.wrong for path in expected if scorer.matcher(path).is_function}
-            return scorer.mark(row.result, expected, verdicts)
-        stored = Mark(row.ready, row.actual or {}, row.wrong, row.confidence, row.issues, row.metrics)
-        return scorer.mark(row.result, expected) if scorer else stored
+    def _mark(self, row: Row, checkpoint: Checkpoint) -> tuple[Mark, list[str]]:
+        """What only the user's own code could say is taken from the row. A judge's verdicts are read again."""
+        case, expected, judge = checkpoint.case, checkpoint.case.expected, self._run.info.judge
+        if not isinstance(scorer := self._scorer, AnswerKey):
+            stored = Mark(row.ready, row.actual or {}, row.wrong, row.confidence, row.issues, row.metrics)
+            return scorer.mark(row.result, expected) if scorer else stored, []
+        verdicts = {path: path not in row.wrong for path in expected if scorer.matcher(path).is_function}
+        if judge is None:
+            return scorer.mark(row.result, expected, verdicts), []
+        recording = Recording((case.id, row.repeat), Redactor({}), map(msgspec.structs.replace, checkpoint.exchanges))
+        return run_blocking(Judging(judge, judge_wire(judge), scorer, case, recording, None).mark(row.result, verdicts))
 
     def _sweep_agrees(self, checkpoint: Checkpoint, row: Row) -> bool:
         info = self._run.info

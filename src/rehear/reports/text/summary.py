@@ -12,6 +12,7 @@ from rehear.reports.wording import (
     certificate_sentence,
     cost_phrase,
     held_out_sentence,
+    judge_phrase,
     percent,
     prices_phrase,
     span,
@@ -118,6 +119,8 @@ def resource_rows(report: Report) -> list[tuple[str, str]]:
     ]
     if sources := prices_phrase(report):
         rows.append(("Prices", sources))
+    if report.judge:
+        rows.append(("Judge", judge_phrase(report.judge)))
     if budget := report.budget:
         rows.append(("Budget", budget_phrase(budget)))
     if repeats := report.repeats:

@@ -20,7 +20,7 @@ from rehear.running.case_runner import CaseRunner
 from rehear.running.cluster.instance import RaySession
 from rehear.running.cluster.link import Broken, Link
 from rehear.running.cluster.shipping import pack
-from rehear.running.cluster.worker import Assignment, Worker
+from rehear.running.cluster.worker import JUDGE, Assignment, Worker
 from rehear.running.engine import Executor
 from rehear.running.recording import Callee, Recording, Source
 
@@ -50,9 +50,8 @@ class RayExecutor(Executor):
         # A URL or a command stays here: it may hold a credential, and needs no worker's CPU.
         subject = runner.subject
         code = (subject.black_box and subject.black_box.function) or subject.recipe
-        self._assignment = Assignment(
-            pack(code), runner.wire.model.public(), runner.rules, str(Path.cwd()), session.home
-        )
+        rules = runner.rules._replace(judge=runner.rules.judge and runner.rules.judge.public())
+        self._assignment = Assignment(pack(code), runner.wire.model.public(), rules, str(Path.cwd()), session.home)
         self._lent: dict[CaseKey, _Lent] = {}
         self._links: list[Link] = []
         self._changed = asyncio.Event()
@@ -105,6 +104,8 @@ class RayExecutor(Executor):
 
         own = self.runner.wire
         callee: Callee = own if who is None else wire_beside(own, who) if isinstance(who, Model) else perform
+        if (judge := self.runner.judge_wire) and who == JUDGE:
+            callee = judge
         await lent.source.answer(case, callee, request, exchange)
         if callee is perform and exchange.error and lent.link.is_broken:
             exchange.abandon(exchange.error)

@@ -27,6 +27,8 @@ from rehear.running.cluster.shipping import ShippedCode, unpack
 from rehear.running.recording import Callee, Recording
 from rehear.running.relay import NoRelay
 
+JUDGE = -1
+"""In place of the number of an outside call."""
 _NO_RELAY = NoRelay("A wrapped client holds a key, which no Ray worker is given. Leave out --executor ray.")
 
 
@@ -84,7 +86,9 @@ class Worker:
             _NO_RELAY.send_blocking(callee, request)
         number = next(self._numbers)
         if isinstance(callee, Wire):
-            who: Model | int | None = None if callee is self._runner.wire else callee.model
+            who: Model | int | None = (
+                None if callee is self._runner.wire else JUDGE if callee.is_judge else callee.model
+            )
         else:
             who, self._outside[number] = number, callee
         try:
