@@ -1,12 +1,15 @@
 """One turn with a customer: ask for what is missing, or hand the request to a routing strategy."""
 
+import asyncio
 from collections.abc import Awaitable, Callable
+from pathlib import Path
 from typing import Annotated, Any, Literal
 
 import msgspec
 
 import rehear
 
+DESK = Path(__file__).with_name("desk.toml")
 MAX_CHARACTERS = 12_000
 
 Decide = Callable[[dict[str, Any]], Awaitable[Any]]
@@ -16,8 +19,6 @@ class Requirement(msgspec.Struct, forbid_unknown_fields=True):
     id: str
     description: str
     question: str
-    present: list[str] = []
-    missing: list[str] = []
 
 
 class Desk(msgspec.Struct, forbid_unknown_fields=True):
@@ -26,6 +27,15 @@ class Desk(msgspec.Struct, forbid_unknown_fields=True):
     routes: dict[str, str]
     requirements: list[Requirement] = []
     max_questions: Annotated[int, msgspec.Meta(ge=0, le=5)] = 2
+    max_seconds: Annotated[float, msgspec.Meta(gt=0, le=30)] = 15
+
+    def to_clarify(self, text: str) -> dict[str, Any]:
+        requirements = [{"id": needed.id, "description": needed.description} for needed in self.requirements]
+        return {"request": text, "requirements": requirements}
+
+
+def read_desk(file: Path) -> Desk:
+    return msgspec.toml.decode(file.read_text(encoding="utf-8-sig"), type=Desk)
 
 
 class Answer(msgspec.Struct, rename="camel", forbid_unknown_fields=True):
@@ -65,10 +75,18 @@ class Conversation:
 
     async def reply(self, turn: Turn) -> Reply:
         self._check(turn)
+        try:
+            async with asyncio.timeout(self._desk.max_seconds):
+                return await self._decide(turn)
+        except TimeoutError:
+            return Reply("review", "timed-out")
+
+    async def _decide(self, turn: Turn) -> Reply:
+        text = "\n".join(turn.parts)
         trace: list[Any] = []
         if self._desk.requirements:
             try:
-                clarified = await self._clarify(self._to_clarify(turn))
+                clarified = await self._clarify(self._desk.to_clarify(text))
             except rehear.ModelError as error:
                 return Reply("review", "clarification-failed", trace=[{"stage": "clarify", "failure": error.code}])
             checks = clarified.checks
@@ -83,14 +101,9 @@ class Conversation:
             ]
             if held_back := self._before_routing(turn, checks):
                 return msgspec.structs.replace(held_back, trace=trace)
-        proposal = await self._route({"request": "\n".join(turn.parts), "routes": self._desk.routes})
+        proposal = await self._route({"request": text, "routes": self._desk.routes})
         action = "propose_route" if proposal.status == "ready" else "review"
         return Reply(action, proposal.reason, route=proposal.route, trace=trace + proposal.trace)
-
-    def _to_clarify(self, turn: Turn) -> dict[str, Any]:
-        requirements = [{"id": needed.id, "description": needed.description} for needed in self._desk.requirements]
-        context = {"context": "\n".join(answer.text for answer in turn.answers)} if turn.answers else {}
-        return {"request": turn.request, "requirements": requirements} | context
 
     def _before_routing(self, turn: Turn, checks: list[Any]) -> Reply | None:
         if any(check.status != "ready" for check in checks):

@@ -8,8 +8,8 @@ from pathlib import Path
 
 import msgspec
 import strategies
-from by_example import clarify_by_example
-from conversation import Conversation, Desk, Reply, Turn
+from conversation import DESK, Conversation, Reply, Turn, read_desk
+from learning import Learner
 from web import Server
 
 import rehear
@@ -19,16 +19,16 @@ def arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--port", type=int, default=3000, help="0 takes any free one (default: %(default)s)")
     parser.add_argument("--strategy", choices=["primary", "cascade"], default="primary")
-    parser.add_argument("--model", default="", help="as for rehear evaluate (default: the policy's, or else local)")
+    parser.add_argument("--model", default="", help="as for rehear evaluate (default: the policy's, or else fitted)")
     parser.add_argument("--base-url", help="where that model is served, if not by its vendor")
     parser.add_argument("--api-key-env", help="the variable that holds the key for --base-url")
     parser.add_argument("--policy", type=Path, help="the strategy's frozen policy.json, from a comparison")
-    parser.add_argument("--desk", type=Path, default=Path(__file__).with_name("desk.toml"), help="queues and questions")
+    parser.add_argument("--desk", type=Path, default=DESK, help="queues and questions, with train.csv beside it")
     return parser.parse_args()
 
 
 async def serve(options: argparse.Namespace) -> None:
-    desk = msgspec.toml.decode(options.desk.read_text(encoding="utf-8-sig"), type=Desk)
+    desk = read_desk(options.desk)
     msgspec.convert({"request": "Are these routes valid?", "routes": desk.routes}, strategies.Request)
     model = rehear.Model(options.model, options.base_url, options.api_key_env)
     frozen = rehear.Policy.read(options.policy).selected_on if options.policy else None
@@ -36,11 +36,16 @@ async def serve(options: argparse.Namespace) -> None:
         raise rehear.RehearError("The desk's routes are not those on which the policy was measured.")
     if frozen and not options.model:
         model = msgspec.structs.replace(frozen.model_settings, base_url=model.base_url, api_key_env=model.api_key_env)
-    clarifier = clarify_by_example(desk.requirements) if model.vendor in ("", "local") else "clarify"
+    judge, min_confidence = model, None
+    if model.vendor in ("", "local"):
+        learner = Learner(desk, options.desk.parent)
+        model = model if model.name else msgspec.structs.replace(model, name=learner.routing_model())
+        judge = rehear.Model(learner.clarifying_model()) if desk.requirements else model
+        min_confidence = 0  # A needless question costs little, and routing has a threshold of its own.
     loop = asyncio.get_running_loop()
     async with (
         rehear.Decider(getattr(strategies, options.strategy), model=model, policy=options.policy) as route,
-        rehear.Decider(clarifier, model=model) as clarify,
+        rehear.Decider("clarify", model=judge, min_confidence=min_confidence) as clarify,
     ):
         conversation = Conversation(desk, clarify, route)
 

@@ -1,5 +1,7 @@
 const byId = (id) => document.getElementById(id);
 
+const PATIENCE_MS = 35_000; // A little more than the longest turn that a desk may allow.
+
 const WHY_A_PERSON = {
   "no-clear-route": "No single queue fits.",
   "low-confidence": "The model is not sure which queue fits.",
@@ -8,6 +10,7 @@ const WHY_A_PERSON = {
   "fallback-failed": "The second model could not be asked.",
   "clarification-failed": "The model could not be asked.",
   "clarification-uncertain": "The model is not sure that the request says enough.",
+  "timed-out": "The model took too long.",
   "unresolved-answer": "The answer did not settle the question.",
   "question-limit": "Something is still missing, and there have been enough questions.",
 };
@@ -33,6 +36,7 @@ async function send(next) {
     method: "POST",
     headers: { "Content-Type": "application/json" },
     body: JSON.stringify(next),
+    signal: AbortSignal.timeout(PATIENCE_MS),
   }).catch(() => {
     throw new Error("The server cannot be reached. Your text is still here.");
   });
@@ -48,6 +52,7 @@ byId("form").addEventListener("submit", async (event) => {
     ? { ...turn, answers: [...turn.answers, { requirementId: asked, text }] }
     : { request: text, answers: [] };
   byId("send").disabled = true;
+  byId("send").textContent = "Sending…";
   byId("error").textContent = "";
   try {
     const reply = await send(next);
@@ -64,6 +69,7 @@ byId("form").addEventListener("submit", async (event) => {
     byId("error").textContent = error.message;
   } finally {
     byId("send").disabled = false;
+    byId("send").textContent = "Send";
   }
 });
 

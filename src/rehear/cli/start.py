@@ -1,9 +1,10 @@
 """The commands of the first steps: demo, init, list and describe."""
 
 import shlex
+from collections.abc import Iterator, Sequence
 from itertools import groupby
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 from cyclopts import Parameter
 
@@ -11,6 +12,10 @@ import rehear
 from rehear.cli.flags import JsonFlag, RecipeArgument
 from rehear.cli.output import command, in_project, progress_bar, running_user_code, say, say_json
 
+if TYPE_CHECKING:
+    from rehear.starting.demo import Demo
+
+_OWN_SHEET = "--input request=TEXT --expected suggestedRoute=LABEL --choices routes --train 0.5 --out cases.jsonl"
 _TICKET = '{"request": "I was charged twice"}'
 _AFTER_INIT = """\
   rehear baseline           measure the recipe on the embedded model, and keep its responses
@@ -23,49 +28,61 @@ def demo(
     out: Annotated[Path | None, Parameter(help="A new folder; by default the next free one in rehear-demo.")] = None,
     as_json: JsonFlag = False,
 ) -> None:
-    """Evaluate, replay, compare and test on held-out cases, with no key and no set-up."""
-    from rehear.reports.text.comparison import comparison_text
-    from rehear.reports.text.layout import paragraph
-    from rehear.reports.text.summary import headline, summary
-    from rehear.reports.wording import certificate_sentence
-
-    def step(title: str, *words: object) -> None:
-        say(f"\n== {title}\n$ {command(*words)}\n")
-
+    """Evaluate a model, fit it, certify a threshold and test that on held-out cases, with no key and no set-up."""
     if not as_json:
         say(
-            "Can a small embedded model route the support tickets of an invented shop?\n"
+            "Can a small embedded model learn to route the support tickets of an invented shop?\n"
             "The tickets are synthetic and model-labelled. The first run downloads the model (90 MB)."
         )
     with progress_bar() as progress:
         found = rehear.demo(out=out, progress=progress)
-    if as_json:
-        say_json(found)
-        return
+    say_json(found) if as_json else say("\n" + "\n\n".join(_story(found)))
+
+
+def _story(found: "Demo") -> Iterator[str]:
+    from rehear.reports.text.comparison import comparison_rows
+    from rehear.reports.text.layout import paragraph, table
+    from rehear.reports.text.summary import headline
+    from rehear.reports.wording import certificate_sentence, target_sentence
+
+    def step(title: str, *commands: Sequence[object]) -> str:
+        return "\n".join([f"== {title}", *(f"$ {command(*words)}" for words in commands)])
+
     folder, promise = Path(found.folder), found.chosen
-    cases, first, chosen = folder / "tickets.jsonl", folder / "development", folder / "chosen"
-    policy, looks, held_out = chosen / "policy.json", folder / "looks.jsonl", folder / "held-out"
+    before, after, chosen = folder / "before", folder / "development", folder / "chosen"
+    tickets, policy = folder / "tickets.jsonl", chosen / "policy.json"
+    evaluate = ("evaluate", "route", "--cases", tickets)
     goal = ("--min-confidence", promise.min_confidence)
     if promise.certification and promise.suggested_min_confidence is not None:
         goal = ("--target-accuracy", promise.certification.target_accuracy)
-    step("1. Evaluate the development cases, once", "evaluate", "route", "--cases", cases, "--out", first)
-    say(summary(found.development))
-    step("2. Replay offline, to find what can be promised", "replay", first, *goal, "--out", chosen)
-    say(headline(promise), paragraph(certificate_sentence(promise)))
-    step("3. Compare the two policies", "compare", first, chosen)
-    say(comparison_text(rehear.compare(first, chosen), limit=3))
-    words = ("--cases", cases, "--split", "held-out", "--policy", policy, "--looks", looks, "--out", held_out)
-    step("4. Test the frozen policy on cases that played no part in choosing it", "evaluate", "route", *words)
-    say(summary(found.held_out))
-    step("5. Write a page to explore and to share", "report", chosen, "--html", found.html)
-    say(f"Open {Path(found.html).absolute().as_uri()}")
-    say(
-        "\n== Try next\n"
-        f"See the mistakes:    {command('report', first)}\n"
-        f"Try a threshold:     {command('replay', first, '--min-confidence', 0.6)}\n"
+    frozen = ("--split", "held-out", "--policy", policy, "--looks", folder / "looks.jsonl")
+
+    yield step("1. Evaluate the model as it is", (*evaluate, "--out", before))
+    yield headline(found.before)
+    yield paragraph(certificate_sentence(found.before))
+    yield step(
+        f"2. Fit it to {found.fitted.cases:,} other tickets, and compare",
+        ("fit", "route", "--cases", tickets, "--out", folder / "model"),
+        (*evaluate, "--model", found.fitted.model, "--out", after),
+        ("compare", before, after),
+    )
+    yield table("<>>>><", comparison_rows(rehear.compare(before, after))[:4])  # The header and three rates.
+    if found.development.suggested_min_confidence is None:
+        yield paragraph(certificate_sentence(found.development))
+    yield step("3. Freeze the best promise that these cases support", ("replay", after, *goal, "--out", chosen))
+    yield paragraph(certificate_sentence(promise))
+    yield step("4. Test it on tickets that played no part so far", (*evaluate, *frozen, "--out", folder / "held-out"))
+    yield headline(found.held_out)
+    yield from map(paragraph, filter(None, [target_sentence(found.held_out)]))
+    yield step("5. Write a page to explore and to share", ("report", chosen, "--html", found.html))
+    yield f"Open {Path(found.html).absolute().as_uri()}"
+    yield (
+        "== Try next\n"
+        f"See the mistakes:    {command('report', chosen)}\n"
+        f"Try a threshold:     {command('replay', after, '--min-confidence', 0.6)}\n"
         f"Make one decision:   {command('run', 'route', '--policy', policy, '--input', _TICKET)}\n"
-        f"Check the labels:    {command('review', first)}\n"
-        f"Use your own cases:  write them like {cases}, then {command('validate', 'route', '--cases', 'FILE')}"
+        f"Check the labels:    {command('review', after)}\n"
+        f"Use your own sheet:  {command('split', 'route', '--cases', 'FILE.csv', *_OWN_SHEET.split())}"
     )
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from importlib.resources import files
+from typing import Any
 
 import rehear
 from rehear.jsonio import loads
@@ -12,9 +13,19 @@ _PROVENANCE = rehear.Provenance(
 
 
 def demo_cases() -> Iterator[rehear.Case]:
+    """The development and held-out splits."""
+    return _cases("tickets.jsonl")
+
+
+def train_cases() -> Iterator[rehear.Case]:
+    """Other tickets, for `rehear.fit`."""
+    return _cases("train.jsonl", split="train")
+
+
+def _cases(name: str, **shared: Any) -> Iterator[rehear.Case]:
     routes = loads(files(__name__).joinpath("routes.json").read_bytes())
-    for line in files(__name__).joinpath("tickets.jsonl").read_bytes().splitlines():
-        ticket = loads(line)
+    for number, line in enumerate(files(__name__).joinpath(name).read_bytes().splitlines(), 1):
+        ticket = {"id": f"ticket-{number}"} | shared | loads(line)
         request, route = ticket.pop("request"), ticket.pop("route")
         yield rehear.Case(
             input={"request": request, "routes": routes},
