@@ -91,7 +91,10 @@ class Decider(Generic[Result]):
         files = selected_on.identity.read if selected_on and selected_on.identity else {}
         paths = {name: located(name, setup.subject.code.folder) for name in files}
         self._stamps = {name: (path, stamp_of(path)) for name, path in paths.items()}
-        self._connections = {threading.current_thread(): Connections(setup, setup.open(setup.wire).ready())}
+        model = setup.open(setup.wire).ready()
+        if selected_on:
+            setup.require_frozen_model(selected_on, model.endpoint)
+        self._connections = {threading.current_thread(): Connections(setup, model)}
         self._lock = threading.Lock()
         self._warned: set[str] = set()
 
@@ -150,7 +153,7 @@ class Decider(Generic[Result]):
         if gates_unmeasured(self._selected_on, exchange):
             return "The policy was frozen by a release that found no usable confidence in such an answer."
         measured, model = self._selected_on.returned_models, exchange.usage.model
-        if model in measured or (model is None and (not measured or exchange.target)):
+        if model in measured or (model is None and (not measured or exchange.target or self._setup.subject.black_box)):
             return None
         names = ", ".join(measured) or "an unnamed model"
         return f"The answer came from {model or 'an unnamed model'}, but the policy measured only {names}."

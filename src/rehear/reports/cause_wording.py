@@ -56,6 +56,12 @@ CAUSES: dict[CauseCode, CauseWords] = {
         "One family holds {cases}, which count as little more than one piece of evidence.",
         f"If they belong together, add cases from other families. {_REGROUP}",
     ),
+    "learnt": CauseWords(
+        "the model was fitted on these cases",
+        "The model had learnt from {cases}, or from their families. They flatter the figures, and do not count towards "
+        "a certificate or a held-out result.",
+        "Cases that it has not seen do, as in the other splits of `rehear split --train 0.5`.",
+    ),
     "type": CauseWords(
         "answers differ from their labels only in type",
         "In {cases}, {path!r} differs from its label only in type.",
@@ -106,6 +112,8 @@ def cause_sentence(report: Report, cause: Cause) -> str:
     mend = words.hint.format(found=example.found) if words.hint and example and example.found else words.mend
     if report.evidence.split == "held-out":  # Its labels are frozen.
         mend = mend.replace(_REPLAY, _REUSE)
+    if report.evidence.log:
+        mend = "" if cause.code == "no-confidence" else mend.replace(_REPLAY, "certify the log again")
     return " ".join(filter(None, [finding, _example_sentence(cause.code, example) if example else None, mend]))
 
 

@@ -17,7 +17,7 @@ from rehear.reports.report import Group
 
 Mask = NDArray[np.bool_]
 
-CORRECT, READY, FAILED, CONTESTED, ADVERSARIAL, SEEN = (1 << bit for bit in range(6))
+CORRECT, READY, FAILED, CONTESTED, ADVERSARIAL, SEEN, LEARNT = (1 << bit for bit in range(7))
 
 
 def flags_of(row: Row) -> int:
@@ -28,6 +28,7 @@ def flags_of(row: Row) -> int:
         | row.contested * CONTESTED
         | row.adversarial * ADVERSARIAL
         | row.seen * SEEN
+        | row.learnt * LEARNT
     )
 
 
@@ -63,11 +64,15 @@ class CaseArrays:
         self._flags, self._confidence = array("B"), array("d")
 
     def add(self, row: Row) -> None:
-        self._family.append(self.families.number(row.family))
-        self._pattern.append(self._patterns[row.outcomes])
-        self._key.append(int(row.input_hash, 16) ^ zlib.crc32(row.id.encode("utf-8", "replace")))
+        self.add_outcomes(row.id, row.family, row.input_hash, row.outcomes)
         self._flags.append(flags_of(row))
         self._confidence.append(math.nan if row.confidence is None else row.confidence)
+
+    def add_outcomes(self, case_id: str, family: str | None, input_hash: str, outcomes: Hashable) -> None:
+        """As much of a case as `threshold_outcomes` needs."""
+        self._family.append(self.families.number(family))
+        self._pattern.append(self._patterns[outcomes])
+        self._key.append(int(input_hash, 16) ^ zlib.crc32(case_id.encode("utf-8", "replace")))
 
     @cached_property
     def family(self) -> NDArray[np.int32]:
@@ -76,6 +81,11 @@ class CaseArrays:
     @cached_property
     def confidence(self) -> NDArray[np.float64]:
         return np.asarray(self._confidence)
+
+    @cached_property
+    def learnt(self) -> Mask:
+        """The cases that a fitted model had learnt from, and their families."""
+        return np.isin(self.family, self.family[self.having(LEARNT)])
 
     def having(self, flag: int, among: Any = slice(None)) -> Mask:
         return np.asarray(np.asarray(self._flags)[among] & flag != 0)
@@ -114,3 +124,11 @@ class CaseArrays:
             for threshold, outcome in changes:
                 patterns[number, position[threshold] :] = outcome
         return stats.ThresholdOutcomes(patterns, np.asarray(self._pattern), self.family, np.asarray(self._key))
+
+    def without_learnt(self, outcomes: stats.ThresholdOutcomes) -> stats.ThresholdOutcomes:
+        """Of outcomes for all the cases, those that may count towards a certificate."""
+        if not self.learnt.any():
+            return outcomes
+        kept = ~self.learnt
+        families = np.unique(outcomes.family_of_case[kept], return_inverse=True)[1]
+        return stats.ThresholdOutcomes(outcomes.patterns, outcomes.pattern_of_case[kept], families, outcomes.keys[kept])

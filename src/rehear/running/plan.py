@@ -14,7 +14,8 @@ from rehear.cases.content import Contents, content_hash, in_both
 from rehear.cases.selection import Selected, SelectedCases
 from rehear.cases.source import path_of
 from rehear.errors import RehearError
-from rehear.models.prices import read_prices
+from rehear.models.price_table import Pricing, Terms
+from rehear.models.prices import Prices, read_prices
 from rehear.phrasing import plural, some
 from rehear.policy import Policy, SelectedOn, SourceMode
 from rehear.recipes.loading import Subject, locate
@@ -48,7 +49,7 @@ class Plan(Setup):
         self.mode: SourceMode = settings.mode or ("fixture" if settings.client or settings.source else "live")
         self.prices = [] if settings.prices is None else read_prices(settings.prices)
         if settings.budget is not None and not (settings.resume and settings.prices is None):
-            price_for_budget(self.wire.model, self.wire.model.wire_name, self.prices)
+            self.require_price(self.pricing(Prices(self.prices, {})))
         held_out = settings.split == "held-out"
         if held_out:
             self.require_frozen_match(self._selected_on, self.mode)
@@ -77,12 +78,22 @@ class Plan(Setup):
     def __exit__(self, *exception: object) -> None:
         self.selection.close()
 
+    def require_price(self, pricing: Pricing) -> None:
+        """For a budget. An application that may call through rehear shows its models only as it runs."""
+        if not self.subject.may_relay:
+            price_for_budget(pricing, self.wire, Terms())
+
+    def pricing(self, prices: Prices) -> Pricing:
+        return Pricing(prices, self.wire.model, self.variables, has_client=self.settings.client is not None)
+
     def jobs(self) -> Iterator[tuple[Selected, int]]:
         for selected in self.selection:
             for repeat in range(self.settings.repeats):
                 yield selected, repeat
 
     def describe(self, endpoint: str) -> RunInfo:
+        if self.settings.split == "held-out":
+            self.require_frozen_model(self._selected_on, endpoint)
         run_id, started = str(uuid.uuid4()), now()
         fingerprints = self.selection.fingerprints[self.settings.split]
         return RunInfo(
@@ -116,6 +127,7 @@ class Plan(Setup):
             signature=self.subject.signature,
             identity=self.subject.code.identity(),
             shared_inputs=self.selection.contents.shared_inputs,
+            labelled=self.selection.labelled,
             timeout=self.runner.rules.timeout,
             sampled_from=self._sampled_from,
         )
@@ -131,6 +143,9 @@ class Plan(Setup):
             info = folder.info()
             if info.source_mode == "fixture" and self.mode == "live":
                 raise RehearError(f"{folder.path} holds fixture responses, which a live run cannot reuse.")
+            if info.relays and info.model_settings.vendor == "black-box":
+                found.append(Reusable(folder, False, with_failures))
+                continue
             changes = self.subject.call_changes(info)
             doubt = f"{some(changes, 3)} changed" if changes else info.unrepeatable if self.subject.black_box else None
             doubt = doubt or (changed_answer(folder, self) if ask_again else None)
@@ -138,8 +153,7 @@ class Plan(Setup):
                 self.subject.code.inherit(info.identity)
             elif not with_failures and (self.subject.black_box or not changes):
                 _LOG.warning("Your code's own answers in %s are not reused: %s.", folder.path, doubt.rstrip("."))
-            if not (doubt and self.subject.black_box):
-                found.append(Reusable(folder, not doubt, with_failures))
+            found.append(Reusable(folder, not doubt, with_failures))
         return found
 
     def continued(self, folder: Folder, asked: RunInfo) -> RunInfo:
@@ -195,6 +209,8 @@ class Plan(Setup):
     def _check_held_out(self) -> None:
         """Refuse cases under another prompt than the policy's, and those on which it was chosen."""
         selected_on, folder = self._selected_on, self._development_run()
+        if not self.selection.labelled:
+            raise RehearError("Held-out cases test a policy, which takes labels.")
         if folder:
             self._refuse_overlap(folder)
             whole = folder.info().sampled_from
@@ -222,15 +238,15 @@ class Plan(Setup):
         earlier, own = Contents.of(cases(), ()), self.selection.contents
         # With one case on either side, everything would be alike.
         shared = in_both(earlier.alike, own.alike) if earlier.shared or own.shared else {}
-        contents, families = set(), set()
-        for case in cases():
-            contents.add(content_hash(case.input, shared))
+        contents, families, of_log = set(), set(), bool(development.info().log)
+        for case in cases():  # A log's input is its row and its text, which the cases may call otherwise.
+            contents.add(content_hash(case.input, {"row": True} if of_log else shared, named=not of_log))
             families.add(case.family)
         families.discard(None)
         known = (
             case
             for case in self.selection.cases()
-            if case.family in families or content_hash(case.input, shared) in contents
+            if case.family in families or content_hash(case.input, shared, named=not of_log) in contents
         )
         if ids := [repr(case.id) for case in known]:
             raise RehearError(

@@ -23,7 +23,7 @@ from rehear.models.protocols import wire_for
 from rehear.models.transport import FunctionTransport, Places, Transport
 from rehear.models.wire import Wire
 from rehear.phrasing import some
-from rehear.policy import DEFAULT_TARGET_ACCURACY, Policy, SelectedOn, SourceMode, check_target
+from rehear.policy import DEFAULT_TARGET_ACCURACY, LOG_ALONE, Policy, SelectedOn, SourceMode, check_target
 from rehear.recipes.calling import adapt
 from rehear.recipes.loading import RecipeSource, Subject, load_subject
 from rehear.reports.run import RunSource
@@ -220,7 +220,8 @@ class Setup:
 
     def do_without_keys(self) -> None:
         """For a run that will send nothing."""
-        self.variables = dict.fromkeys([*KEY_VARIABLES, self.wire.model.api_key_env or ""], "unset") | self.variables
+        names = filter(None, [*KEY_VARIABLES, self.wire.model.api_key_env])
+        self.variables = dict.fromkeys(names, "unset") | self.variables
 
     def open(self, wire: Wire) -> Transport:
         settings, timeout, variables = self.settings, self.timeout_for(wire), self.variables
@@ -236,6 +237,11 @@ class Setup:
         """A frozen policy is evidence about one recipe and one model, and about no other."""
         if selected_on.source_mode == "fixture" and mode == "live":
             raise RehearError("This policy was chosen on fixtures. Choose one on a live development run.")
+        if selected_on.model.startswith(LOG_ALONE):
+            raise RehearError(
+                "This policy was certified on a log, and does not say what made the predictions. "
+                "Certify the log again with --application, which ties the policy to that code."
+            )
         advice = "Freeze a new policy on a development run"
         if not self.subject.black_box:
             advice += "; `rehear replay RUN --allow-changed-recipe --out DIR` is free if the requests are the same"
@@ -243,11 +249,24 @@ class Setup:
             is_same = selected_on.recipe == self.recipe.name
             change = "has changed since" if is_same else f"is not {selected_on.recipe}, for which"
             raise RehearError(f"The recipe {self.recipe.name} {change} this policy was frozen. {advice}.")
-        if change_of_model := model_difference(selected_on.model_settings, self.wire.model):
+        was, now = selected_on.model_settings, self.wire.model
+        # A folder may be moved. `require_frozen_model` holds it to what it contains.
+        is_moved = was.name.startswith("local:") and now.name.startswith("local:") and not self.settings.client
+        if not is_moved and (change_of_model := model_difference(was, now)):
             raise RehearError(f"This policy was frozen for another model: {change_of_model}.")
         if changes := self.subject.changes(selected_on):
             what = "The application" if self.subject.black_box else f"The recipe {self.recipe.name}"
             raise RehearError(f"{what} has changed since this policy was frozen ({some(changes, 3)}). {advice}.")
+
+    def require_frozen_model(self, selected_on: SelectedOn, endpoint: str) -> None:
+        """A local model is known before it answers: by a digest of its files, which ends its endpoint."""
+        measured = [name.rpartition("@")[2] for name in selected_on.returned_models if "@" in name]
+        is_known = self.wire.model.name.startswith("local:") and "@" in endpoint and measured
+        if is_known and endpoint.rpartition("@")[2] not in measured:
+            raise RehearError(
+                f"This policy was frozen for another model: {self.wire.model.name} is now {endpoint}, and the policy "
+                f"measured {', '.join(selected_on.returned_models)}. Freeze a new policy on a development run."
+            )
 
 
 def model_difference(before: Model, after: Model) -> str | None:

@@ -99,6 +99,7 @@ class RowAudit:
         else:
             usage.failed, usage.abandoned = stated.failed, stated.abandoned
         usage.attempts, usage.unknown_attempts, usage.origin = stated.attempts, stated.unknown_attempts, stated.origin
+        usage.holds, usage.within, usage.went_outside = stated.holds, stated.within, stated.went_outside
         return usage
 
     def _rescored(self, checkpoint: Checkpoint, row: Row, input_hash: str) -> Row:
@@ -116,6 +117,7 @@ class RowAudit:
             failures = (exchange.failure for exchange in used if not exchange.usage.abandoned and row.error is None)
             again.swallowed = sorted(filter(None, failures))
         again.seen = row.seen and self._run.info.look is not None
+        again.learnt = any(call.learnt for call in again.calls) or (row.learnt and case.family is not None)
         return again
 
     def _sweep_agrees(self, checkpoint: Checkpoint, row: Row) -> bool:
