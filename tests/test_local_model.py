@@ -2,6 +2,8 @@
 
 import asyncio
 import os
+import re
+import shlex
 import shutil
 import socket
 import subprocess
@@ -15,13 +17,13 @@ from huggingface_hub import hf_hub_download
 from packaging.requirements import Requirement
 from simulations.thresholds import measure_resampled
 from support.cases import case
-from support.files import REPOSITORY
+from support.files import REPOSITORY, write
 from support.needs import required
 from support.runs import only_row
 from support.server import Reply, Server
 
 import rehear
-from rehear.catalog.demo import demo_cases
+from rehear.catalog.demo import demo_cases, train_cases
 
 ROUTES = {"billing": "Charges, invoices and refunds", "shipping": "Parcels and deliveries"}
 REVISION = "751bff37182d3f1213fa05d7196b954e230abad9"
@@ -43,23 +45,41 @@ except rehear.RehearError as error:
     return subprocess.run([sys.executable, "-c", script], capture_output=True, encoding="utf-8", check=True).stdout
 
 
-def test_the_demo_tells_the_whole_story_and_runs_again(rehear_cli):
-    first, second = rehear_cli("demo").stdout, rehear_cli.json("demo")
+def test_the_demo_tells_the_whole_story_and_its_commands_retell_it(rehear_cli):
+    def reports():
+        names = ("before", "development", "chosen", "held-out")
+        return [rehear.read_run(f"rehear-demo/1/{name}").report for name in names]
 
-    development, final = (rehear.read_run(f"rehear-demo/1/{name}").report for name in ("development", "held-out"))
-    assert development.cases + final.cases >= 400
-    assert development.accuracy > 2 * development.majority_baseline.accuracy
-    assert f"{development.correct}  of  {development.cases}" in first
-    assert (second["folder"], second["heldOut"]["correct"]) == ("rehear-demo/2", final.correct)
-    assert Path("rehear-demo/1/report.html").absolute().as_uri() in first
-    assert Path(second["html"]).read_text(encoding="utf-8") == rehear.report_html("rehear-demo/2/chosen")
-    for line in first.partition("== Try next")[2].splitlines()[1:4]:
-        subprocess.run(f"{sys.executable} -m {line.partition(':')[2]}", shell=True, check=True, capture_output=True)
+    story = rehear_cli("demo").stdout
+
+    before, fitted, chosen, final = told = reports()
+    assert before.accuracy + 0.2 < fitted.accuracy
+    assert f"{before.correct}  of  {before.cases}" in story
+    assert f"{final.ready_correct}  of  {final.ready}" in story
+    assert final.ready_accuracy >= chosen.certification.target_accuracy >= 0.9
+    assert Path("rehear-demo/1/report.html").absolute().as_uri() in story
+
+    Path("rehear-demo/1").rename("told")
+    Path("rehear-demo/1").mkdir()
+    shutil.copy("told/tickets.jsonl", "rehear-demo/1")
+    for line in re.findall(r"(?m)^(?:\$|(?:See|Try|Make) .*?:) +rehear (.*)", story):
+        rehear_cli(*shlex.split(line))
+    assert [(each.correct, each.ready) for each in reports()] == [(each.correct, each.ready) for each in told]
+    write("FILE.csv", "TEXT,LABEL\n" + "".join(f"Ticket {n},{'ab'[n % 2]}\n" for n in range(20)))
+    assert "10 train" in rehear_cli(*shlex.split(story.rpartition(" rehear ")[2])).stdout
+
+
+def test_the_demo_takes_the_next_free_folder(rehear_cli):
+    Path("rehear-demo/1").mkdir(parents=True)
+    found = rehear_cli.json("demo")
+    assert (found["folder"], found["tests"]["accuracy"]["verdict"]) == ("rehear-demo/2", "better")
+    assert found["fitted"]["cases"] == len(list(train_cases()))
+    assert Path(found["html"]).read_text(encoding="utf-8") == rehear.report_html("rehear-demo/2/chosen")
 
 
 def test_the_demo_cases_are_varied_and_honestly_labelled():
-    cases = list(demo_cases())
-    assert len({item.input["request"] for item in cases}) == len(cases)
+    cases = [*train_cases(), *demo_cases()]
+    assert len({item.input["request"].casefold().strip(".?!") for item in cases}) == len(cases)
     assert any(item.expected["suggestedRoute"] is None for item in cases)
     assert {(item.provenance.method, "model-labelled" in item.provenance.source) for item in cases} == {
         ("author-synthetic", True)
@@ -111,7 +131,7 @@ def test_a_folder_can_stand_in_for_the_download():
 def test_banking77_from_evaluation_to_a_held_out_result(rehear_cli, shared):
     with Path("banking.jsonl").open("wb") as file:
         subprocess.run([sys.executable, shared / "tools/banking_cases.py"], stdout=file, check=True)
-    evaluate = ("evaluate", "route", "--cases", "banking.jsonl", "--max-cases", 2000, "--max-requests", 2000)
+    evaluate = ("evaluate", "route", "--cases", "banking.jsonl")
 
     base = rehear_cli.json(*evaluate, "--out", "base")["report"]
     chosen = rehear_cli.json("replay", "base", "--target-accuracy", 0.9, "--out", "chosen")["report"]

@@ -1,31 +1,37 @@
 """The commands of the docs, as they are printed."""
 
+import json
+import re
+import shlex
 import shutil
 import subprocess
 import sys
 from pathlib import Path
 
-from support.docs import blocks, commands
+import pytest
+from support.docs import DOCS, blocks, commands
 from support.files import write
 
 import rehear
 
 
-def test_banking77_goes_from_the_raw_file_to_a_page_in_five_commands(rehear_cli, shared):
+def test_banking77_goes_from_the_raw_file_to_a_fitted_model_and_a_page(rehear_cli, shared):
     shutil.copy(shared / "data/banking77/test.csv", "test.csv")
-    *steps, page = commands("tutorial.md")
-    assert len(steps) < 5
+    text = " ".join((DOCS / "tutorial.md").read_text(encoding="utf-8").split())
 
-    printed = "".join(rehear_cli(*words).stdout for words in steps)
+    printed = "".join(rehear_cli(*words).stdout for words in commands("tutorial.md"))
 
     assert all(block in printed for block in blocks("tutorial.md", "text"))
-    development, final = (rehear.read_run(f"runs/{name}").report for name in ("development", "held-out"))
-    assert round(development.accuracy, 2) == 0.61
-    assert final.min_confidence == development.suggested_min_confidence
-    assert final.ready_accuracy >= 0.95
-    assert 0.15 < final.ready / final.cases < 0.3
+    before, fitted, final = (rehear.read_run(f"runs/{name}").report for name in ("before", "fitted", "held-out"))
+    quoted = [int(figure) / 100 for figure in re.findall(r"(?:right on|threshold,|through, and) (\d+)%", text)]
+    measured = [before.accuracy, fitted.accuracy, final.ready / final.cases, final.ready_accuracy]
+    assert quoted == pytest.approx(measured, abs=0.015)  # Processors round differently.
+    assert before.suggested_min_confidence is None
+    assert final.min_confidence == fitted.suggested_min_confidence
     assert final.evidence.provenance[0].method == "public-dataset"
-    assert Path(rehear_cli(*page).args[-1]).read_text(encoding="utf-8").lower().startswith("<!doctype html>")
+    assert Path("report.html").read_text(encoding="utf-8").lower().startswith("<!doctype html>")
+    _, decision = (rehear_cli(*shlex.split(line)) for line in re.findall("- `rehear (.*?)`", text))
+    assert json.loads(decision.stdout)["suggestedRoute"].startswith("card_")
 
 
 def test_the_examples_of_the_spreadsheet_page(rehear_cli):

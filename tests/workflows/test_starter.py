@@ -1,11 +1,15 @@
 """The web starter, as a real process on a port of its own."""
 
+import csv
 import http.client
 import json
 import re
 import signal
 import subprocess
 import sys
+import threading
+import tomllib
+from collections import Counter
 from pathlib import Path
 
 import pytest
@@ -26,6 +30,7 @@ requirements = [
     { id = "when", description = "The date", question = "Since when?" },
 ]
 """
+UNTAUGHT = DESK.replace('"Faults"', '"Faults", account = "Logins"')
 
 
 @pytest.fixture
@@ -53,7 +58,7 @@ def post(port, body, **headers):
     return response.status, json.loads(response.read())
 
 
-def test_in_chromium_the_embedded_model_asks_then_routes(start, browser):
+def test_in_chromium_the_fitted_model_asks_then_routes(start, browser):
     from playwright.sync_api import expect
 
     page = browser.new_page()
@@ -74,6 +79,57 @@ def test_in_chromium_the_embedded_model_asks_then_routes(start, browser):
     say("What do you need help with?", "Hello?", "What were you trying to do")
     say("Your answer", "Please just help me", "A person should read this. The answer did not settle")
     assert problems == []
+
+
+def outcome_of(port, message):
+    _, reply = post(port, {"request": message})
+    return reply["route"] or {"propose_question": "question", "review": "person"}[reply["action"]]
+
+
+def test_ordinary_messages_that_it_never_learnt_end_as_they_should(start):
+    messages = tomllib.loads(Path(__file__).with_name("ordinary_messages.toml").read_text(encoding="utf-8"))
+    with Path("train.csv").open(encoding="utf-8") as file:
+        learnt = {row["request"].casefold().strip(".?!") for row in csv.DictReader(file)}
+    wanted = {message: outcome for outcome, some in messages.items() for message in some}
+    evaluated = [json.loads(line)["input"]["request"] for line in Path("cases.jsonl").read_bytes().splitlines()]
+    assert not learnt & {message.casefold().strip(".?!") for message in [*wanted, *evaluated]}
+    port = start()
+
+    got = {message: outcome_of(port, message) for message in wanted}
+
+    missed = {message: outcome for message, outcome in got.items() if outcome != wanted[message]}
+    assert set(missed.values()) <= {"question", "person"}, "None may go to the wrong queue."
+    assert max(Counter(map(wanted.get, missed)).values(), default=0) <= 2, missed
+    assert not missed.keys() & {"I was charged twice", "I can't log in", "I'd like to order a pizza"}
+
+
+def test_it_fits_once_and_again_when_its_cases_change_and_serves_what_was_measured(start):
+    def fitted():
+        return {folder: folder.stat().st_mtime_ns for folder in Path(".rehear").iterdir()}
+
+    rows = Path("train.csv").read_text(encoding="utf-8").splitlines(keepends=True)[::4]
+    write("train.csv", "".join(rows))
+    model = subprocess.check_output([sys.executable, "learning.py"], encoding="utf-8").strip()
+    compare_strategies(["route", "strategies.py:primary"], "cases.jsonl", model=model, out="run")
+    assert outcome_of(start("--policy", "run/primary/policy.json"), "Please refund the double charge") == "billing"
+    first = fitted()
+    assert outcome_of(start(), "The llama ate my quota") != "billing"
+    assert fitted() == first
+
+    write("train.csv", "".join([*rows, *(f"The llama ate {whose} quota,billing,\n" for whose in ("our", "the", "a"))]))
+    assert outcome_of(start(), "The llama ate my quota") == "billing"
+    assert first.items() < fitted().items()
+
+
+def test_a_hanging_model_ends_the_turn_with_a_person(start, server):
+    released = threading.Event()
+    server.respond = lambda request: released.wait(60) and system_one(request.body)
+    port = start("--model", "jev-1.13.0", "--desk", write("hasty.toml", "max_seconds = 0.2" + DESK))
+    try:
+        _, reply = post(port, {"request": "present 0.9"})
+    finally:
+        released.set()
+    assert (reply["action"], reply["reason"]) == ("review", "timed-out")
 
 
 def test_each_way_a_turn_can_end(start, server):
@@ -146,7 +202,12 @@ def test_foreign_pages_and_bad_input_are_refused_before_any_model_call(start, se
 
 @pytest.mark.parametrize(
     ("desk", "message"),
-    [("routes = {}", "routes"), ("routes = [", "Cannot start"), (DESK, "needs `present` and `missing` examples")],
+    [
+        ("routes = {}", "routes"),
+        ("routes = [", "Cannot start"),
+        (DESK, "'account'"),
+        (UNTAUGHT, "must both name 'when'"),
+    ],
 )
 def test_a_faulty_desk_is_named_at_start_up(desk, message):
     Path("desk.toml").write_text(desk, encoding="utf-8")
