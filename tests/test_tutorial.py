@@ -31,7 +31,7 @@ def test_banking77_goes_from_the_raw_file_to_a_fitted_model_and_a_page(rehear_cl
     assert final.evidence.provenance[0].method == "public-dataset"
     assert Path("report.html").read_text(encoding="utf-8").lower().startswith("<!doctype html>")
     _, decision = (rehear_cli(*shlex.split(line)) for line in re.findall("- `rehear (.*?)`", text))
-    assert json.loads(decision.stdout)["suggestedRoute"].startswith("card_")
+    assert json.loads(decision.stdout)["route"] == "card_arrival"
 
 
 def test_the_examples_of_the_spreadsheet_page(rehear_cli):

@@ -12,7 +12,7 @@ from conversation import DESK, Desk, read_desk
 import rehear
 
 
-class Message(msgspec.Struct):
+class Message(msgspec.Struct, forbid_unknown_fields=True):
     """A row of `train.csv`."""
 
     request: str
@@ -22,11 +22,21 @@ class Message(msgspec.Struct):
     """The ids of the requirements that it does not meet, with spaces between."""
 
 
+def read_messages(path: Path) -> list[Message]:
+    with path.open(encoding="utf-8-sig", newline="") as file:
+        rows = csv.DictReader(file, restkey="a cell too many", restval="")
+        try:
+            return [msgspec.convert(row, Message) for row in rows]
+        except UnicodeDecodeError:
+            raise rehear.RehearError(f"Save {path} as UTF-8.") from None
+        except (msgspec.ValidationError, csv.Error) as error:
+            raise rehear.RehearError(f"{path}, line {rows.line_num}: {error}.") from None
+
+
 class Learner:
     def __init__(self, desk: Desk, folder: Path) -> None:
         self._desk, self._folder = desk, folder
-        with (folder / "train.csv").open(encoding="utf-8-sig", newline="") as file:
-            self._messages = msgspec.convert(list(csv.DictReader(file, restval="")), list[Message])
+        self._messages = read_messages(folder / "train.csv")
 
     def routing_model(self) -> str:
         labelled = [

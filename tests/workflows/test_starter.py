@@ -30,7 +30,6 @@ requirements = [
     { id = "when", description = "The date", question = "Since when?" },
 ]
 """
-UNTAUGHT = DESK.replace('"Faults"', '"Faults", account = "Logins"')
 
 
 @pytest.fixture
@@ -201,16 +200,19 @@ def test_foreign_pages_and_bad_input_are_refused_before_any_model_call(start, se
 
 
 @pytest.mark.parametrize(
-    ("desk", "message"),
+    ("file", "content", "message"),
     [
-        ("routes = {}", "routes"),
-        ("routes = [", "Cannot start"),
-        (DESK, "'account'"),
-        (UNTAUGHT, "must both name 'when'"),
+        ("desk.toml", "routes = {}", "routes"),
+        ("desk.toml", "routes = [", "Cannot start"),
+        ("desk.toml", DESK, "the expected route 'account'"),
+        ("desk.toml", DESK.replace('"Faults"', '"Faults", account = "Logins"'), "must both name 'when'"),
+        ("train.csv", "request,route,lacks\nHello, a refund,billing,\n", "train.csv, line 2"),
+        ("train.csv", "request,route,lacks\nThe café's bill,billing,\n", "as UTF-8"),
     ],
+    ids=["no routes", "not TOML", "unknown route", "untaught requirement", "stray comma", "encoding"],
 )
-def test_a_faulty_desk_is_named_at_start_up(desk, message):
-    Path("desk.toml").write_text(desk, encoding="utf-8")
+def test_a_faulty_desk_is_named_at_start_up(file, content, message):
+    Path(file).write_text(content, encoding="cp1252")
     done = subprocess.run(
         [sys.executable, "serve.py", "--port", "0"], capture_output=True, encoding="utf-8", timeout=60
     )
