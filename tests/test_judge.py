@@ -200,7 +200,7 @@ def test_a_dataset_is_judged_by_its_settings(reply, server, rehear_cli):
 
     assert len(server.requests) == 10
     write("rehear.toml", settings + 'rubric = "Stricter."')
-    assert "was scored by" in str(rehear_cli.json("check", "desk", "--offline", status=1))
+    assert "was scored by" in rehear_cli("check", "desk", "--offline", status=2).stderr
 
 
 @pytest.mark.parametrize(

@@ -60,7 +60,7 @@ class CaseRunner:
         self._recipe = subject.recipe
         self._is_catalogs = subject.is_built_in and self._recipe is not gated
         self.scorer = scorer_for(subject.recipe, rules.matchers)
-        self.judge_wire = rules.judge and judge_wire(rules.judge)
+        self.judge_wire = judge_wire(rules.judge) if rules.judge else None
         self._verifies = rules.verify and not subject.is_built_in
         runs_users_code = not subject.is_built_in or bool(subject.black_box and subject.black_box.function)
         self._watchdog = self.watchdog if runs_users_code else None

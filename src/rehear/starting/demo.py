@@ -6,9 +6,10 @@ from pathlib import Path
 
 import rehear
 from rehear.archive.writer import refuse_existing
+from rehear.cases.shared import case_lines
 from rehear.catalog.demo import demo_cases, train_cases
 from rehear.fitting.fit import Fitted
-from rehear.jsonio import Record, dumps
+from rehear.jsonio import Record
 from rehear.reports.comparison import Tests
 from rehear.running.settings import OnProgress, PathLike
 
@@ -36,7 +37,8 @@ def demo(*, out: PathLike | None = None, progress: OnProgress | None = None) -> 
     refuse_existing(folder)
     cases, looks, page = folder / "tickets.jsonl", folder / "looks.jsonl", folder / "report.html"
     before = rehear.evaluate("route", demo_cases(), out=folder / "before", progress=progress)
-    cases.write_bytes(b"".join(dumps(case) + b"\n" for case in (*train_cases(), *demo_cases())))
+    tickets = [*train_cases(), *demo_cases()]
+    cases.write_bytes(b"".join(line + b"\n" for line in case_lines(tickets, {"routes": tickets[0].input["routes"]})))
     fitted = rehear.fit("route", cases, out=folder / "model", progress=progress)
     after = rehear.evaluate("route", cases, model=fitted.model, out=folder / "development", progress=progress)
     chosen = _best_promise(after, folder / "chosen")
