@@ -438,3 +438,15 @@ def test_it_fits_inside_a_running_loop():
         return rehear.fit("route", cases(TRAIN[:12]), out="model")
 
     assert asyncio.run(notebook()).cases == 12
+
+
+@pytest.mark.parametrize("name", ["tool-call-gate", "followup-link", "action-effects", "model-route", "handoff"])
+def test_the_catalogs_recipes_learn_from_all_their_cases(name):
+    labelled = rehear.read_cases(Path(rehear.__file__).parent / "catalog/datasets" / name / "cases.jsonl")
+    train = [case for case in labelled if case.split == "development"]
+
+    fitted = rehear.fit(name, train, out="model")
+    report = rehear.evaluate(name, train, model=fitted.model).report
+
+    assert (fitted.cases, report.failed, report.certification.status) == (len(train), 0, "learnt")
+    assert report.accuracy > report.majority_baseline.accuracy

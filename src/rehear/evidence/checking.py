@@ -101,9 +101,11 @@ def check(
         def prepare(dataset: Dataset) -> Run:
             baseline = read_baseline(dataset, store)
             if baseline.info.match != (rules := dataset.matchers.rules()):
+                is_free = all(baseline.info.match.get(path) == rules[path] for path in dataset.matchers.judged)
                 raise RehearError(
                     f"The baseline was scored by {rules_phrase(baseline.info.match)}, but the configuration now says "
-                    f"{rules_phrase(rules)}. Run `rehear baseline {dataset.name} --offline`, which is free."
+                    f"{rules_phrase(rules)}. Run `rehear baseline {dataset.name}"
+                    + (" --offline`, which is free." if is_free else "`.")
                 )
             if baseline.info.dataset_fingerprint != dataset.fingerprint("development"):
                 raise RehearError(

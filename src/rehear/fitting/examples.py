@@ -158,7 +158,7 @@ class Examples:
             into.asked, into.wording = into.asked + lesson.asked, lesson.wording
             into.escapes |= lesson.escapes
         for lesson in merged.values():  # So that the order of the cases makes no difference.
-            lesson.examples.sort(key=lambda each: (*each.named.values(), each.offered, each.answer, each.family or ""))
+            lesson.examples.sort(key=lambda each: ([*each.named.items()], each.offered, each.answer, each.family or ""))
         return merged
 
 
