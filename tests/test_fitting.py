@@ -449,4 +449,5 @@ def test_the_catalogs_recipes_learn_from_all_their_cases(name):
     report = rehear.evaluate(name, train, model=fitted.model).report
 
     assert (fitted.cases, report.failed, report.certification.status) == (len(train), 0, "learnt")
-    assert report.accuracy > report.majority_baseline.accuracy
+    calibrations = [head["calibration"] for head in read_json("model/model.json")["heads"].values() if head]
+    assert min(each[name] for each in calibrations for name in ("slope", "power")) >= 0

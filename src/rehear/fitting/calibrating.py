@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.optimize import minimize
+from scipy.optimize import Bounds, minimize
 
 from rehear.models.embedder import Vectors
 from rehear.models.fitted import NO_COLUMN, STRAY_COLUMN, Calibration, logarithm
@@ -64,7 +64,9 @@ def calibrate(held: HeldOut, scores: Vectors) -> Calibrated:
         slope = np.append(np.einsum("tro,ro->t", terms, errors), np.bincount(columns.ravel(), errors.ravel(), width))
         return float(surprise + standardised @ standardised / 2), slope * spreads + standardised
 
-    best = minimize(surprise_and_slope, np.zeros(len(usual)), jac=True, method="L-BFGS-B", options={"ftol": 1e-5}).x
+    # With few examples, holding one out can seem to show that a higher score means a less likely answer.
+    bounds = Bounds(np.where(np.arange(len(usual)) < 3, -usual / spreads, -np.inf))
+    best = minimize(surprise_and_slope, np.zeros(len(usual)), jac=True, bounds=bounds, options={"ftol": 1e-5}).x
     slope, stray_slope, power, *rest = (usual + spreads * best).round(4).tolist()
     errors = errors_for(best)[0]
     chosen = (errors + right).argmax(axis=1)
