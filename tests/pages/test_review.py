@@ -218,7 +218,7 @@ def test_judgements_belong_to_one_run_and_one_format(run):
     again = fixture_run(mixed_cases(2), out="run")
     assert findings(again) == {}
     assert "Ignored in the review log: 1 line" in rehear.report_html(again)
-    LOG.write_bytes(LOG.read_bytes().replace(b"rehear-review/1", b"rehear-review/2"))
+    LOG.write_bytes(LOG.read_bytes().replace(b"rehear-review/1", b"rehear-review/3"))
     with pytest.raises(rehear.RehearError, match="Upgrade rehear"):
         again.reviewed_report()
 

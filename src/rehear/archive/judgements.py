@@ -9,9 +9,12 @@ from rehear.archive.files import add_line
 from rehear.errors import RehearError
 from rehear.jsonio import Record, dumps, loads
 
-FORMAT = "rehear-review/1"
+FIRST_FORMAT = "rehear-review/1"
+FORMAT = "rehear-review/2"
+"""It adds verdicts on answers. Other lines keep the first format, so that earlier releases still read their logs."""
 
 LabelVerdict = Literal["confirmed", "corrected", "unsure"]
+AnswerVerdict = Literal["right", "wrong", "unsure"]
 Identity = Literal["correct", "misdescribed", "nonexistent"]
 
 
@@ -38,6 +41,18 @@ class ItemFinding(Record, tag="item", tag_field="kind", omit_defaults=True, kw_o
     exported: bool | None = None
 
 
+class AnswerFinding(Record, tag="answer", tag_field="kind", omit_defaults=True, kw_only=True):
+    """About an answer that a judge marked."""
+
+    shown: str
+    """A digest of the input, the reference and the answer."""
+    verdict: AnswerVerdict | None = None
+    """None withdraws an earlier verdict."""
+
+
+Finding = LabelFinding | ItemFinding | AnswerFinding
+
+
 class Judgement(Record, omit_defaults=True, kw_only=True):
     """Each line names its format and its run, so that several people's logs can simply be joined."""
 
@@ -46,17 +61,19 @@ class Judgement(Record, omit_defaults=True, kw_only=True):
     case_id: str
     reviewer: str
     at: str
-    finding: LabelFinding | ItemFinding
+    finding: Finding
     note: str = ""
 
     @property
-    def subject(self) -> tuple[str, int | None]:
+    def subject(self) -> tuple[str, int | Literal["answer"] | None]:
+        if isinstance(self.finding, AnswerFinding):
+            return self.case_id, "answer"
         return self.case_id, self.finding.item if isinstance(self.finding, ItemFinding) else None
 
     @property
     def has_answers(self) -> bool:
         found = self.finding
-        if isinstance(found, LabelFinding):
+        if not isinstance(found, ItemFinding):
             return found.verdict is not None
         return found != ItemFinding(item=found.item, name=found.name)
 
@@ -87,7 +104,7 @@ class JudgementLog:
 
     def _decode(self, line: bytes) -> Judgement | None:
         try:
-            if (written := loads(line, _Versioned).format) != FORMAT:
+            if (written := loads(line, _Versioned).format) not in (FIRST_FORMAT, FORMAT):
                 raise RehearError(f"{self.path} has the format {written!r}. Upgrade rehear to read it.")
             return loads(line, Judgement)
         except (msgspec.DecodeError, UnicodeDecodeError):

@@ -133,17 +133,19 @@ def review(
     /,
     *,
     reviewer: str | None = None,
-    order: Literal["mistakes", "random"] = "mistakes",
+    order: Literal["mistakes", "random"] | None = None,
+    labels: Annotated[bool, Parameter(show_default=False)] = False,
     port: int = 0,
     launch: Annotated[bool, Parameter(name="--open", show_default=False)] = False,
     export: Path | None = None,
     as_json: JsonFlag = False,
 ) -> None:
-    """Work through a run's cases on a local page: check labels, or judge recommendations.
+    """Work through a run's cases on a local page: check labels or a judge, or judge recommendations.
 
     Args:
         reviewer: The name to record. By default, your login name.
-        order: Confident mistakes first, or a random order for a fair sample.
+        order: Confident mistakes first, or a random order for a fair sample. Only a judged run is random by default.
+        labels: In a judged run, check the labels, and not the answers.
         port: The port on 127.0.0.1. By default, a free one.
         launch: Open the page in your browser.
         export: Serve nothing; write all the cases, with their corrections, to this new file.
@@ -158,7 +160,7 @@ def review(
         text = f"Wrote {plural(written.cases, 'case')} to {export}, {written.corrected:,} of them corrected.\n{advice}"
         say_json(written) if as_json else say(text)
         return
-    page = rehear.review(run, reviewer=reviewer, order=order, port=port, open=launch)
+    page = rehear.review(run, reviewer=reviewer, order=order, labels=labels, port=port, open=launch)
     with page, contextlib.suppress(KeyboardInterrupt):
         text = f"Open {page.url}\nEach judgement is saved at once in {page.log}. Press Ctrl-C to finish."
         say_json(page) if as_json else say(text)

@@ -16,6 +16,7 @@ from rehear.reports.contract import ContractTally, has_contract
 from rehear.reports.found import finds_nothing
 from rehear.reports.numbers import rate
 from rehear.reports.report import (
+    ASSUMPTION,
     Evidence,
     HeldOut,
     JudgeFigures,
@@ -29,6 +30,8 @@ from rehear.reports.slices import Slices
 from rehear.reports.spending import Spending
 from rehear.reports.stability import Stability
 from rehear.scoring.stored import answer_key_of
+
+_JUDGED_ASSUMPTION = f"{ASSUMPTION} It rests on a judge: right means that the judge said so."
 
 
 def build_report(info: RunInfo, rows: Iterable[Row], search: thresholds.Search | None = None) -> Report:
@@ -82,6 +85,8 @@ def build_report(info: RunInfo, rows: Iterable[Row], search: thresholds.Search |
         certified = None
         if certification.status in ("certified", "too-few-cases"):
             certification = replace(certification, status="seldom-found", more_cases=None, observed_min_confidence=None)
+    if certification and judge:
+        certification = replace(certification, assumption=_JUDGED_ASSUMPTION)
     has_classes = all(field.kind == "classes" for field in fields.values())
     omitted = {
         "failures": answers.incorrect - MAX_LISTED,

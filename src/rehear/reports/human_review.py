@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from rehear.archive.judgements import Identity, ItemFinding, Judgement, LabelFinding, LabelVerdict
 from rehear.jsonio import Record, same
+from rehear.reports.numbers import Interval
 
 
 class Tally(Record):
@@ -45,6 +46,38 @@ class ListReview(Record, kw_only=True):
     exported: Tally
 
 
+class Corrected(Record):
+    """An unsure verdict counts against the estimate and the interval's low end, and in favour of its high end."""
+
+    estimate: float
+    interval95: Interval
+
+
+class Disagreement(Record):
+    case_id: str
+    judge_accepted: bool
+
+
+class AnswerReview(Record, kw_only=True):
+    """People's verdicts on the answers that a judge marked. Every figure rests on the fair sample alone."""
+
+    sampled: int
+    """Answers in the unbroken start of the random order."""
+    unsure: int
+    """Those of them that nobody could settle, or on which reviewers differ."""
+    left_out: int
+    """Answers with a verdict that are not in it."""
+    agreement: Corrected | None = None
+    wrongly_accepted: int = 0
+    wrongly_rejected: int = 0
+    accuracy: Corrected | None = None
+    ready_accuracy: Corrected | None = None
+    """At the run's threshold."""
+    contradiction: Corrected | None = None
+    """Ready accuracy at the certified threshold, if its whole interval lies below the certified accuracy."""
+    disagreements: list[Disagreement] = []
+
+
 class HumanReview(Record, kw_only=True):
     cases: int
     reviewers: list[str]
@@ -54,6 +87,7 @@ class HumanReview(Record, kw_only=True):
     ignored_lines: int
     """Lines of the log that are torn, or about another run."""
     judgements: list[Judgement]
+    answers: AnswerReview | None = None
 
 
 class Ruling(NamedTuple):

@@ -14,6 +14,8 @@ from rehear.reports.numbers import Interval
 from rehear.scoring.near_misses import NearMiss
 from rehear.scoring.scorer import Issue
 
+ASSUMPTION = "The cases are drawn like production traffic, and related cases share a family."
+
 
 class Basis(Record, kw_only=True):
     """What any report rests on."""
@@ -132,7 +134,7 @@ class Certification(Record, kw_only=True):
     more_cases: int | None
     observed_min_confidence: float | None
     """The lowest threshold that met the target on these very cases. Exploratory: it often misses on new ones."""
-    assumption: str = "The cases are drawn like production traffic, and related cases share a family."
+    assumption: str = ASSUMPTION
 
 
 class Band(Record):

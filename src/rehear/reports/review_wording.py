@@ -3,11 +3,12 @@
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
-from rehear.archive.judgements import ItemFinding, Judgement
+from rehear.archive.judgements import ItemFinding, Judgement, LabelFinding
 from rehear.phrasing import plural
-from rehear.reports.human_review import HumanReview, Tally
+from rehear.reports.human_review import AnswerReview, HumanReview, Tally
 from rehear.reports.report import Report
 from rehear.reports.text.layout import answer
+from rehear.reports.wording import corrected_phrase
 
 HELD_OUT_LABELS = (
     "These are held-out cases, so replay cannot correct their labels: the result stands as it was measured. "
@@ -32,18 +33,47 @@ def review_sentence(report: Report, review: HumanReview, quote: Callable[[str], 
     if review.labels and review.labels.corrected:
         advice = "To apply corrections, give the file of `rehear review RUN --export FILE` to `replay --cases`."
         sentences.append(HELD_OUT_LABELS if report.held_out else advice)
+    if review.answers:
+        sentences += _sample_sentences(review.answers)
     if review.ignored_lines:
         sentences.append(f"Ignored in the review log: {plural(review.ignored_lines, 'line')}, torn or of another run.")
     return " ".join(sentences)
+
+
+def _sample_sentences(answers: AnswerReview) -> Iterator[str]:
+    yield f"The judge is checked on a random sample of {plural(answers.sampled, 'answer')}."
+    if answers.unsure:
+        yield f"Unsure among them: {answers.unsure:,}, counted as wrong in estimates and both ways in intervals."
+    if answers.left_out:
+        yield (
+            f"Left out: {plural(answers.left_out, 'verdict')}, since only the unbroken start of the random order "
+            "counts, in whole families. `rehear review RUN` opens at the first gap."
+        )
+
+
+def _answer_figures(answers: AnswerReview | None) -> dict[str, dict[str, str]]:
+    if not answers or not answers.sampled:
+        return {}
+    return {
+        "Judge": {
+            "agrees with people": corrected_phrase(answers.agreement),
+            "accepted a wrong answer": f"{answers.wrongly_accepted:,}",
+            "rejected a right answer": f"{answers.wrongly_rejected:,}",
+        },
+        "Corrected": {
+            "accuracy": corrected_phrase(answers.accuracy),
+            "ready accuracy": corrected_phrase(answers.ready_accuracy),
+        },
+    }
 
 
 def review_figures(review: HumanReview) -> dict[str, dict[str, str]]:
     """By topic, so that a mistake of identity is never read as a matter of taste."""
     if labels := review.labels:
         names = ("confirmed", "corrected", "unsure", "disputed")
-        return {"Labels": {name: f"{getattr(labels, name):,}" for name in names}}
+        return {"Labels": {name: f"{getattr(labels, name):,}" for name in names}} | _answer_figures(review.answers)
     if not (lists := review.lists):
-        return {}
+        return _answer_figures(review.answers)
     identity = {name: _share(Tally(count, sum(lists.identity.values()))) for name, count in lists.identity.items()}
     return {
         "Identity": {
@@ -68,6 +98,10 @@ def review_findings(review: HumanReview) -> list[Findings]:
         for title, what in list(_remarks(judgement)) or ([("Notes", _name(judgement))] if judgement.note else []):
             rows[title].append((judgement.case_id, what, judgement.note, judgement.reviewer, judgement.at[:10]))
     found = [Findings(title, ("case", "finding", "note", "by", "on"), lines) for title, lines in rows.items()]
+    if review.answers:
+        faults = {True: "accepted a wrong answer", False: "rejected a right answer"}
+        differing = [(each.case_id, faults[each.judge_accepted]) for each in review.answers.disagreements]
+        found.insert(0, Findings("Where people differ from the judge", ("case", "the judge"), differing))
     if review.lists:
         served = [(each.case_id, each.interest, _share(each.served)) for each in review.lists.interests]
         found.append(Findings("Each interest", ("case", "interest", "served by"), served))
@@ -77,10 +111,10 @@ def review_findings(review: HumanReview) -> list[Findings]:
 def _remarks(judgement: Judgement) -> Iterator[tuple[str, str]]:
     finding = judgement.finding
     if not isinstance(finding, ItemFinding):
-        if finding.verdict == "corrected":
+        if isinstance(finding, LabelFinding) and finding.verdict == "corrected":
             yield "Corrections and doubts", f"{answer(finding.was, None)} should be {answer(finding.expected, None)}"
         elif finding.verdict == "unsure":
-            yield "Corrections and doubts", "unsure"
+            yield "Corrections and doubts", "unsure" if isinstance(finding, LabelFinding) else "unsure of the answer"
         return
     if finding.identity == "nonexistent":
         yield "Identity mistakes", f"{finding.name}: does not exist"

@@ -2,14 +2,14 @@
 
 import os
 from collections.abc import Iterator, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
 import msgspec
 
 from rehear.archive.folder import Folder
-from rehear.archive.judgements import JudgementLog
+from rehear.archive.judgements import AnswerFinding, JudgementLog
 from rehear.archive.records import Checkpoint, Row, RunInfo
 from rehear.errors import RehearError
 from rehear.policy import Policy
@@ -65,6 +65,11 @@ class Run:
     def reviewed_report(self) -> Report:
         """The report, with `human_review` set if anyone has reviewed the run."""
         review = human_review(*self.judgement_log.read())
+        if self.info.judge and any(isinstance(each.finding, AnswerFinding) for each in review.judgements):
+            from rehear.reports.verdicts import answer_review  # It loads numpy, which other reports do without.
+
+            rows = partial(self.folder.rows, skim=True)
+            review.answers = answer_review(self.info, self.report, rows, review.judgements)
         found = review.judgements or review.ignored_lines
         return msgspec.structs.replace(self.report, human_review=review) if found else self.report
 

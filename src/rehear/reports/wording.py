@@ -7,6 +7,7 @@ from rehear.archive.records import BudgetUse, LogFindings
 from rehear.models.prices import EMBEDDED
 from rehear.phrasing import plural
 from rehear.reports.cause_wording import CAUSES, cause_sentence
+from rehear.reports.human_review import AnswerReview, Corrected
 from rehear.reports.numbers import Interval
 from rehear.reports.report import Cause, CauseCode, JudgeFigures, Report
 
@@ -35,6 +36,40 @@ def dollars(amount: float) -> str:
     return f"${amount:,.2f}" if abs(amount) >= 1 or not amount else f"${amount:.8f}".rstrip("0")
 
 
+def corrected_phrase(found: Corrected | None) -> str:
+    return "not sampled" if found is None else f"{percent(found.estimate)} (95% interval {span(found.interval95)})"
+
+
+def _answer_review(report: Report) -> AnswerReview | None:
+    return report.human_review.answers if report.human_review else None
+
+
+def contradiction_sentence(report: Report) -> str | None:
+    if not ((answers := _answer_review(report)) and answers.contradiction):
+        return None
+    return (
+        "People's verdicts contradict the certificate, so do not ship: by them, what the certified threshold lets "
+        f"through is right {corrected_phrase(answers.contradiction)} of the time. Mend the rubric or the judge."
+    )
+
+
+def _rests_on_judge(report: Report) -> str:
+    if not report.judge:
+        return ""
+    contradicted = " People's verdicts contradict it." if contradiction_sentence(report) else ""
+    return f" This rests on a judge: right means that {report.judge.model} said so.{contradicted}"
+
+
+def _judge_caution(report: Report, judge: JudgeFigures) -> str:
+    opening = f"The judge {judge.model} said which answers are right, and it can be wrong."
+    if not ((answers := _answer_review(report)) and answers.sampled):
+        return f"{opening} To measure it and correct these figures, give your own verdicts with rehear review RUN."
+    return (
+        f"{opening} Corrected by people's verdicts on {plural(answers.sampled, 'answer')}, accuracy is "
+        f"{corrected_phrase(answers.accuracy)} and ready accuracy is {corrected_phrase(answers.ready_accuracy)}."
+    )
+
+
 def certificate_sentence(report: Report) -> str:
     if (certification := report.certification) is None:
         return "This run has no threshold search." if report.labelled else UNLABELLED
@@ -45,8 +80,7 @@ def certificate_sentence(report: Report) -> str:
             f"Certified threshold: {threshold:g}. With 95% confidence, at least {target} of the decisions that it lets "
             f"through are right, if production traffic is drawn like these cases. Here it lets through "
             f"{row.ready_cases:,} of {report.cases:,} ({percent(row.coverage)}), "
-            f"with {plural(row.wrong_ready_cases, 'mistake')}."
-            + (f" This rests on a judge: right means that {report.judge.model} said so." if report.judge else "")
+            f"with {plural(row.wrong_ready_cases, 'mistake')}." + _rests_on_judge(report)
         )
     if report.evidence.log and report.evidence.log.probability_of is not None:
         why = "the confidence seems to be the probability of one class. Mend that before you judge the model"
@@ -119,7 +153,8 @@ def target_sentence(report: Report) -> str | None:
         "missed": "contradict it: their whole interval lies below it, so do not ship. "
         "Are the two splits drawn from the same traffic?",
     }[held_out.target]
-    return f"The threshold was certified for {held_out.target_accuracy * 100:g}% accuracy. {cases} {finding}"
+    promise = f"The threshold was certified for {held_out.target_accuracy * 100:g}% accuracy."
+    return f"{promise} {cases} {finding}{_rests_on_judge(report)}"
 
 
 def cost_phrase(report: Report) -> str:
@@ -217,7 +252,7 @@ def cautions(report: Report) -> list[str]:
     found = list(filter(None, [unrepeatable_sentence(report)]))
     found += log_cautions(report.evidence.log) if report.evidence.log else []
     if report.judge:
-        found.append(f"The judge {report.judge.model} said which answers are right, and it can be wrong.")
+        found.append(_judge_caution(report, report.judge))
     if report.sampled_from:
         found.append(f"This is a sample: {report.cases:,} of {report.sampled_from:,} development cases.")
     if swallowed := report.swallowed:

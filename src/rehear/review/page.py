@@ -1,11 +1,11 @@
-"""The review page, of labels or of generated lists: what it shows, and what it sends back."""
+"""The review page, of labels, of judged answers or of generated lists: what it shows, and what it sends back."""
 
 from fnmatch import fnmatchcase
 from typing import Any, Literal
 
 import msgspec
 
-from rehear.archive.judgements import Identity, ItemFinding, LabelFinding
+from rehear.archive.judgements import AnswerFinding, AnswerVerdict, Identity, ItemFinding, LabelFinding
 from rehear.cases.case import Case
 from rehear.errors import RehearError
 from rehear.jsonio import Record, loads
@@ -26,15 +26,20 @@ class ReviewPage:
     def __init__(self, review: Review) -> None:
         self._review = review
         self._lists = review.identity_field is not None
+        self._kind = "lists" if self._lists else "answers" if review.of_answers else "labels"
+        if not review.total:
+            raise RehearError("No answer of this run was put to the judge. To check its labels, add --labels.")
         self._constant = review.book.constant_inputs()
 
     def html(self) -> str:
-        review, kind = self._review, "lists" if self._lists else "labels"
+        review, kind = self._review, self._kind
         started = self._started()
         waiting = (position for position, case_id in enumerate(review.book.ids) if case_id not in started)
         first = next(waiting, 0)
         if self._lists:  # The last list that was started may not have been finished.
             first = max(first - 1, 0)
+        elif review.of_answers:
+            first = _first_waiting(review) or 0
         return render(
             f"review/{kind}.html",
             styles=["review.css"],
@@ -45,7 +50,7 @@ class ReviewPage:
             log=review.run.judgement_log.path.name,
             first=str(first),
             max_note=str(MAX_NOTE),
-            notice=HELD_OUT_LABELS if review.run.info.split == "held-out" and not self._lists else None,
+            notice=HELD_OUT_LABELS if review.run.info.split == "held-out" and kind == "labels" else None,
         )
 
     def case(self, position: int) -> dict[str, Any]:
@@ -54,26 +59,75 @@ class ReviewPage:
         given = (self._lists and _profile_of(case)) or cases.varying(case.input, self._constant)
         return {
             "position": position,
-            "total": len(self._review.book),
+            "total": self._review.total,
             "started": len(self._started()),
-            "line": cases.line(entry, self._constant, self._review.identity_field),
             "input": [(shown(key, 200), block(value, MAX_BLOCK)) for key, value in given.items()],
             "rationale": shown(case.rationale, MAX_BLOCK),
+            **(_answer_view(self._review, entry) if self._review.of_answers else self._open_view(entry)),
+        }
+
+    def _open_view(self, entry: ListedCase) -> dict[str, Any]:
+        return {
+            "line": cases.line(entry, self._constant, self._review.identity_field),
             "evidence": cases.case_parts(entry) + cases.answer_parts(entry),
             **(_list_view if self._lists else _label_view)(self._review, entry),
         }
 
     def submit(self, position: int, body: bytes) -> dict[str, Any]:
-        (_submit_item if self._lists else _submit_label)(self._review, self._review.book[self._checked(position)], body)
+        submit = {"lists": _submit_item, "answers": _submit_answer, "labels": _submit_label}[self._kind]
+        submit(self._review, self._review.book[self._checked(position)], body)
         return self.case(position)
 
     def _checked(self, position: int) -> int:
-        if position >= len(self._review.book):
-            raise RehearError(f"The run has only {len(self._review.book):,} cases.")
+        if position >= self._review.total:
+            raise RehearError(f"The run has only {self._review.total:,} cases.")
         return position
 
     def _started(self) -> set[str]:
-        return {judgement.case_id for judgement in self._review.own.values() if judgement.has_answers}
+        own = (each for each in self._review.own.values() if each.has_answers)
+        return {each.case_id for each in own if isinstance(each.finding, AnswerFinding) == self._review.of_answers}
+
+
+class AnswerForm(Record, forbid_unknown_fields=True):
+    action: Literal[AnswerVerdict, "withdraw", "note"]
+    note: str = ""
+
+
+def _answer_view(review: Review, entry: ListedCase) -> dict[str, Any]:
+    """Nothing in it may depend on what the judge said. The confidence would sway a person too."""
+    row, judge = entry.row, review.run.info.judge
+    own = review.own.get((row.id, "answer"))
+
+    def side(values: dict[str, Any]) -> list[cases.Part]:
+        return [(shown(path, 200), block(values[path], MAX_BLOCK)) for path in review.judged.of(row)]
+
+    return {
+        "line": {"id": shown(row.id, 200)},
+        "evidence": [("Input", block(entry.checkpoint.case.input, MAX_BLOCK))],
+        "expected": side(row.expected),
+        "answer": side(row.actual or {}),
+        "rubric": judge and block(judge.rubric, MAX_BLOCK),
+        "verdict": _own_verdict(review, row.id),
+        "note": own.note if own else "",
+        "waiting": _first_waiting(review),
+    }
+
+
+def _submit_answer(review: Review, entry: ListedCase, body: bytes) -> None:
+    form, case_id = loads(body, AnswerForm), entry.row.id
+    if form.action == "note":
+        review.judge_answer(case_id, _own_verdict(review, case_id), form.note)
+    else:
+        review.judge_answer(case_id, None if form.action == "withdraw" else form.action, form.note)
+
+
+def _own_verdict(review: Review, case_id: str) -> AnswerVerdict | None:
+    own = review.own.get((case_id, "answer"))
+    return own.finding.verdict if own and isinstance(own.finding, AnswerFinding) else None
+
+
+def _first_waiting(review: Review) -> int | None:
+    return next(map(review.position, review.waiting()), None)
 
 
 class LabelForm(Record, forbid_unknown_fields=True):

@@ -60,13 +60,20 @@ class OpenReview(Record, dict=True):
 def review(run: RunSource, *, export: str | os.PathLike[str]) -> ExportedCases: ...
 @overload
 def review(
-    run: RunSource, *, reviewer: str | None = ..., order: Order = ..., port: int = ..., open: bool = ...
+    run: RunSource,
+    *,
+    reviewer: str | None = ...,
+    order: Order | None = ...,
+    labels: bool = ...,
+    port: int = ...,
+    open: bool = ...,
 ) -> OpenReview: ...
 def review(
     run: RunSource,
     *,
     reviewer: str | None = None,
-    order: Order = "mistakes",
+    order: Order | None = None,
+    labels: bool = False,
     port: int = 0,
     open: bool = False,
     export: str | os.PathLike[str] | None = None,
@@ -75,7 +82,9 @@ def review(
     if export:
         return export_cases(run, export)
     with contextlib.ExitStack() as resources:
-        session = resources.enter_context(Review(run, _login() if reviewer is None else reviewer, order=order))
+        session = resources.enter_context(
+            Review(run, _login() if reviewer is None else reviewer, order=order, labels=labels)
+        )
         server = resources.enter_context(ReviewServer(session, port))
         threading.Thread(target=server.serve_forever, daemon=True).start()
         resources.callback(server.shutdown)

@@ -3,12 +3,23 @@
 import os
 from collections.abc import Iterator
 from functools import cached_property
-from typing import Any, Literal, Self, TypedDict, Unpack
+from itertools import islice
+from typing import Any, Literal, Self, TypedDict, Unpack, get_args
 
 import msgspec
 from msgspec.structs import replace
 
-from rehear.archive.judgements import FORMAT, Identity, ItemFinding, Judgement, LabelFinding
+from rehear.archive.judgements import (
+    FIRST_FORMAT,
+    FORMAT,
+    AnswerFinding,
+    AnswerVerdict,
+    Finding,
+    Identity,
+    ItemFinding,
+    Judgement,
+    LabelFinding,
+)
 from rehear.archive.outputs import output_file
 from rehear.archive.records import Row, now
 from rehear.cases.case import UNSPECIFIED, Case, Provenance
@@ -22,6 +33,7 @@ from rehear.reports.case_list import CaseList, ListedCase, mistakes_first
 from rehear.reports.contract import has_contract
 from rehear.reports.human_review import Ruling, rulings
 from rehear.reports.run import RunSource, labelled_run, read_run
+from rehear.reports.verdicts import JudgedPaths, family_turn, standing_verdicts
 from rehear.scoring.matchers import Matchers
 from rehear.scoring.stored import restore_scorer
 
@@ -42,17 +54,57 @@ class ItemAnswers(TypedDict, total=False):
 class Review:
     """Each judgement is on disk when its method returns, and replaces this reviewer's earlier one on that subject."""
 
-    def __init__(self, run: RunSource, reviewer: str, *, order: Order = "mistakes") -> None:
+    def __init__(self, run: RunSource, reviewer: str, *, order: Order | None = None, labels: bool = False) -> None:
+        """A judged run is reviewed for its answers, in a random order, unless `labels` is set."""
         if not reviewer.strip():
             raise RehearError("The reviewer's name is blank. Give one with --reviewer.")
         self.run = labelled_run(run)
         self.reviewer = reviewer.strip()
         self.identity_field: str | None = self.run.info.scorer.get("identity")
         """For a run of lists, the field that names a row."""
+        self.of_answers = self.run.info.judge is not None and not labels
+        if self.of_answers and order == "mistakes":
+            raise RehearError(
+                "Verdicts on a judge's answers count only in a random order, and this one would give the judge's away. "
+                "Leave --order out, or add --labels to check the labels."
+            )
+        self.judged = JudgedPaths(self.run.info)
         standing, _ = self.run.judgement_log.read()
         self.own = {judgement.subject: judgement for judgement in standing if judgement.reviewer == self.reviewer}
-        self.book = CaseList(self.run, mistakes_first if order == "mistakes" else _shuffled)
+        self._others = standing_verdicts(judgement for judgement in standing if judgement.reviewer != self.reviewer)
+        self._asked: dict[str, str] = {}
+        rank = self._turn if self.of_answers else _shuffled if order == "random" else mistakes_first
+        self.book = CaseList(self.run, rank)
+        self.total = len(self._asked) if self.of_answers else len(self.book)
+        """How many of the book's cases, from the first, the page asks about."""
         self._positions = {case_id: position for position, case_id in enumerate(self.book.ids)}
+
+    def _turn(self, row: Row) -> tuple[bool, str, str]:
+        if shown := self.judged.shown(row):
+            self._asked[row.id] = shown
+        return not shown, family_turn(row), digest(row.id)
+
+    def waiting(self) -> Iterator[str]:
+        """The ids of a judged run's answers that nobody has given a verdict on, in the order in which verdicts count."""
+        if not self.of_answers:
+            raise RehearError("Only the answers of a judged run wait for verdicts, in a review without labels=True.")
+        for case_id in islice(self.book.ids, self.total):
+            own = self.own.get((case_id, "answer"))
+            if not (own and own.has_answers) and (case_id, self._asked[case_id]) not in self._others:
+                yield case_id
+
+    def judge_answer(self, case_id: str, verdict: AnswerVerdict | None, note: str = "") -> Judgement:
+        """Say whether an answer that the judge marked is `right` or `wrong`, or be `unsure`. None withdraws."""
+        if verdict not in (None, *get_args(AnswerVerdict)):
+            raise RehearError(f"A verdict is 'right', 'wrong' or 'unsure', not {verdict!r}.")
+        if not (shown := self.judged.shown(self._entry(case_id).row)):
+            raise RehearError(f"No answer of case {case_id!r} was put to a judge, so it needs no verdict.")
+        return self.record(case_id, AnswerFinding(shown=shown, verdict=verdict), note)
+
+    def position(self, case_id: str) -> int:
+        if case_id not in self._positions:
+            raise RehearError(f"The run has no case {case_id!r}.")
+        return self._positions[case_id]
 
     def confirm(self, case_id: str, note: str = "") -> Judgement:
         """The label is right."""
@@ -89,11 +141,11 @@ class Review:
     def items(self, row: Row) -> list[Any]:
         return row.actual["items"] if self.identity_field and row.actual else []
 
-    def record(self, case_id: str, finding: LabelFinding | ItemFinding, note: str) -> Judgement:
+    def record(self, case_id: str, finding: Finding, note: str) -> Judgement:
         if len(note) > MAX_NOTE:
             raise RehearError(f"A note can have at most {MAX_NOTE:,} characters.")
         judgement = Judgement(
-            format=FORMAT,
+            format=FORMAT if isinstance(finding, AnswerFinding) else FIRST_FORMAT,
             run_id=self.run.run_id,
             case_id=case_id,
             reviewer=self.reviewer,
@@ -106,9 +158,7 @@ class Review:
         return judgement
 
     def _entry(self, case_id: str) -> ListedCase:
-        if case_id not in self._positions:
-            raise RehearError(f"The run has no case {case_id!r}.")
-        return self.book[self._positions[case_id]]
+        return self.book[self.position(case_id)]
 
     def _labelled(self, case_id: str) -> Case:
         if self.identity_field:

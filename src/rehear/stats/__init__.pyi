@@ -3,6 +3,7 @@ from .certificate import (
     certify_outcomes as certify_outcomes,
     certify_threshold as certify_threshold,
 )
+from .corrected import corrected_accuracy as corrected_accuracy
 from .curve import ThresholdPoint as ThresholdPoint, threshold_curve as threshold_curve
 from .found import Estimate as Estimate, ItemCounts as ItemCounts
 from .grid import THRESHOLDS as THRESHOLDS, Outcome as Outcome

@@ -15,6 +15,7 @@ from msgspec.structs import replace
 from rehear.archive import revisions
 from rehear.archive.files import sha256
 from rehear.archive.folder import MANIFEST, ROWS, SEALED_FILES, Folder
+from rehear.archive.judgements import AnswerFinding
 from rehear.archive.looks import Looks
 from rehear.archive.records import FIRST_FORMAT, SCORING_REVISION, Manifest
 from rehear.errors import RehearError, describe_error
@@ -31,6 +32,7 @@ from rehear.recipes.recipe import Recipe
 from rehear.reports.build import build_report
 from rehear.reports.report import Report
 from rehear.reports.run import Run
+from rehear.reports.verdicts import JudgedPaths
 from rehear.running.engine import frozen_policy
 from rehear.running.replay import Replayer, ReplaySettings
 from rehear.scoring.matchers import Matchers
@@ -62,7 +64,8 @@ class ArchiveAudit:
 
     def perform(self) -> None:
         steps = ((MANIFEST, self._files), ("run.json", self._identity), (ROWS, self._rows))
-        for file, step in (*steps, ("report.json", self._documents), (ROWS, self._looks), (ROWS, self._replay)):
+        review = (f"../{self.run.path.resolve().name}.review.jsonl", self._review)
+        for file, step in (*steps, ("report.json", self._documents), (ROWS, self._looks), review, (ROWS, self._replay)):
             try:
                 for name, message in islice(step(), _MAX_FAULTS):
                     self.blame(name, message)
@@ -169,6 +172,22 @@ class ArchiveAudit:
             yield "run.json", f"Its recipe, model, threshold, criteria or cases are not those in {self._ledger.name}."
         elif seen := next((row for row in self.run.rows() if looks.was_seen(row.input_hash) and not row.seen), None):
             yield ROWS, f"It calls case {seen.id!r} fresh, but {self._ledger.name} shows an earlier look at it."
+
+    def _review(self) -> Faults:
+        """Each verdict in the log beside the run must be about one of its cases, and the answer that it gave."""
+        log, paths = self.run.judgement_log, JudgedPaths(self.run.info)
+        judgements, ignored = log.read()
+        if ignored:
+            self.finding.unchecked.append(f"{log.path.name} has {plural(ignored, 'line')} torn or of another run.")
+        if not (reviewed := {judgement.case_id for judgement in judgements}):
+            return
+        rows = (row for row in self.run.folder.rows(skim=True) if row.id in reviewed and not row.repeat)
+        shown = {row.id: paths.shown(row) for row in rows}
+        for each in judgements:
+            if each.case_id not in shown:
+                yield f"../{log.path.name}", f"It has a verdict on case {each.case_id!r}, which the run does not."
+            elif isinstance(each.finding, AnswerFinding) and each.finding.shown != shown[each.case_id]:
+                yield f"../{log.path.name}", f"Its verdict on case {each.case_id!r} is about another answer."
 
     def _replay(self) -> Faults:
         run, info = self.run, self.run.info

@@ -16,7 +16,7 @@ from rehear.reports.mismatches import mismatch_sentence, mismatches
 from rehear.reports.report import Mismatch
 from rehear.reports.run import Run
 from rehear.reports.text.layout import inert
-from rehear.reports.wording import cautions, certificate_sentence, failure_sentence
+from rehear.reports.wording import cautions, certificate_sentence, contradiction_sentence, failure_sentence
 from rehear.scoring.answer_key import AnswerKey
 from rehear.scoring.matchers import rules_phrase
 from rehear.scoring.stored import answer_key_of
@@ -51,7 +51,7 @@ class TestSuite(NamedTuple):
 
 def run_suite(run: Run) -> TestSuite:
     """A test for each case: a wrong answer is a failure, and a case that gave no answer is an error."""
-    report = run.report
+    report = run.reviewed_report()
     properties = {
         "runId": run.run_id,
         "model": report.model,
@@ -67,7 +67,8 @@ def run_suite(run: Run) -> TestSuite:
             for name, figure in figures_of(field).items()
         },
         "certificate": certificate_sentence(report) if report.certification else None,
-        "caution": " ".join(filter(None, [failure_sentence(report), *cautions(report)])) or None,
+        "caution": " ".join(filter(None, [contradiction_sentence(report), failure_sentence(report), *cautions(report)]))
+        or None,
     }
     key, name = answer_key_of(run.info.scorer), f"{report.recipe}.{report.evidence.split}"
     return TestSuite(name, lambda: (_verdict(row, key) for row in run.rows()), properties)

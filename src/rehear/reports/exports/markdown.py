@@ -25,6 +25,7 @@ from rehear.reports.text.summary import heading, resource_rows, rules_sentence, 
 from rehear.reports.wording import (
     cautions,
     certificate_sentence,
+    contradiction_sentence,
     failure_sentence,
     held_out_sentence,
     percent,
@@ -51,6 +52,7 @@ def report_markdown(run: Run) -> str:
     blocks = [
         f"## Evaluation of {prose(title)}",
         prose(origin),
+        *(f"**{prose(sentence)}**" for sentence in filter(None, [contradiction_sentence(report)])),
         *_rules(report),
         *_cautions([report]),
         _headline(report),

@@ -58,6 +58,7 @@ def anonymous(run: Run, report: Report) -> Report:
         repeats=report.repeats and replace(report.repeats, unstable_cases=[]),
         failures=[],
         contract=contract and replace(contract, cohorts=_numbered("cohort", contract.cohorts), invalid_fields={}),
+        judge=report.judge and replace(report.judge, rubric="withheld"),
         human_review=report.human_review and _figures_only(report.human_review),
     )
 
@@ -71,6 +72,7 @@ def _figures_only(review: HumanReview) -> HumanReview:
         review,
         reviewers=[f"reviewer {number}" for number, _ in enumerate(review.reviewers, 1)],
         lists=review.lists and replace(review.lists, interests=[]),
+        answers=review.answers and replace(review.answers, disagreements=[]),
         judgements=[],
     )
 

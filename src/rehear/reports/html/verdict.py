@@ -7,6 +7,7 @@ from rehear.reports.report import HeldOut, Report
 from rehear.reports.wording import (
     CONTRACT_LIMITS,
     certificate_sentence,
+    contradiction_sentence,
     held_out_sentence,
     percent,
     span,
@@ -30,6 +31,10 @@ def run_verdict(report: Report) -> Headline:
         found = _held_out(report, report.held_out)
     else:
         found = _development(report)
+    if report.judge and found.tone != "bad" and (report.held_out or report.suggested_min_confidence is not None):
+        found = found._replace(headline=f"{found.headline}, according to a judge")
+    if sentence := contradiction_sentence(report):
+        found = Headline("bad", "Not yet: people's verdicts contradict the judge's certificate", [sentence])
     reasons = found.reasons
     if found.tone != "bad" and (cause := next((each for each in report.causes if each.code == "seldom-found"), None)):
         recall = percent(report.fields[cause.path or ""].micro_recall)

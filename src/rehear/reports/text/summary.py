@@ -10,6 +10,7 @@ from rehear.reports.wording import (
     budget_phrase,
     cautions,
     certificate_sentence,
+    contradiction_sentence,
     cost_phrase,
     held_out_sentence,
     judge_phrase,
@@ -25,6 +26,7 @@ _LANDMARKS = (0, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99)
 
 def summary(report: Report) -> str:
     blocks = ["\n".join([*heading(report), *map(inert, filter(None, [rules_sentence(report)]))])]
+    blocks += map(paragraph, filter(None, [contradiction_sentence(report)]))
     blocks += contract_summary(report, report.contract) if report.contract else [headline(report)]
     if rows := found_rows(report):
         blocks.append(table(FOUND_ALIGNMENT, rows))

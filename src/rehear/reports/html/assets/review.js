@@ -48,8 +48,9 @@ function drawFrame() {
   byId("parts").replaceChildren(evidence(view.evidence));
 }
 
-function onClick(id, step) {
-  byId(id).addEventListener("click", () => enqueue(step));
+// The second half of a double click would land on the next case, which nobody has seen. Only paging may repeat.
+function onClick(id, step, { repeats = false } = {}) {
+  byId(id).addEventListener("click", (event) => (repeats || event.detail < 2) && enqueue(step));
 }
 
 // Until a field has the focus, the letters that are meant for it must not act as shortcuts.
@@ -61,8 +62,8 @@ function beginTyping(focus) {
 }
 
 function startReview(saveNote) {
-  onClick("previous", () => go(view.position - 1));
-  onClick("next", () => go(view.position + 1));
+  onClick("previous", () => go(view.position - 1), { repeats: true });
+  onClick("next", () => go(view.position + 1), { repeats: true });
   byId("place").addEventListener("change", ({ target }) => {
     const position = Math.round(target.valueAsNumber) - 1;
     enqueue(() => request(position >= 0 && position < view.total ? position : view.position));
