@@ -85,8 +85,6 @@ def build_report(info: RunInfo, rows: Iterable[Row], search: thresholds.Search |
         certified = None
         if certification.status in ("certified", "too-few-cases"):
             certification = replace(certification, status="seldom-found", more_cases=None, observed_min_confidence=None)
-    if certification and judge:
-        certification = replace(certification, assumption=_JUDGED_ASSUMPTION)
     has_classes = all(field.kind == "classes" for field in fields.values())
     omitted = {
         "failures": answers.incorrect - MAX_LISTED,
@@ -116,7 +114,9 @@ def build_report(info: RunInfo, rows: Iterable[Row], search: thresholds.Search |
         if info.split == "held-out"
         else "not-applicable",
         suggested_min_confidence=certified,
-        certification=certification,
+        certification=replace(certification, assumption=_JUDGED_ASSUMPTION)
+        if certification and judge
+        else certification,
         held_out=_held_out(info, columns, usage, repeats=not unrepeatable),
         repeats=stability.figures() if info.repeats > 1 else None,
         latency_ms=spending.latency(),

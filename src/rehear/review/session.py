@@ -85,7 +85,7 @@ class Review:
         return not shown, family_turn(row), digest(row.id)
 
     def waiting(self) -> Iterator[str]:
-        """The ids of a judged run's answers that nobody has given a verdict on, in the order in which verdicts count."""
+        """The cases whose answer has nobody's verdict yet, in the order in which verdicts count."""
         if not self.of_answers:
             raise RehearError("Only the answers of a judged run wait for verdicts, in a review without labels=True.")
         for case_id in islice(self.book.ids, self.total):

@@ -34,7 +34,7 @@ def corrected_accuracy(
     share = float(accepted.mean())
     groups = sampled & accepted, sampled & ~accepted
     rates = [float(right[group].mean()) if group.any() else said for group, said in zip(groups, (1, 0), strict=True)]
-    residuals = (right - np.where(accepted, *rates))[sampled]
+    residuals: Floats = (right - np.where(accepted, *rates))[sampled]
     clustering = _design_effect(residuals, family[sampled])
 
     def lowest(right: Flags, rates: list[float]) -> float:

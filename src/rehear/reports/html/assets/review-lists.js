@@ -91,10 +91,10 @@ function showRow(position) {
   draw();
 }
 
-onClick("next-row", () => (row + 1 < view.items.length ? showRow(row + 1) : go(view.position + 1)));
+onClick("next-row", () => (row + 1 < view.items.length ? showRow(row + 1) : go(view.position + 1)), { repeats: true });
 onClick("previous-row", async () => {
   if (row > 0 || view.position === 0) return showRow(row - 1);
   await go(view.position - 1);
   showRow(Infinity);
-});
+}, { repeats: true });
 startReview((note) => save((form) => Object.assign(form, { note })));
