@@ -81,6 +81,14 @@ def test_a_review_by_keyboard_is_reported_exported_and_replayed(run, browser, re
     assert "already exists" in rehear_cli("review", "run", "--export", "fixed.jsonl", status=2).stderr
 
 
+def test_a_double_click_confirms_one_label(run, browser):
+    with serving(run) as server, visiting(browser, server.url) as page:
+        expect(page.locator("#about")).to_have_text("case-0")
+        page.dblclick("#confirm", delay=80)
+        page.evaluate("queue")
+    assert list(findings(run)) == ["case-0"]
+
+
 def test_a_label_that_replay_would_refuse_is_refused_and_a_verdict_can_be_withdrawn(run, browser):
     with serving(run) as server, visiting(browser, server.url) as page:
         expect(page.locator("#about")).to_have_text("case-0")

@@ -26,6 +26,7 @@ def test_a_large_sample_gives_the_tuned_estimate_and_the_normal_interval():
 
     assert found.value == pytest.approx(estimate, abs=1e-12)
     assert (found.low, found.high) == pytest.approx((estimate - spread, estimate + spread), abs=1e-3)
+    assert found == pytest.approx((0.69704, 0.68181, 0.71227), abs=5e-4)  # From ppi-python 0.2.3.
 
 
 def test_thirty_agreements_do_not_prove_a_judge():

@@ -55,8 +55,8 @@ def _answer_figures(answers: AnswerReview | None) -> dict[str, dict[str, str]]:
     if not answers or not answers.sampled:
         return {}
     return {
-        "Judge": {
-            "agrees with people": corrected_phrase(answers.agreement),
+        "Judge": {"agrees with people": corrected_phrase(answers.agreement)},
+        "Its mistakes": {
             "accepted a wrong answer": f"{answers.wrongly_accepted:,}",
             "rejected a right answer": f"{answers.wrongly_rejected:,}",
         },

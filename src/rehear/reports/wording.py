@@ -49,7 +49,7 @@ def contradiction_sentence(report: Report) -> str | None:
         return None
     return (
         "People's verdicts contradict the certificate, so do not ship: by them, what the certified threshold lets "
-        f"through is right {corrected_phrase(answers.contradiction)} of the time. Mend the rubric or the judge."
+        f"through has an accuracy of {corrected_phrase(answers.contradiction)}. Mend the rubric or the judge."
     )
 
 
@@ -66,7 +66,8 @@ def _judge_caution(report: Report, judge: JudgeFigures) -> str:
         return f"{opening} To measure it and correct these figures, give your own verdicts with rehear review RUN."
     return (
         f"{opening} Corrected by people's verdicts on {plural(answers.sampled, 'answer')}, accuracy is "
-        f"{corrected_phrase(answers.accuracy)} and ready accuracy is {corrected_phrase(answers.ready_accuracy)}."
+        f"{corrected_phrase(answers.accuracy)}, and ready accuracy at this run's threshold is "
+        f"{corrected_phrase(answers.ready_accuracy)}."
     )
 
 
