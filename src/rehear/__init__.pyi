@@ -26,6 +26,7 @@ from .preparing.validate import validate as validate
 from .production.decide import Decider as Decider, decide as decide
 from .recipes.context import Context as Context, Tokens as Tokens
 from .recipes.recipe import Recipe as Recipe, recipe as recipe
+from .relaying.clients import wrap as wrap
 from .reports.comparison import Comparison as Comparison
 from .reports.html.comparison import comparison_html as comparison_html
 from .reports.html.report import report_html as report_html

@@ -93,15 +93,19 @@ class AnthropicMessages(ChatWire):
 
     def inspect(self, request: bytes, response: Any) -> Usage:
         raise_embedded_error(response)
-        usage = response.get("usage")
-        return Usage(
-            model=returned_model(response),
-            input_tokens=_input_tokens(usage),
-            output_tokens=token_count(usage, "output_tokens"),
-            cached_tokens=token_count(usage, "cache_read_input_tokens") or 0,
-            cache_write_tokens=token_count(usage, "cache_creation_input_tokens") or 0,
-            reasoning_tokens=token_count(usage, "output_tokens_details", "thinking_tokens") or 0,
-        )
+        return usage_of(response)
+
+
+def usage_of(response: dict[str, Any]) -> Usage:
+    usage = response.get("usage")
+    return Usage(
+        model=returned_model(response),
+        input_tokens=_input_tokens(usage),
+        output_tokens=token_count(usage, "output_tokens"),
+        cached_tokens=token_count(usage, "cache_read_input_tokens") or 0,
+        cache_write_tokens=token_count(usage, "cache_creation_input_tokens") or 0,
+        reasoning_tokens=token_count(usage, "output_tokens_details", "thinking_tokens") or 0,
+    )
 
 
 def _input_tokens(usage: Any) -> int | None:

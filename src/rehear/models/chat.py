@@ -21,7 +21,7 @@ from rehear.models.wire import Message, Recorder, Wire
 
 QUESTION_TOKEN_LIMIT = 1024
 CHAT_TOKEN_LIMIT = 4096
-_TEMPLATE_TOKENS = 1024
+TEMPLATE_TOKENS = 1024
 """Room for what a server wraps around the messages: roles, a default system prompt, the rules of a schema."""
 
 _THINKING = re.compile(r"\s*<think>.*?(</think>|\Z)", re.DOTALL | re.IGNORECASE)
@@ -183,7 +183,7 @@ class ChatWire(Wire):
         if not limits or not all(type(number) is int and number > 0 for number in (*limits, choices)):
             return None
         # No token is shorter than a byte.
-        return Usage(input_tokens=len(request) + _TEMPLATE_TOKENS, output_tokens=max(limits) * choices)
+        return Usage(input_tokens=len(request) + TEMPLATE_TOKENS, output_tokens=max(limits) * choices)
 
 
 def _text(request: dict[str, Any], reply: Reply) -> str:

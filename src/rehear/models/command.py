@@ -9,7 +9,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Hashable, Sequence
-from typing import IO, Any
+from typing import IO, Any, Protocol
 
 import msgspec
 
@@ -25,14 +25,28 @@ _LOG_LEVEL = re.compile(r"trace|debug|info(rmation)?|notice|warn(ing)?|error|[1-
 _ADVICE = "A command must write one line of JSON for each input, and its logs to standard error."
 
 
+class Listener(Protocol):
+    """Takes the calls that one copy of the program makes to models."""
+
+    def variables(self) -> dict[str, str]: ...
+    def answering(self) -> contextlib.AbstractContextManager[None]: ...
+    def close(self) -> None: ...
+
+
+class Listeners(Protocol):
+    async def listen(self) -> Listener: ...
+    async def close(self) -> None: ...
+
+
 class _Copy:
     """One running copy of the program."""
 
-    def __init__(self, process: asyncio.subprocess.Process, stderr: IO[bytes]) -> None:
+    def __init__(self, process: asyncio.subprocess.Process, stderr: IO[bytes], listener: Listener) -> None:
         assert process.stdin
         assert process.stdout
         self._process, self._stdin, self._stdout, self._stderr = process, process.stdin, process.stdout, stderr
         self._loop = asyncio.get_running_loop()
+        self.listener = listener
 
     @property
     def is_usable(self) -> bool:
@@ -60,6 +74,7 @@ class _Copy:
         """End the program and its children, and return the last thing that it wrote to standard error."""
         with contextlib.suppress(ProcessLookupError, PermissionError):
             self._process.kill() if sys.platform == "win32" else os.killpg(self._process.pid, signal.SIGKILL)
+        self.listener.close()
         if self._loop is asyncio.get_running_loop():
             with contextlib.suppress(TimeoutError):
                 await asyncio.wait_for(self._process.wait(), 1)
@@ -75,7 +90,8 @@ class CommandTransport(Transport):
     ended, and all that it then writes shows which it was.
     """
 
-    def __init__(self, arguments: Sequence[str], endpoint: str, timeout: float) -> None:
+    def __init__(self, arguments: Sequence[str], endpoint: str, timeout: float, listeners: Listeners) -> None:
+        self._listeners = listeners
         self._arguments = arguments
         self.endpoint = endpoint
         self._timeout = timeout
@@ -87,7 +103,8 @@ class CommandTransport(Transport):
         fresh, started = not self._idle, time.perf_counter()
         copy = await self._start() if fresh else self._idle.pop()
         try:
-            line = await self._answer(copy, request) if copy.is_usable else b""
+            with copy.listener.answering():
+                line = await self._answer(copy, request) if copy.is_usable else b""
         except BaseException:
             await copy.stop()  # Or its next line would answer this request instead of the next.
             raise
@@ -141,25 +158,29 @@ class CommandTransport(Transport):
         return self._is_answer.get(_shape(value))
 
     async def _start(self) -> _Copy:
-        stderr = tempfile.TemporaryFile()  # noqa: SIM115 - closed with the copy
+        stderr, listener = tempfile.TemporaryFile(), None  # noqa: SIM115 - closed with the copy
         try:
+            listener = await self._listeners.listen()
             process = await asyncio.create_subprocess_exec(
                 *self._arguments,
                 stdin=asyncio.subprocess.PIPE,
                 stdout=asyncio.subprocess.PIPE,
                 stderr=stderr,
-                env=os.environ | {"PYTHONUNBUFFERED": "1"},
+                env=os.environ | {"PYTHONUNBUFFERED": "1"} | listener.variables(),
                 limit=_MAX_LINE_BYTES,
                 start_new_session=True,  # Ctrl-C must not kill it mid-answer and fail a sound case.
             )
         except OSError as error:
             stderr.close()
+            if listener:
+                listener.close()
             raise Fault(f"Cannot start {self._arguments[0]}: {error.strerror}", Remedy.STOP, billable=False) from None
-        return _Copy(process, stderr)
+        return _Copy(process, stderr, listener)
 
     async def close(self) -> None:
         idle, self._idle = self._idle, []
         await asyncio.gather(*map(self._retire, idle))
+        await self._listeners.close()
 
     async def _retire(self, copy: _Copy) -> None:
         """An answer that is left over shows that some line before it was taken for one."""

@@ -12,12 +12,11 @@ import msgspec
 from rehear.credentials import Redactor
 from rehear.jsonio import dumps
 from rehear.models.exchange import Exchange, Usage
-from rehear.models.faults import Fault, Remedy
+from rehear.models.faults import MAX_BODY_LENGTH, Fault, Remedy
 from rehear.models.transport import Transport
 from rehear.models.wire import Wire
 
 MAX_ERROR_LENGTH = 500
-_MAX_ERROR_BODY_LENGTH = 65_536
 _OUTAGE = 25
 """This many calls in a row that fail on every attempt mean that the server is down, not that the cases are hard."""
 FAILED_ALIKE = 5
@@ -178,7 +177,7 @@ class Connection:
         return usage
 
     def _give_up(self, fault: Fault, message: str, exchange: Exchange, stop: StopSignal) -> None:
-        exchange.fail(message, fault.code, fault.body and self._redactor.text(fault.body)[:_MAX_ERROR_BODY_LENGTH])
+        exchange.fail(message, fault.code, fault.body and self._redactor.text(fault.body)[:MAX_BODY_LENGTH])
         if fault.remedy is Remedy.FAIL and not fault.billable and self._first_refusals is not None:
             self._first_refusals[words := re.sub(r"\d+", "", message)] += 1  # They may count the prompt's tokens.
             if self._first_refusals[words] >= FAILED_ALIKE:

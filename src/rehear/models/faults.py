@@ -13,6 +13,8 @@ from rehear.jsonio import dumps, loads
 
 MAX_WAIT_SECONDS = 60
 """A server that asks for a longer wait stops the run, which can then be resumed."""
+MAX_BODY_LENGTH = 65_536
+"""So much of the body of a failure is kept."""
 
 _SPENT_QUOTA = re.compile(r"insufficient_quota|billing_error|credit balance|usage limits?", re.IGNORECASE)
 _DAILY_QUOTA = re.compile(r'"quotaId": ?"[^"]*PerDay')

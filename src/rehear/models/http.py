@@ -25,7 +25,7 @@ from pyreqwest.runtime import runtime_worker_threads
 from rehear.credentials import environment, public_url
 from rehear.errors import RehearError
 from rehear.models.faults import Fault, Remedy, status_fault
-from rehear.models.transport import Delivery, Transport
+from rehear.models.transport import Delivery, HttpReply, Transport
 from rehear.version import VERSION
 
 _CROWD = 16
@@ -68,7 +68,21 @@ class HttpTransport(Transport):
     async def get(self, query: dict[str, str]) -> Delivery:
         return await self._exchange(self._client.get(self._url).query(query))
 
+    async def forward(self, method: str, url: str, headers: Mapping[str, str], body: bytes) -> HttpReply:
+        """Another's request to the same server, whose reply is given whatever its status."""
+        try:
+            request = self._client.request(method, url).headers(headers)
+        except ValueError:
+            raise Fault("The request has a method, path or header that HTTP does not allow.", billable=False) from None
+        return await self._reply(request.body_bytes(body) if body else request)
+
     async def _exchange(self, request: RequestBuilder) -> Delivery:
+        reply = await self._reply(request)
+        if reply.status >= 300:
+            raise status_fault(*reply)
+        return Delivery(reply.body)
+
+    async def _reply(self, request: RequestBuilder) -> HttpReply:
         if self._abandoned:
             await self._abandoned
         self.loop = asyncio.get_running_loop()
@@ -87,9 +101,7 @@ class HttpTransport(Transport):
             await self._let_others_arrive()
         if response.status == 407 and self._route.proxy:
             raise self._route.unreachable("it asks for a user name and password (HTTP 407)")
-        if response.status >= 300:
-            raise status_fault(response.status, response.headers, body)
-        return Delivery(body)
+        return HttpReply(response.status, response.headers, body)
 
     async def _let_others_arrive(self) -> None:
         """Pause once for all the responses at hand.

@@ -137,7 +137,7 @@ class OpenAIChat(ChatWire):
                 "logprobs"
             ):
                 raise Fault(NO_LOGPROBS, Remedy.STOP, code="no-logprobs")
-        return _usage(response)
+        return usage_of(response)
 
 
 def as_completion(text: str, finish_reason: str | None) -> dict[str, Any]:
@@ -145,7 +145,7 @@ def as_completion(text: str, finish_reason: str | None) -> dict[str, Any]:
     return {"choices": [{"message": {"role": "assistant", "content": text}, "finish_reason": finish_reason}]}
 
 
-def _usage(response: dict[str, Any]) -> Usage:
+def usage_of(response: dict[str, Any]) -> Usage:
     usage = response.get("usage")
     prompt, output = token_count(usage, "prompt_tokens"), token_count(usage, "completion_tokens")
     reasoning = token_count(usage, "completion_tokens_details", "reasoning_tokens") or 0

@@ -7,7 +7,7 @@ import inspect
 import math
 import threading
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Mapping
 from typing import Any, NamedTuple, Self
 
 from rehear.errors import describe_error
@@ -22,6 +22,12 @@ class Delivery(NamedTuple):
     body: bytes
     seconds: float | None = None
     """The time that this call took, when waiting for a batch makes the clock misleading."""
+
+
+class HttpReply(NamedTuple):
+    status: int
+    headers: Mapping[str, str]
+    body: bytes
 
 
 class Transport:

@@ -6,6 +6,7 @@ from typing import Any, Protocol, TypeVar
 
 import msgspec
 
+from rehear.credentials import Redactor
 from rehear.errors import ModelError
 from rehear.jsonio import loads
 from rehear.models.exchange import Usage
@@ -87,6 +88,13 @@ class Wire:
     def worst_case(self, request: bytes) -> Usage | None:
         """The most that one attempt can consume, or None when nothing bounds it."""
         return None
+
+    def is_free(self, request: bytes) -> bool:
+        """Whether it costs nothing whichever model it names, as a count of tokens does."""
+        return False
+
+    def share_secrets(self, redactor: Redactor) -> None:
+        """Tell of the keys that travel by its own transport."""
 
     def with_options(self, request: dict[str, Any]) -> dict[str, Any]:
         if not self.model.options:

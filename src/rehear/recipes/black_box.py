@@ -30,7 +30,7 @@ class BlackBox(NamedTuple):
     name: str
     """Its name as a model. It changes with the application's code, where that can be seen."""
     open: Callable[[Wire, Mapping[str, str], Redactor, float], Transport] | None = None
-    """For a URL or a command."""
+    """For a URL."""
     function: Callable[..., Any] | None = None
     arguments: Sequence[str] = ()
 
@@ -61,8 +61,6 @@ def from_url(url: str) -> BlackBox:
 
 
 def from_command(line: str) -> BlackBox:
-    from rehear.models.command import CommandTransport
-
     try:
         arguments = shlex.split(line.replace("\\", "\\\\") if os.sep == "\\" else line)  # There, it parts folders.
     except ValueError as error:
@@ -74,9 +72,7 @@ def from_command(line: str) -> BlackBox:
     shown = " ".join(dict.fromkeys(path.name for path in [Path(arguments[0]), *files]))
     others = [argument for argument in arguments[1:] if not _is_file(argument)]
     name = f"black-box:{shown}@{digest([others, list(map(file_digest, files))])[:12]}"
-    return BlackBox(
-        name, lambda wire, variables, redactor, timeout: CommandTransport(arguments, name, timeout), arguments=arguments
-    )
+    return BlackBox(name, arguments=arguments)
 
 
 def _is_file(argument: str) -> bool:

@@ -230,6 +230,11 @@ class Setup:
         black_box = self.subject.black_box if wire is self.wire else None
         if black_box and black_box.function:
             return FunctionTransport(adapt(black_box.function), black_box.name, timeout, Places(settings.concurrency))
+        if black_box and black_box.arguments:
+            from rehear.models.command import CommandTransport
+            from rehear.relaying.loopback import Upstream
+
+            return CommandTransport(black_box.arguments, black_box.name, timeout, Upstream(variables, timeout))
         opener = black_box.open if black_box and black_box.open else open_transport
         return opener(wire, variables, self.redactor, timeout)
 
