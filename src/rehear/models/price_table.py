@@ -67,7 +67,7 @@ class Pricing:
         if self._is_overridden(model.name, terms):
             return self.prices.given_for(name) or f"the given prices have no {name!r}"
         is_at_url = model.provider.client is None and (model.base_url or model.provider.base_url)
-        url = model_url(wire, self._variables) if is_at_url else ""
+        url = wire.transport.endpoint if wire.transport else model_url(wire, self._variables) if is_at_url else ""
         return self.prices.given_for(name) or self._listed(model.name, url, terms, name)
 
     def note(self, exchanges: Iterable[Exchange], own_endpoint: str) -> bool:

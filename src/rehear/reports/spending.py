@@ -122,6 +122,8 @@ class Spending:
         ]
         estimated, spent = [], []
         for (model, reused, tier), sums in sorted(self._tokens.items(), key=str):
+            if model is None and not any(sums):  # A call that is free, as a count of tokens is.
+                continue
             price = self._prices.of(model)
             dollars = price.rates_for(tier).charge(Usage(model, sums[0], sums[1], sums[2], sums[3])) if price else None
             if not price and model in listed:

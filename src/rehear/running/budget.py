@@ -108,6 +108,8 @@ class Budget:
             raise RehearError(f"Cannot use {ledger} as a budget ledger: {error}.") from None
 
     async def reserve(self, wire: Wire, request: bytes) -> int | None:
+        if wire.is_free(request):
+            return None
         try:
             terms = Terms.of(request)
             if (priced := price_for_budget(self._pricing, wire, terms)) is None:
@@ -184,9 +186,10 @@ class Budget:
                 "or the budget cannot be kept."
             )
         elif spent > _nano(price.ceiling(held.worst)):
+            advice = "" if held.wire.transport else ": try --option max_tokens=N or --option max_completion_tokens=N"
             self._stop.set(
                 "A response used more tokens than its request allowed, so the budget cannot be kept. The server may "
-                "ignore the token limit's name: try --option max_tokens=N or --option max_completion_tokens=N."
+                f"ignore the token limit's name{advice}."
             )
         with self._writing():
             change = (spent - held.amount, price is None)

@@ -214,6 +214,7 @@ class RecipeRun:
 
     async def _relayed(self, outer: Exchange | None, wire: Wire, request: bytes, is_on_loop: bool) -> Exchange:
         """A wrapped client's call. Only a recipe's own are replayed in their order: an `outer` call hides its races."""
+        wire.share_secrets(self.recording.redactor)
         return await self._exchange(wire.model.name, wire, request, outer, in_turn=is_on_loop and outer is None)
 
     def usage(self) -> list[Usage]:

@@ -19,6 +19,7 @@ from rehear.models.exchange import OUTSIDE, Exchange, Usage
 from rehear.models.model import Model
 from rehear.models.protocols import wire_for
 from rehear.models.wire import Wire
+from rehear.relaying.wire import RelayedWire, is_relayed
 from rehear.reports.run import Run
 from rehear.scoring.scorer import Mark
 from rehear.scoring.stored import restore_scorer
@@ -92,7 +93,8 @@ class RowAudit:
         """What the response says, with the counts that only the run could know."""
         stated, usage = exchange.usage, Usage()
         if exchange.error is None:
-            wire = self._wire(exchange.target)
+            target = exchange.target
+            wire = RelayedWire(Model(target)) if target and is_relayed(exchange.request) else self._wire(target)
             usage = (
                 wire.inspect(dumps(exchange.request), exchange.response) if wire else msgspec.structs.replace(stated)
             )
