@@ -5,6 +5,7 @@ import random
 import re
 import time
 from collections import Counter, deque
+from contextvars import ContextVar
 from typing import Protocol
 
 import msgspec
@@ -21,6 +22,8 @@ _OUTAGE = 25
 """This many calls in a row that fail on every attempt mean that the server is down, not that the cases are hard."""
 FAILED_ALIKE = 5
 """If this many calls or cases fail in the same words before any is answered, the fault lies in what they share."""
+HOLDS_UP_THE_LOOP = ContextVar("rehear_holds_up_the_loop", default=False)
+"""True for a sync client's call inside `async def`. No other call can end meanwhile, so it must wait for none."""
 
 
 class StopSignal:
@@ -130,7 +133,8 @@ class Connection:
     async def _attempt(
         self, wire: Wire, request: bytes, exchange: Exchange, stop: StopSignal, payer: Payer | None
     ) -> None:
-        await self._gate.enter()
+        gate = InFlight(1) if HOLDS_UP_THE_LOOP.get() else self._gate
+        await gate.enter()
         hold, billed = None, Usage()
         try:
             if payer is not None and stop.reason is None:
@@ -142,16 +146,16 @@ class Connection:
             billed = await self._deliver(wire, request, exchange)
             self._refusals_in_a_row = self._failed_calls_in_a_row = 0
             self._first_refusals = None
-            self._gate.widen()
+            gate.widen()
         except Fault as fault:
             if fault.remedy is Remedy.SLOW_DOWN:
-                self._gate.narrow()
+                gate.narrow()
             if not fault.billable:
                 exchange.was_not_billed()
                 billed = _nothing()
             raise
         finally:
-            self._gate.leave()
+            gate.leave()
             if payer is not None and hold is not None:
                 payer.settle(hold, billed)
 

@@ -18,7 +18,7 @@ from filelock import FileLock
 
 from rehear.archive.records import BudgetUse
 from rehear.errors import RehearError
-from rehear.models.connection import StopSignal
+from rehear.models.connection import HOLDS_UP_THE_LOOP, StopSignal
 from rehear.models.exchange import Usage
 from rehear.models.price_table import Pricing, Terms
 from rehear.models.prices import Price
@@ -164,6 +164,11 @@ class Budget:
             # A hold that outlives its call's timeout belonged to a process that died, and stays spent.
             query = "SELECT coalesce(sum(amount), 0) FROM holds WHERE expires > ?"
             (in_flight,) = self._db.execute(query, (time.time(),)).fetchone()
+        if self._holds and HOLDS_UP_THE_LOOP.get():
+            raise RehearError(
+                f"The budget of ${self._dollars:g} has no room for a call beside those in flight, for which a sync "
+                "client inside `async def` cannot wait. Raise --budget, or use the async client."
+            )
         if (in_flight or self._holds) and amount <= self._limit:
             return None
         raise RehearError(

@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 from rehear.errors import RehearError
+from rehear.models.connection import HOLDS_UP_THE_LOOP
 from rehear.models.exchange import Exchange
 from rehear.models.wire import Wire
 
@@ -31,8 +32,10 @@ class LoopRelay:
         if asyncio._get_running_loop() is not self._loop:
             return asyncio.run_coroutine_threadsafe(call, self._loop).result()
         # A sync client inside `async def` holds the run's loop up, so the call needs one of its own meanwhile.
+        context = contextvars.copy_context()
+        context.run(HOLDS_UP_THE_LOOP.set, True)
         with ThreadPoolExecutor(1) as beside:
-            return beside.submit(contextvars.copy_context().run, asyncio.run, call).result()
+            return beside.submit(context.run, asyncio.run, call).result()
 
 
 class NoRelay:
