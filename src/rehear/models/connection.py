@@ -102,11 +102,20 @@ class InFlight:
 
 class Connection:
     def __init__(
-        self, transport: Transport, redactor: Redactor, *, concurrency: int, retries: int, gate: InFlight | None = None
+        self,
+        transport: Transport,
+        redactor: Redactor,
+        *,
+        concurrency: int,
+        retries: int,
+        gate: InFlight | None = None,
+        may_stop: bool = True,
     ) -> None:
+        """Unless it `may_stop` the run, every fault is its caller's to deal with."""
         self.transport = transport
         self._redactor = redactor
         self._retries = retries
+        self._may_stop = may_stop
         self._gate = gate or InFlight(max(concurrency, transport.batch_width))
         self._too_many_refusals = max(concurrency, 2) + 1
         self._refusals_in_a_row = 0
@@ -182,6 +191,8 @@ class Connection:
 
     def _give_up(self, fault: Fault, message: str, exchange: Exchange, stop: StopSignal) -> None:
         exchange.fail(message, fault.code, fault.body and self._redactor.text(fault.body)[:MAX_BODY_LENGTH])
+        if not self._may_stop:
+            return
         if fault.remedy is Remedy.FAIL and not fault.billable and self._first_refusals is not None:
             self._first_refusals[words := re.sub(r"\d+", "", message)] += 1  # They may count the prompt's tokens.
             if self._first_refusals[words] >= FAILED_ALIKE:

@@ -23,7 +23,7 @@ from rehear.models.wire import Wire
 from rehear.recipes.watching import SCOPE
 from rehear.running.budget import NO_BUDGET
 from rehear.running.recording import Callee
-from rehear.running.settings import USUAL_LIMIT, Setup
+from rehear.running.settings import USUAL_LIMIT, Settings, Setup
 
 _PLAIN_JSON = Wire(Model())
 _MOST_UNRELAYED = 20
@@ -50,13 +50,20 @@ class Connections:
         model, own = callee.model, callee.transport
         key = (model.name, own.endpoint, type(own)) if own else (model.name, model.base_url, model.api_key_env)
         if key not in self._others:
-            self._others[key] = self._connect(own or self._setup.open(callee).ready())
+            # In production there is no run to resume, and the application may fall back on another vendor.
+            may_stop = not own or isinstance(self._setup.settings, Settings)
+            self._others[key] = self._connect(own or self._setup.open(callee).ready(), may_stop=may_stop)
         return self._others[key]
 
-    def _connect(self, transport: Transport, gate: InFlight | None = None) -> Connection:
+    def _connect(self, transport: Transport, gate: InFlight | None = None, *, may_stop: bool = True) -> Connection:
         settings = self._setup.settings
         return Connection(
-            transport, self._setup.redactor, concurrency=settings.concurrency, retries=settings.retries, gate=gate
+            transport,
+            self._setup.redactor,
+            concurrency=settings.concurrency,
+            retries=settings.retries,
+            gate=gate,
+            may_stop=may_stop,
         )
 
     def learnt_from(self, family: str) -> bool:
