@@ -17,3 +17,8 @@ def project_root() -> Path:
 def runs_folder() -> Path:
     """Where live runs go that were given no folder."""
     return project_root() / ".rehear" / "runs"
+
+
+class Process:
+    is_rehears = False
+    """There is no host, so every thread is rehear's or the evaluated code's."""

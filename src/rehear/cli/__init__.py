@@ -12,6 +12,7 @@ from rehear.cli.commands import COMMANDS, overview
 from rehear.cli.output import complain, configure_streams
 from rehear.errors import RehearError
 from rehear.phrasing import did_you_mean
+from rehear.project import Process
 from rehear.version import VERSION
 
 if TYPE_CHECKING:
@@ -26,7 +27,7 @@ def main() -> NoReturn:
     # Once loaded with numpy or scipy, OpenBLAS keeps every core spinning for 2**28 cycles in case work should come.
     os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "20")
     gc.set_threshold(50_000)  # A run makes many short-lived objects and few cycles.
-    RehearError.names_flags = True
+    RehearError.names_flags = Process.is_rehears = True
     try:
         status = _dispatch(sys.argv[1:] or ["--help"])
         sys.stdout.flush()

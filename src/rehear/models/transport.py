@@ -8,7 +8,7 @@ import math
 import threading
 import time
 from collections.abc import Awaitable, Callable, Mapping
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple, Self, cast
 
 from rehear.errors import describe_error
 from rehear.jsonio import dumps, loads, with_sets_sorted
@@ -126,6 +126,20 @@ class FunctionTransport(Transport):
             self._places.leave(thread)
 
 
+class Heritage(int):
+    """True, as a thread's `daemon` flag, with the context in which it was made.
+
+    Python 3.11 tells nobody of a new thread, and that flag is all that one inherits from the thread that makes it.
+    """
+
+    context: contextvars.Context
+
+    def __new__(cls) -> Self:
+        flag = super().__new__(cls, True)
+        flag.context = contextvars.copy_context()
+        return flag
+
+
 def start_anywhere(
     function: Callable[..., Any], /, *args: Any
 ) -> tuple[concurrent.futures.Future[Any] | None, Awaitable[Any]]:
@@ -148,5 +162,5 @@ def start_anywhere(
         return await result if inspect.isawaitable(result) else result
 
     # A pool's threads are joined at exit, so one function that hangs would outlive its timeout for ever.
-    threading.Thread(target=contextvars.copy_context().run, args=(work,), daemon=True).start()
+    threading.Thread(target=contextvars.copy_context().run, args=(work,), daemon=cast(bool, Heritage())).start()
     return outcome, answer()

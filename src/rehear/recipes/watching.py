@@ -5,6 +5,7 @@ are left alone. This catches mistakes; it is no sandbox, and cannot see into a n
 """
 
 import importlib.util
+import logging
 import os
 import re
 import socket
@@ -21,6 +22,8 @@ from weakref import WeakKeyDictionary
 
 from rehear.errors import RehearError
 from rehear.jsonio import loads
+from rehear.models.transport import Heritage
+from rehear.project import Process
 
 if TYPE_CHECKING:
     from rehear.models.exchange import Exchange
@@ -36,6 +39,12 @@ _LISTINGS = {"os.listdir", "os.scandir"}
 _THREADS = {"_thread.start_new_thread", "_thread.start_joinable_thread"}
 _EVENTS = frozenset({"open", "os.rename", *_NETWORK, *_PROGRAMS, *_LISTINGS, *_THREADS})
 _URL = re.compile(r"https?://")
+_CARRY_CONTEXT = "Hand a thread its work with the context, as in `pool.submit(contextvars.copy_context().run, work)`."
+_LOST = f"A wrapped client was called from a thread that cannot be traced to a case. {_CARRY_CONTEXT}"
+_UNKNOWN_THREAD = (
+    "A wrapped client was called from a thread outside the run, and such calls are neither recorded nor budgeted. "
+    f"Is it the evaluated code's? {_CARRY_CONTEXT}"
+)
 
 
 def stamp_of(path: Path) -> Stamp:
@@ -115,12 +124,32 @@ class Relay(Protocol):
 
     def send_blocking(self, wire: "Wire", request: bytes) -> "Exchange": ...
 
+    def refuse(self, reason: str, /) -> RehearError:
+        """Stop the run, whatever the code makes of the error that this gives."""
+
 
 def current_relay() -> Relay | None:
-    """None outside a run."""
-    scope = _current_scope()
-    return scope.relay if scope else None
+    """None outside a run. Raises `RehearError` in a thread that works for a case, but cannot say for which."""
+    if (scope := SCOPE.get()) or not (at_work := AT_WORK.copy()):
+        return scope.relay if scope else None
+    thread = threading.current_thread()
+    flag: object = thread.daemon
+    scope = _STARTED_IN.get(thread) or (flag.context.get(SCOPE) if isinstance(flag, Heritage) else None)
+    if scope in at_work:
+        return scope.relay
+    if Process.is_rehears or (scope and scope.watch):
+        raise [each.relay.refuse(_LOST) for each in at_work if each.relay][0]  # noqa: RUF015 - any may be its case
+    warn_once(_UNKNOWN_THREAD)
+    return None
 
+
+@cache
+def warn_once(message: str) -> None:
+    logging.getLogger("rehear").warning(message)
+
+
+AT_WORK: set[Scope] = set()
+"""The scopes of the cases that are being evaluated."""
 
 SCOPE: ContextVar[Scope | None] = ContextVar("rehear_scope", default=None)
 READ_AT_IMPORT: dict[Path, dict[Path, Stamp]] = {}
@@ -145,10 +174,13 @@ def watched(
     scope = Scope(watch, given, refusal or (outer.refusal if outer else None))
     scope.relay = relay
     token = SCOPE.set(scope)
+    if relay:
+        AT_WORK.add(scope)
     try:
         yield
     finally:
         scope.is_open = False
+        AT_WORK.discard(scope)
         SCOPE.reset(token)
 
 

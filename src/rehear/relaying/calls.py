@@ -1,12 +1,10 @@
 """One HTTP request of an application's: the form in which it is recorded, its attempts, and the reply that it gets."""
 
-import logging
 import re
 import sys
 from collections.abc import Awaitable, Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
-from functools import cache
 from typing import Any, NamedTuple
 from urllib.parse import urlsplit
 
@@ -18,7 +16,7 @@ from rehear.models.exchange import Exchange
 from rehear.models.faults import MAX_BODY_LENGTH, Remedy, status_fault
 from rehear.models.model import Model
 from rehear.models.transport import Delivery, HttpReply, Transport
-from rehear.recipes.watching import reaching
+from rehear.recipes.watching import reaching, warn_once
 from rehear.relaying import streams
 from rehear.relaying.wire import ROUTE, RelayedWire
 
@@ -27,7 +25,6 @@ if sys.version_info >= (3, 14):
 else:
     from backports import zstd
 
-_LOG = logging.getLogger("rehear")
 _GIVES_A_FILE = re.compile(r"/audio/speech$|/(content|results)$")
 _HOLDS_A_KEY = re.compile(r"(?<!idempotency-)(key|token|secret|auth|authorization|cookie|signature)$", re.IGNORECASE)
 _STATUS = re.compile(r"HTTP (\d{3})")
@@ -175,8 +172,3 @@ def pass_on(method: str, url: str) -> None:
     parts = urlsplit(url)
     reaching(f"{method} {parts.path}, which is not JSON and so cannot be recorded")
     warn_once("A call that is not JSON, such as an upload or audio, is passed on without being recorded or priced.")
-
-
-@cache
-def warn_once(message: str) -> None:
-    _LOG.warning(message)

@@ -16,7 +16,7 @@ from rehear.errors import RehearError, describe_error
 from rehear.models.exchange import Exchange
 from rehear.models.faults import Fault, Remedy
 from rehear.models.transport import HttpReply, start_anywhere
-from rehear.recipes.watching import current_relay
+from rehear.recipes.watching import Relay, current_relay
 from rehear.relaying.calls import Attempt, Call, Outgoing, pass_on, reply_to
 
 Client = TypeVar("Client")
@@ -73,6 +73,10 @@ class _Relaying:
     def build_request(self, *arguments: Any, **options: Any) -> Any:
         return self._inner.build_request(*arguments, **options)
 
+    def _relay(self) -> Relay | None:
+        with self._stopping_plainly():
+            return current_relay()
+
     def _call(self, request: Any, attempt: Attempt) -> Call | None:
         """None for a request that cannot be recorded."""
         url = str(request.url)
@@ -118,14 +122,10 @@ class _Relaying:
         except RehearError as error:
             if self._vendor != "anthropic":
                 raise
-            stop = _as_anthropics(type(error))(*error.args)
+            kind = type(type(error).__name__, (type(error), sys.modules["anthropic"].AnthropicError), {})
+            stop = kind(*error.args)
             vars(stop).update(vars(error))
             raise stop from None
-
-
-@cache
-def _as_anthropics(kind: type) -> Any:
-    return type(kind.__name__, (kind, sys.modules["anthropic"].AnthropicError), {})
 
 
 def _already_failed(call: Call) -> Exchange | None:
@@ -136,7 +136,7 @@ def _already_failed(call: Call) -> Exchange | None:
 
 class _SyncRelaying(_Relaying):
     def send(self, request: Any, **options: Any) -> Any:
-        if (relay := current_relay()) is None:
+        if (relay := self._relay()) is None:
             return self._inner.send(request, **options)
 
         def send_once(body: bytes | None) -> HttpReply:
@@ -159,7 +159,7 @@ class _SyncRelaying(_Relaying):
 
 class _AsyncRelaying(_Relaying):
     async def send(self, request: Any, **options: Any) -> Any:
-        if (relay := current_relay()) is None:
+        if (relay := self._relay()) is None:
             return await self._inner.send(request, **options)
 
         async def send_once(body: bytes | None) -> HttpReply:

@@ -17,8 +17,8 @@ from rehear.models.exchange import Exchange
 from rehear.models.faults import Fault
 from rehear.models.model import Model, check_url
 from rehear.models.transport import HttpReply
-from rehear.recipes.watching import current_relay
-from rehear.relaying.calls import Call, Outgoing, pass_on, reply_to, warn_once
+from rehear.recipes.watching import current_relay, warn_once
+from rehear.relaying.calls import Call, Outgoing, pass_on, reply_to
 
 if TYPE_CHECKING:
     from rehear.models.http import HttpTransport

@@ -61,7 +61,7 @@ def summary(stream: dict[str, Any]) -> dict[str, Any]:
     whole: dict[str, Any] = {"usage": {}}
     for data in (event.get("data") for event in stream[EVENTS]):
         match data:
-            case {"type": "error"} if "error" not in data:  # Responses
+            case {"type": "error", **said} if "error" not in said:  # Responses
                 part = {"error": data}
             case {"type": str(), "response": dict(part)} | {"type": "message_start", "message": dict(part)}:
                 pass

@@ -23,7 +23,7 @@ from rehear.models.transport import Hung
 from rehear.models.wire import Wire
 from rehear.recipes.context import Context, Threshold
 from rehear.recipes.recipe import Recipe
-from rehear.recipes.watching import SCOPE, Scope, Watch
+from rehear.recipes.watching import AT_WORK, SCOPE, Scope, Watch
 from rehear.running.relay import LoopRelay
 from rehear.running.watchdog import Watchdog
 
@@ -141,7 +141,7 @@ class RecipeRun:
         self._side_by_side = False
         self._arrivals: _Arrivals | None = None
         self._settled: asyncio.Event | None = None
-        self._closed = False
+        self._closed = self._has_refused = False
         # Latency is the recipe's own time plus its calls', without waits for a free slot or for batch mates.
         self._idle_since = time.perf_counter()
         self._own_seconds = 0.0
@@ -158,7 +158,7 @@ class RecipeRun:
             await self._attempt(recipe, given)
         else:
             scope = Scope(self._watch, self._given, self._refuse_network if self._watch else None)
-            scope.relay = LoopRelay(partial(self._relayed, None))
+            self._relay_for(scope, None)
             token, guard = SCOPE.set(scope), watchdog.guard(self)
             try:
                 await self._attempt(recipe, given)
@@ -170,6 +170,7 @@ class RecipeRun:
                 watchdog.release(guard)
                 SCOPE.reset(token)
                 scope.is_open = False
+                self._end_relay(scope)
             if guard.absorbs_cancellation() or guard.has_fired or isinstance(self.error, Hung):
                 self.error = ModelError(f"The recipe hung: it did nothing for {watchdog.limit:g} s.", HUNG)
         self._closed = True
@@ -216,6 +217,20 @@ class RecipeRun:
         """A wrapped client's call. Only a recipe's own are replayed in their order: an `outer` call hides its races."""
         wire.share_secrets(self.recording.redactor)
         return await self._exchange(wire.model.name, wire, request, outer, in_turn=is_on_loop and outer is None)
+
+    def _relay_for(self, scope: Scope, outer: Exchange | None) -> None:
+        scope.relay = LoopRelay(partial(self._relayed, outer), self._refuse_call)
+        if self._watch:
+            AT_WORK.add(scope)
+
+    def _end_relay(self, scope: Scope) -> None:
+        AT_WORK.discard(scope)
+        if not self._watch:  # In production, a task that outlives its decision goes on by itself.
+            scope.relay = None
+
+    def _refuse_call(self, reason: str) -> RehearError:
+        self.interruption, self._has_refused = self.interruption or Stopped(reason), True
+        return self.interruption
 
     def usage(self) -> list[Usage]:
         return [made.usage for made in self.used if made.response is not None and not made.usage.holds]
@@ -299,7 +314,8 @@ class RecipeRun:
         token = SCOPE.set(scope := self._scope_for(callee, exchange))
         try:
             await source.answer(self.recording.case, callee, request, exchange)
-            if self.interruption and scope and scope.relay and (exchange.usage.holds or self.recording.is_closed):
+            is_affected = exchange.usage.holds or self.recording.is_closed or self._has_refused
+            if self.interruption and scope and scope.relay and is_affected:
                 exchange.withdraw(self.interruption.message)
             if in_turn and (exchange.finished or self._side_by_side):
                 await self._take_place(exchange)
@@ -310,6 +326,8 @@ class RecipeRun:
             SCOPE.reset(token)
             exchange.usage.within = outer.usage.holds if outer else 0
             exchange.usage.went_outside |= bool(scope and scope.relay and scope.went_outside)
+            if scope:
+                self._end_relay(scope)
             self._unsaved.append(exchange)
             self._in_flight -= 1
             self._idle_since = time.perf_counter()
@@ -323,7 +341,7 @@ class RecipeRun:
             # What a wrapped client does to send a request is not the doing of the code under test.
             return Scope(None) if callee.transport else Scope(self._watch) if self._watch else None
         scope = Scope(self._watch, self._given, self._refuse_network if self.recording.is_closed else None)
-        scope.relay = LoopRelay(partial(self._relayed, exchange))
+        self._relay_for(scope, exchange)
         return scope
 
     async def _take_place(self, exchange: Exchange) -> None:

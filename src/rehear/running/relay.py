@@ -2,8 +2,9 @@
 
 import asyncio
 import contextvars
+import inspect
 from collections.abc import Callable, Coroutine
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from typing import Any
 
 from rehear.errors import RehearError
@@ -11,13 +12,26 @@ from rehear.models.connection import HOLDS_UP_THE_LOOP
 from rehear.models.exchange import Exchange
 from rehear.models.wire import Wire
 
+_PATIENCE_SECONDS = 10
+_BLOCKED = (
+    "A thread's call to a wrapped client cannot go ahead while an `async def` blocks the event loop, as it does by "
+    "waiting for that thread. Use `await asyncio.to_thread(...)`, or make it a plain function."
+)
+_HELD_UP: set[asyncio.AbstractEventLoop] = set()
+"""The loops that a sync client's call blocks just now. That comes to an end."""
+
 
 class LoopRelay:
-    __slots__ = ("_exchange", "_loop")
+    __slots__ = ("_exchange", "_loop", "refuse")
 
-    def __init__(self, exchange: Callable[[Wire, bytes, bool], Coroutine[Any, Any, Exchange]]) -> None:
+    def __init__(
+        self,
+        exchange: Callable[[Wire, bytes, bool], Coroutine[Any, Any, Exchange]],
+        refuse: Callable[[str], RehearError],
+    ) -> None:
         """`exchange` is also told whether the call has the loop's turns to wait for."""
         self._exchange = exchange
+        self.refuse = refuse
         self._loop = asyncio.get_running_loop()
 
     async def send(self, wire: Wire, request: bytes) -> Exchange:
@@ -30,12 +44,27 @@ class LoopRelay:
     def send_blocking(self, wire: Wire, request: bytes) -> Exchange:
         call = self._exchange(wire, request, False)
         if asyncio._get_running_loop() is not self._loop:
-            return asyncio.run_coroutine_threadsafe(call, self._loop).result()
+            return self._from_thread(call)
         # A sync client inside `async def` holds the run's loop up, so the call needs one of its own meanwhile.
         context = contextvars.copy_context()
         context.run(HOLDS_UP_THE_LOOP.set, True)
         with ThreadPoolExecutor(1) as beside:
-            return beside.submit(context.run, asyncio.run, call).result()
+            _HELD_UP.add(self._loop)
+            try:
+                return beside.submit(context.run, asyncio.run, call).result()
+            finally:
+                _HELD_UP.discard(self._loop)
+
+    def _from_thread(self, call: Coroutine[Any, Any, Exchange]) -> Exchange:
+        """An `async def` that waits for this thread blocks the loop, which would then never take the call."""
+        outcome = asyncio.run_coroutine_threadsafe(call, self._loop)
+        waited = 0
+        while not wait([outcome], 1).done and inspect.getcoroutinestate(call) == inspect.CORO_CREATED:
+            waited = 0 if self._loop in _HELD_UP else waited + 1
+            if waited >= _PATIENCE_SECONDS:
+                outcome.cancel()
+                raise self.refuse(_BLOCKED)
+        return outcome.result()
 
 
 class NoRelay:
@@ -48,4 +77,7 @@ class NoRelay:
         return self.send_blocking(wire, request)
 
     def send_blocking(self, wire: Wire, request: bytes) -> Exchange:
-        raise RehearError(self._reason)
+        raise self.refuse(self._reason)
+
+    def refuse(self, reason: str) -> RehearError:
+        return RehearError(reason)
