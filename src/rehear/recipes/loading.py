@@ -1,5 +1,6 @@
 """From what a user typed, or what an archive names, to a recipe."""
 
+import gc
 import importlib
 import inspect
 import os
@@ -37,7 +38,8 @@ RecipeSource = str | os.PathLike[str] | Recipe[Any, Any] | Callable[..., Any]
 """A catalog name, `file.toml`, `package.module:name`, `file.py:name`, a URL, `cmd:COMMAND`, a recipe or a function."""
 
 _MODULE = re.compile(r"\w+(\.\w+)*")
-_WRAPS = re.compile(rb"\brehear\b.*\bwrap\b")
+_WRAPS = re.compile(rb"\bwrap\b")
+_STEPS_TO_A_CLIENT = 8
 _LOADED_FROM: WeakKeyDictionary[Recipe[Any, Any], tuple[Path, str]] = WeakKeyDictionary()
 
 
@@ -74,9 +76,9 @@ class Subject(NamedTuple):
         """Whether it is a black box whose calls to models rehear may get to see."""
         if not self.black_box or not self.black_box.function:
             return bool(self.black_box and self.black_box.arguments)
-        held = (value for namespace in self.code.namespaces() for value in list(namespace.values()))
-        return any("_rehear_wrapped" in getattr(value, "__dict__", ()) for value in held) or any(
-            _WRAPS.search(file.read_bytes()) for file in self.code.sources
+        sources = (file.read_bytes() for file in self.code.sources)
+        return any(b"rehear" in source and _WRAPS.search(source) for source in sources) or _holds_wrapped_client(
+            [self.black_box.function, *self.code.namespaces()]
         )
 
     def share_secrets(self, redactor: Redactor) -> None:
@@ -101,6 +103,18 @@ class Subject(NamedTuple):
         if not self.black_box and earlier and earlier.calls and earlier.calls == self.code.calls:
             return self.code.changes(earlier)
         return self.changes(recorded)
+
+
+def _holds_wrapped_client(held: list[Any]) -> bool:
+    """It asks the collector what each value refers to, since reading an attribute may run the user's code."""
+    seen: set[int] = set()
+    for _ in range(_STEPS_TO_A_CLIENT if "rehear.relaying.clients" in sys.modules else 0):
+        if any("_rehear_wrapped" in vars(kind) for kind in set(map(type, held))):
+            return True
+        seen.update(map(id, held))
+        parts = gc.get_referents(*(value for value in held if not issubclass(type(value), type | types.ModuleType)))
+        held = list({id(part): part for part in parts if id(part) not in seen and gc.is_tracked(part)}.values())
+    return False
 
 
 class Recorded(Protocol):
