@@ -2,9 +2,11 @@
 
 import math
 
+import anthropic
+import openai
 import pytest
 from support.cases import PRICE, write_cases
-from support.runs import only_row, outcomes
+from support.runs import every_byte, only_row, outcomes
 
 import rehear
 
@@ -89,3 +91,36 @@ def test_a_chat_recipe_gives_the_same_answer_over_both_protocols(llama_server):
 def test_a_real_truncation_is_reported(llama_server, protocol):
     run = rehear.evaluate("route", CASES[:1], model=model(llama_server, protocol, "stated", options={"max_tokens": 2}))
     assert (run.report.errors, run.report.usage.output_tokens) == ({"truncated": 1}, 2)
+
+
+@pytest.mark.parametrize("sdk", ["openai", "anthropic"])
+def test_a_wrapped_sdk_is_recorded_whole_and_streamed(llama_server, sdk):
+    make, path = (openai.OpenAI, "/v1") if sdk == "openai" else (anthropic.Anthropic, "")
+    client = rehear.wrap(make(base_url=llama_server + path, api_key="planted-5e1f0c9d7b"))
+
+    def replies(request):
+        asked = {"model": "smol", "max_tokens": 6, "messages": [{"role": "user", "content": request}]}
+        if sdk == "anthropic":
+            with client.messages.stream(**asked) as events:
+                return ["".join(events.text_stream), client.messages.create(**asked).content[0].text]
+        chunks = client.chat.completions.create(**asked, stream=True)
+        events = client.responses.create(model="smol", input=request, max_output_tokens=6, stream=True)
+        return [
+            "".join(chunk.choices[0].delta.content or "" for chunk in chunks),
+            "".join(event.delta for event in events if event.type == "response.output_text.delta"),
+            client.chat.completions.create(**asked).choices[0].message.content,
+        ]
+
+    def classify(request):
+        return {"suggestedRoute": "billing", "replies": replies(request)}
+
+    run = rehear.evaluate(classify, CASES[:1], prices=PRICE | {"model": "smol"}, budget=1, out="run")
+    assert all(only_row(run).result["replies"])
+    assert (run.report.usage.unknown_responses, run.report.usage.models) == (0, ["smol"])
+    assert run.report.cost["estimated"] > 0
+    assert b"planted-5e1f0c9d7b" not in every_byte(".")
+    assert rehear.audit("run").passed
+
+    client.close()  # It can send nothing now.
+    changed = rehear.replay(run, recipe=lambda request: classify(request), allow_changed_recipe=True)
+    assert only_row(changed).result == only_row(run).result

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 from support.cases import scripted, system_one
+from support.runs import zstd
 
 KEY = "sk-planted-0123456789/abcdef"
 RESET = object()
@@ -95,9 +96,9 @@ class _Handler(BaseHTTPRequestHandler):
 
     def do_POST(self):
         raw = self.rfile.read(int(self.headers.get("Content-Length", 0)))
-        request = Request(
-            self.path, {name.lower(): value for name, value in self.headers.items()}, json.loads(raw or "null")
-        )
+        raw = zstd.decompress(raw) if self.headers.get("Content-Encoding") == "zstd" else raw
+        given = raw if "multipart" in self.headers.get("Content-Type", "") else json.loads(raw or "null")
+        request = Request(self.path, {name.lower(): value for name, value in self.headers.items()}, given)
         self.server.requests.append(request)
         reply = self.server.respond(request)
         if reply is RESET:

@@ -48,7 +48,7 @@ def _without_usage(events: list[Event]) -> Iterator[Event]:
     """Asked for its usage, a server adds a chunk with no choices, at which `chunk.choices[0]` would fail."""
     for event in events:
         match event.get("data"):
-            case {"usage": dict()} as chunk if not chunk.get("choices"):
+            case {"usage": dict(), **rest} if not rest.get("choices"):
                 pass
             case {"usage": None, **rest}:
                 yield event | {"data": rest}
