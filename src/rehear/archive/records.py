@@ -12,6 +12,7 @@ from rehear.models.prices import Price, Prices
 from rehear.policy import Policy, SourceMode
 from rehear.recipes.calling import Signature
 from rehear.recipes.identity import Identity
+from rehear.recipes.judge import SettledJudge
 from rehear.scoring.scorer import Issue, Mark
 from rehear.stats.grid import Outcome, outcome_of
 
@@ -84,6 +85,8 @@ class Row(Record, omit_defaults=True, kw_only=True, gc=False):
     """A held-out case that had been evaluated before under another policy, recipe or model."""
     learnt: bool = False
     """A fitted model that answered it had learnt from it, or from its family."""
+    unjudged: list[str] = []
+    """The paths on which the judge failed. They count as wrong."""
     swallowed: list[str] = []
     """Why each call failed that the recipe went on without."""
     unrepeatable: str | None = None
@@ -151,11 +154,11 @@ class RecordedUnder(Record):
 class Amendment(Record):
     """A change made in a replay of development cases, or one that a black box had undergone by then."""
 
-    kind: Literal["recipe", "labels", "application"]
+    kind: Literal["recipe", "labels", "application", "match"]
     source_run: str
     before: str
     after: str
-    """The recipe's fingerprint, or the data set's."""
+    """The recipe's fingerprint, the data set's, or the rules."""
 
 
 class BudgetUse(Record, omit_defaults=True):
@@ -234,6 +237,7 @@ class RunInfo(Record, kw_only=True):
     """None in format 1."""
     shared_inputs: dict[str, Any] = {}
     """The input fields that were alike in every case of both splits."""
+    judge: SettledJudge | None = None
     labelled: bool = True
     relays: bool = False
     """The user's own code called models through a wrapped client, or through the recorder."""
@@ -247,6 +251,11 @@ class RunInfo(Record, kw_only=True):
     @property
     def all_prices(self) -> Prices:
         return Prices(self.prices, self.listed_prices)
+
+    @property
+    def match(self) -> dict[str, str]:
+        """The rule for each path that is not scored by exact equality."""
+        return self.scorer.get("match", {}) if self.scorer.get("kind") == "answer-key" else {}
 
     @property
     def min_confidence(self) -> float | None:

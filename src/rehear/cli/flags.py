@@ -17,6 +17,13 @@ RecipeArgument = Annotated[
 ]
 RunArgument = Annotated[Path, Parameter(help="A run's folder.")]
 CasesFlag = Annotated[Path, Parameter(help="A case file: CSV, TSV, a workbook, Parquet, JSON Lines or JSON.")]
+MatchFlag = Annotated[
+    list[str] | None,
+    Parameter(
+        json_list=False,
+        help="PATH=RULE: when an answer counts as its label. exact, text, set, any, near:0.01, judge, file.py:name.",
+    ),
+]
 MarkdownFlag = Annotated[Path | None, Parameter(help="Write a summary for a pull request to this file.")]
 JsonFlag = Annotated[bool, Parameter(name="--json", show_default=False, help="Print one JSON object and nothing else.")]
 
@@ -56,6 +63,33 @@ class CallFlags:
             "retries": self.retries,
             "timeout": self.timeout,
         }
+
+
+@Parameter(name="*", group="A model as judge, for --match PATH=judge")
+@dataclass(kw_only=True)
+class JudgeFlags:
+    judge: str | None = None
+    """The model that judges. By default, the run's own."""
+    rubric: str | None = None
+    """When an answer is acceptable, as text or @FILE. By default, when it agrees with the label on all that matters."""
+    judge_base_url: str | None = None
+    """As --base-url, for the judge."""
+    judge_api_key_env: str | None = None
+    """As --api-key-env, for the judge."""
+    judge_option: Repeated = None
+    """As --option, for the judge."""
+
+    def argument(self) -> "rehear.Judge":
+        options = dict(map(_option, self.judge_option or ()))
+        model = rehear.Model(self.judge or "", self.judge_base_url, self.judge_api_key_env, options)
+        return rehear.Judge(model, _text(self.rubric))
+
+
+def _text(given: str | None) -> str | None:
+    try:
+        return Path(given[1:]).read_text("utf-8-sig") if given and given.startswith("@") else given
+    except (OSError, UnicodeError) as error:
+        raise RehearError(f"Cannot read {given} as UTF-8 text: {getattr(error, 'strerror', None) or error}.") from None
 
 
 @Parameter(name="*", group="Where recipes run")
@@ -164,12 +198,22 @@ def case_source(path: Path, flags: TableFlags | None) -> "rehear.CaseFile":
     )
 
 
+def match_rules(texts: list[str] | None) -> dict[str, str]:
+    return _pairs("--match", texts)
+
+
+def match_words(texts: list[str] | None) -> list[str]:
+    """To hand the flags on to the command that is suggested next."""
+    return [word for text in texts or () for word in ("--match", text)]
+
+
 def _pairs(flag: str, texts: list[str] | None) -> dict[str, str]:
     pairs: dict[str, str] = {}
     for text in texts or ():
         name, equals, value = text.partition("=")
         if not (name and equals):
-            raise RehearError(f"{flag} takes FIELD={'VALUE' if flag == '--constant' else 'COLUMN'}, not {text!r}.")
+            form = {"--constant": "FIELD=VALUE", "--match": "PATH=RULE"}.get(flag, "FIELD=COLUMN")
+            raise RehearError(f"{flag} takes {form}, not {text!r}.")
         if name in pairs:
             raise RehearError(f"{flag} gives {name} twice.")
         pairs[name] = value

@@ -7,16 +7,28 @@ from msgspec.structs import replace
 
 from rehear.archive.records import FIRST_FORMAT, Row, RunInfo
 from rehear.recipes.gating import gated
+from rehear.recipes.judge import SettledJudge
 from rehear.reports import thresholds
 from rehear.reports.answers import MAX_LISTED, Answers
 from rehear.reports.causes import Causes
 from rehear.reports.columns import ADVERSARIAL, CONTESTED, FAILED, READY, SEEN, CaseArrays
 from rehear.reports.contract import ContractTally, has_contract
+from rehear.reports.found import finds_nothing
 from rehear.reports.numbers import rate
-from rehear.reports.report import Evidence, HeldOut, Majority, Report, Swallowed, Unrepeatable, UsageTotals
+from rehear.reports.report import (
+    Evidence,
+    HeldOut,
+    JudgeFigures,
+    Majority,
+    Report,
+    Swallowed,
+    Unrepeatable,
+    UsageTotals,
+)
 from rehear.reports.slices import Slices
 from rehear.reports.spending import Spending
 from rehear.reports.stability import Stability
+from rehear.scoring.stored import answer_key_of
 
 
 def build_report(info: RunInfo, rows: Iterable[Row], search: thresholds.Search | None = None) -> Report:
@@ -24,13 +36,16 @@ def build_report(info: RunInfo, rows: Iterable[Row], search: thresholds.Search |
     columns, slices, stability = CaseArrays(), Slices(), Stability(info.repeats)
     spending = Spending(info.all_prices, of_relaying_application=info.relays and info.recipe == gated.name)
     contract = ContractTally() if has_contract(info) else None
-    answers = Answers(labelled=contract is None)
-    causes = Causes(of_black_box=info.recipe == gated.name)
+    answers = Answers(info, labelled=contract is None)
+    causes = Causes(answer_key_of(info.scorer), of_black_box=info.recipe == gated.name)
+    judge = _JudgeTally(info.judge, info) if info.judge else None
     position = 0
     swallowed: Swallowed | None = None
     unrepeatable: Unrepeatable | None = None
     for row in rows:
         spending.add(row)
+        if judge:
+            judge.add(row)
         if row.swallowed:
             swallowed = swallowed or Swallowed(0, 0, row.id, row.swallowed[0])
             swallowed.calls, swallowed.cases = swallowed.calls + len(row.swallowed), swallowed.cases + 1
@@ -40,8 +55,7 @@ def build_report(info: RunInfo, rows: Iterable[Row], search: thresholds.Search |
         if info.repeats > 1:
             stability.add(row)
         if row.repeat == 0:  # A repeat is the same case again, not more evidence about other cases.
-            columns.add(row)
-            answers.add(row)
+            answers.add(row, columns.add(row))
             causes.add(position, row)
             if contract:
                 contract.add(row)
@@ -63,9 +77,15 @@ def build_report(info: RunInfo, rows: Iterable[Row], search: thresholds.Search |
     found = causes.figures(columns, fields, search)
     # Format 1 gave only the statistics' own reason, and an audit holds it to that.
     certification = search.certification if info.format == FIRST_FORMAT else causes.explain(columns, found, search)
+    certified = search.certified
+    if certification and finds_nothing(fields):  # It would be a promise about empty answers alone.
+        certified = None
+        if certification.status in ("certified", "too-few-cases"):
+            certification = replace(certification, status="seldom-found", more_cases=None, observed_min_confidence=None)
+    has_classes = all(field.kind == "classes" for field in fields.values())
     omitted = {
         "failures": answers.incorrect - MAX_LISTED,
-        "confusion": answers.unlisted_confusions,
+        "confusion": answers.unlisted_confusions if has_classes else 0,
         "slices": len(slices.skipped_keys),
         "unstableCases": len(stability.unstable) - MAX_LISTED,
     }
@@ -90,7 +110,7 @@ def build_report(info: RunInfo, rows: Iterable[Row], search: thresholds.Search |
         else "frozen-policy"
         if info.split == "held-out"
         else "not-applicable",
-        suggested_min_confidence=search.certified,
+        suggested_min_confidence=certified,
         certification=certification,
         held_out=_held_out(info, columns, usage, repeats=not unrepeatable),
         repeats=stability.figures() if info.repeats > 1 else None,
@@ -106,19 +126,40 @@ def build_report(info: RunInfo, rows: Iterable[Row], search: thresholds.Search |
         fields=fields,
         slices=slices.figures(columns),
         thresholds=search.table,
-        confusion=answers.confusion(),
+        confusion=answers.confusion() if has_classes else {},
         failures=answers.failures(),
         omitted={name: count for name, count in omitted.items() if count > 0},
         contract=contract.figures() if contract else None,
         swallowed=swallowed,
         unrepeatable=unrepeatable,
         causes=found,
+        judge=judge.figures() if judge else None,
         sampled_from=info.sampled_from.cases if info.sampled_from else None,
     )
     if (items := sum(field.items for field in fields.values())) > whole.cases:
         report.items, report.correct_items = items, sum(field.correct for field in fields.values())
         report.item_accuracy = rate(report.correct_items, items)
     return report if info.labelled else _unlabelled(report)
+
+
+class _JudgeTally:
+    def __init__(self, judge: SettledJudge, info: RunInfo) -> None:
+        self._judge, self._spending, self._unjudged = judge, Spending(info.all_prices, of_judge=True), 0
+
+    def add(self, row: Row) -> None:
+        self._spending.add(row)
+        self._unjudged += bool(row.unjudged)
+
+    def figures(self) -> JudgeFigures:
+        cost = self._spending.cost()
+        return JudgeFigures(
+            model=self._judge.model.name,
+            rubric=self._judge.rubric,
+            usage=self._spending.usage(),
+            cost=cost.known,
+            cost_unknown=cost.unknown_because,
+            unjudged=self._unjudged,
+        )
 
 
 def _unlabelled(report: Report) -> Report:
@@ -147,6 +188,7 @@ def _evidence(info: RunInfo, usage: UsageTotals) -> Evidence:
         requested_model=info.requested_model,
         confidence_source=info.model_settings.confidence,
         amendments=info.amendments,
+        match=info.match,
         log=info.log,
     )
 

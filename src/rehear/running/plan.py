@@ -14,17 +14,22 @@ from rehear.cases.content import Contents, content_hash, in_both
 from rehear.cases.selection import Selected, SelectedCases
 from rehear.cases.source import path_of
 from rehear.errors import RehearError
+from rehear.models.model import Model
 from rehear.models.price_table import Pricing, Terms
 from rehear.models.prices import Prices, read_prices
 from rehear.phrasing import plural, some
 from rehear.policy import Policy, SelectedOn, SourceMode
+from rehear.recipes.judge import Judge, SettledJudge, settle_judge
 from rehear.recipes.loading import Subject, locate
+from rehear.recipes.matching import read_match
 from rehear.reports.run import as_runs
 from rehear.running.budget import price_for_budget
 from rehear.running.case_runner import CaseRunner, Rules
+from rehear.running.judging import judge_wire
 from rehear.running.recheck import changed_answer, departure_from
 from rehear.running.settings import Settings, Setup, model_difference, most_cases
 from rehear.running.sources import Reusable
+from rehear.scoring.matchers import Matchers, rules_phrase
 from rehear.scoring.stored import spec_of
 from rehear.version import VERSION
 
@@ -37,35 +42,46 @@ _FIXED_ON_RESUMING = {
     "policy": "the policy is another",
     "repeats": "--repeats is another",
     "mode": "the mode is another",
+    "match": "--match is another",
 }
 
 
 class Plan(Setup):
     settings: Settings
+    judge: SettledJudge | None = None
 
     def __init__(self, settings: Settings) -> None:
         super().__init__(settings, watched=True)
         self.subject.code.leave_out([path_of(settings.cases), settings.prices, settings.policy, settings.looks])
         self.mode: SourceMode = settings.mode or ("fixture" if settings.client or settings.source else "live")
         self.prices = [] if settings.prices is None else read_prices(settings.prices)
+        held_out = settings.split == "held-out"
+        matchers = self._matchers()
         if settings.budget is not None and not (settings.resume and settings.prices is None):
             self.require_price(self.pricing(Prices(self.prices, {})))
-        held_out = settings.split == "held-out"
         if held_out:
             self.require_frozen_match(self._selected_on, self.mode)
             self.subject.code.inherit(self._selected_on.identity or None)
         else:  # A development run chooses its own policy, whichever one it started from.
             self.policy = Policy(self.policy.min_confidence)
         self.subject.code.begin()
-        rules = Rules(self.policy.min_confidence, self.timeout_for(None), sweep=not held_out, verify=True)
+        rules = Rules(
+            self.policy.min_confidence,
+            self.timeout_for(None),
+            sweep=not held_out,
+            verify=True,
+            matchers=matchers,
+            judge=self.judge,
+        )
         self.runner = CaseRunner(self.subject, self.wire, rules)
         self.selection = SelectedCases(
-            settings.cases, self.recipe, settings.split, self.redactor, self.subject.signature
+            settings.cases, self.recipe, settings.split, self.redactor, self.subject.signature, matchers
         )
         self._sampled_from: SampledFrom | None = None
 
     def __enter__(self) -> Self:
         try:
+            self.selection.require_labelled(self.settings.match)
             self._take_sample()
             self._check_size()
             if self.settings.split == "held-out":
@@ -82,6 +98,8 @@ class Plan(Setup):
         """For a budget. An application that may call through rehear shows its models only as it runs."""
         if not self.subject.may_relay:
             price_for_budget(pricing, self.wire, Terms())
+        if self.judge:
+            price_for_budget(pricing, judge_wire(self.judge), Terms())
 
     def pricing(self, prices: Prices) -> Pricing:
         return Pricing(prices, self.wire.model, self.variables, has_client=self.settings.client is not None)
@@ -122,11 +140,12 @@ class Plan(Setup):
             prices=self.prices,
             recording=RecordedUnder(run_id, started, self.recipe.fingerprint, self.policy.min_confidence),
             acceptance=self.settings.acceptance,
-            scorer=spec_of(self.recipe.scorer),
+            scorer=spec_of(self.runner.scorer),
             recipe_settings=self.recipe.settings,
             signature=self.subject.signature,
             identity=self.subject.code.identity(),
             shared_inputs=self.selection.contents.shared_inputs,
+            judge=self.judge and self.judge.public(),
             labelled=self.selection.labelled,
             timeout=self.runner.rules.timeout,
             sampled_from=self._sampled_from,
@@ -177,6 +196,24 @@ class Plan(Setup):
             scorer=asked.scorer,
             signature=asked.signature,
         )
+
+    def _matchers(self) -> Matchers:
+        frozen = (self.policy.selected_on and self.policy.selected_on.match) or {}
+        matchers = read_match(self.settings.match, frozen)
+        if matchers.judged:
+            frozen_judge = (self.policy.selected_on and self.policy.selected_on.judge) or None
+            self.judge = settle_judge(self.settings.judge, frozen_judge, self.wire.model)
+            matchers.judged_by(self.judge.rule)
+        elif self.settings.judge not in (None, Judge(), Judge(Model())):
+            raise RehearError("--judge and --rubric need a path to judge, as in --match answer=judge.")
+        if self.settings.split == "held-out" and self.policy.selected_on and matchers.rules() != frozen:
+            raise RehearError(
+                f"This policy was chosen under {rules_phrase(frozen)}, so it cannot be tested under "
+                f"{rules_phrase(matchers.rules())}. Score its development run again, with "
+                "`rehear replay RUN --match PATH=RULE --out DIR`, and use DIR's policy."
+            )
+        matchers.require_functions()
+        return matchers
 
     def _take_sample(self) -> None:
         selection, size = self.selection, self.settings.sample

@@ -4,25 +4,30 @@ from rehear.phrasing import plural
 from rehear.reports.numbers import rate
 from rehear.reports.report import Report, ThresholdRow
 from rehear.reports.text.contract import contract_summary
-from rehear.reports.text.layout import paragraph, table
+from rehear.reports.text.found import FOUND_ALIGNMENT, found_rows
+from rehear.reports.text.layout import inert, paragraph, table
 from rehear.reports.wording import (
     budget_phrase,
     cautions,
     certificate_sentence,
     cost_phrase,
     held_out_sentence,
+    judge_phrase,
     percent,
     prices_phrase,
     span,
     target_sentence,
 )
+from rehear.scoring.matchers import rules_phrase
 
 _LANDMARKS = (0, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99)
 
 
 def summary(report: Report) -> str:
-    blocks = ["\n".join(heading(report))]
+    blocks = ["\n".join([*heading(report), *map(inert, filter(None, [rules_sentence(report)]))])]
     blocks += contract_summary(report, report.contract) if report.contract else [headline(report)]
+    if rows := found_rows(report):
+        blocks.append(table(FOUND_ALIGNMENT, rows))
     if report.thresholds:
         blocks += [table(">>>>>><", threshold_rows(report)), paragraph(certificate_sentence(report))]
     if not report.labelled:
@@ -50,6 +55,10 @@ def heading(report: Report) -> tuple[str, str]:
         f"{report.recipe}: {plural(report.cases, f'{evidence.split} case')}{families}, {threshold}",
         f"Model {evidence.requested_model}{returned}{source} ({origin} responses of {evidence.evaluated_at[:10]})",
     )
+
+
+def rules_sentence(report: Report) -> str | None:
+    return f"Matched by {rules_phrase(report.evidence.match)}" if report.evidence.match else None
 
 
 def headline(report: Report) -> str:
@@ -110,6 +119,8 @@ def resource_rows(report: Report) -> list[tuple[str, str]]:
     ]
     if sources := prices_phrase(report):
         rows.append(("Prices", sources))
+    if report.judge:
+        rows.append(("Judge", judge_phrase(report.judge)))
     if budget := report.budget:
         rows.append(("Budget", budget_phrase(budget)))
     if repeats := report.repeats:
