@@ -174,7 +174,7 @@ def test_the_real_jev_recipes_is_evaluated_and_replayed_with_the_server_gone(ser
 
 def test_another_recipe_of_jev_recipes_has_only_rehears_retries(server, jev_recipes):
     given = json.loads((jev_recipes / "dist/recipes/answerability/demo.json").read_bytes())["input"]
-    cases = [{"id": "demo", "input": given, "expected": {"status": "ready"}, "rationale": "r"}]
+    cases = [{"id": "demo", "input": given, "expected": {"verdict": "sufficient"}, "rationale": "r"}]
     assert rehear.evaluate("cmd:node adapter.mjs answerability", cases).report.correct == 1
 
     server.respond = lambda request: failure(500)

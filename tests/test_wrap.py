@@ -393,26 +393,34 @@ def test_a_recipe_uses_a_wrapped_client_and_replays_at_any_threshold(server, cli
 
 @pytest.mark.parametrize("budget", [1, 0.0015])
 def test_a_sync_client_inside_async_def_waits_for_no_call_in_flight(server, client, budget):
-    beside, seen = rehear.wrap(openai.AsyncOpenAI()), set()
+    beside, seen, released = rehear.wrap(openai.AsyncOpenAI()), set(), threading.Event()
 
     def fail_once(request):
         text = request.body["messages"][0]["content"]
+        released.wait()
         return echo(request) if text in seen else seen.add(text) or failure(429)
 
     async def classify(text):
-        others = [asyncio.create_task(chat_async(beside, f"{text}{mark}")) for mark in "abc"]
-        await asyncio.sleep(0)
-        answer = chat(client, text)
-        await asyncio.gather(*others)
-        return answer
+        other = asyncio.create_task(chat_async(beside, f"{text}a"))
+        while not server.requests:
+            await asyncio.sleep(0.001)
+        released.set()  # The other call holds the only place, and cannot end until this one has.
+        return chat(client, text) and await other
 
     server.respond = fail_once
-    settings = {"prices": PRICES, "concurrency": 2, "out": "run"}
+    settings = {"prices": PRICES, "concurrency": 1, "out": "run"}
     if budget < 1:
         with pytest.raises(rehear.Stopped, match="inside `async def` cannot wait"):
-            rehear.evaluate(classify, tickets(3), budget=budget, **settings)
-    assert rehear.evaluate(classify, tickets(3), budget=1, resume=budget < 1, **settings).report.correct == 3
-    assert len(server.requests) == 24
+            rehear.evaluate(classify, tickets(1), budget=budget, **settings)
+    assert rehear.evaluate(classify, tickets(1), budget=1, resume=budget < 1, **settings).report.correct == 1
+    assert len(server.requests) == 4
+
+
+def test_an_application_and_its_call_count_as_one_request(server, client):
+    assert rehear.evaluate(application(client, chat), tickets(6), max_requests=6).report.correct == 6
+    with pytest.raises(rehear.Stopped, match="limit of 3 requests"):
+        rehear.evaluate(lambda text: chat(client, text) and chat(client, text), tickets(6), max_requests=3)
+    assert len(server.requests) == 6 + 3
 
 
 def test_an_async_def_that_waits_for_its_thread_is_stopped(client, monkeypatch):

@@ -25,7 +25,7 @@ if sys.version_info >= (3, 14):
 else:
     from backports import zstd
 
-_GIVES_A_FILE = re.compile(r"/audio/speech$|/(content|results)$")
+_GIVES_A_FILE = re.compile(r"/audio/speech$|/(content|results|invoke-with-response-stream)$")
 _HOLDS_A_KEY = re.compile(r"(?<!idempotency-)(key|token|secret|auth|authorization|cookie|signature)$", re.IGNORECASE)
 _STATUS = re.compile(r"HTTP (\d{3})")
 _REPLY_HEADERS = {
