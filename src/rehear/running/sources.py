@@ -156,6 +156,8 @@ class Live:
     journal: Callable[[CaseKey, Exchange], None] | None = None
     requests: int = 0
     _verdicts: dict[bytes, tuple[asyncio.Lock, list[Exchange]]] = field(default_factory=dict)
+    _own_code: dict[int, Exchange] = field(default_factory=dict)
+    """The user's code that is running. It counts as a request until it holds one, which is counted in its place."""
     _unrelayed: int | None = 0
     """Answers of a black box under a budget, until one has come from a wrapped client."""
 
@@ -204,8 +206,14 @@ class Live:
         if isinstance(callee, Wire) and callee.model.vendor != "black-box":
             await connection.call(callee, request, exchange, self.stop, self.payer)
             return
-        await connection.call(callee if isinstance(callee, Wire) else _PLAIN_JSON, request, exchange, self.stop, None)
-        self.requests -= bool(exchange.usage.holds)  # The calls that it holds have been counted in its place.
+        self._own_code[id(exchange)] = exchange
+        try:
+            await connection.call(
+                callee if isinstance(callee, Wire) else _PLAIN_JSON, request, exchange, self.stop, None
+            )
+        finally:
+            del self._own_code[id(exchange)]
+            self.requests -= bool(exchange.usage.holds)
         if self.payer and exchange.usage.attempts:
             self._account_for_own_code(self.payer, callee, exchange)
 
@@ -224,7 +232,11 @@ class Live:
         """Count a call, or give the limit that forbids it."""
         if self.max_requests is None and connection.transport.is_free:
             return None
-        if self.requests >= (limit := USUAL_LIMIT if self.max_requests is None else self.max_requests):
+        limit = USUAL_LIMIT if self.max_requests is None else self.max_requests
+        if (
+            self.requests >= limit
+            and self.requests - sum(bool(own.usage.holds) for own in self._own_code.values()) >= limit
+        ):
             return limit
         self.requests += 1
         return None
