@@ -137,7 +137,7 @@ class Loopback:
                         return _write(http, writer, _refusal(413, f"A request is over {MAX_BODY_BYTES >> 20} MiB."))
                 if (reply := await self._reply(outgoing._replace(body=bytes(body)))) is None:
                     return None  # The server never answered, so neither does this.
-                _write(http, writer, reply)
+                _write(http, writer, reply._replace(body=b"") if outgoing.method == "HEAD" else reply)
                 http.start_next_cycle()
         return None
 

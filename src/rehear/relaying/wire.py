@@ -19,7 +19,7 @@ ROUTE = "$route"
 """The first key of a recorded request: its method, and its path from the base URL. The rest is its body."""
 
 _BY_THE_TOKEN = re.compile(r"POST .*/(completions|responses(/compact)?|embeddings|messages|systemone)(\?|$)")
-_FREE = re.compile(r"GET |POST .*/(count_tokens|input_tokens|moderations)(\?|$)")
+_FREE = re.compile(r"(GET|HEAD|OPTIONS|DELETE) |POST .*/(count_tokens|input_tokens|moderations)(\?|$)")
 _SERVERS_OWN_WORK = re.compile(r"web_search|web_fetch|file_search|code_(interpreter|execution)|image_generation|mcp")
 
 
