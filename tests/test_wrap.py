@@ -5,6 +5,7 @@ import contextvars
 import json
 import runpy
 import signal
+import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -340,6 +341,12 @@ def test_a_budget_finds_a_client_that_an_object_holds(client):
     app = runpy.run_path(str(write("app.py", HOLDER)))["App"]()
     app.ask, app.clients = chat, [client.with_options(timeout=9)]
     assert rehear.evaluate(app.classify, tickets(1), prices=PRICES, budget=1).report.correct == 1
+
+
+def test_ray_is_refused_before_it_is_started(client, monkeypatch):
+    monkeypatch.setitem(sys.modules, "ray", None)
+    with pytest.raises(rehear.RehearError, match="no Ray worker is given"):
+        rehear.evaluate(caught(client, chat), tickets(1), executor="ray")
 
 
 def test_no_key_is_stored_though_it_is_in_no_variable(server):

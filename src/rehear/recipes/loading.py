@@ -38,7 +38,7 @@ RecipeSource = str | os.PathLike[str] | Recipe[Any, Any] | Callable[..., Any]
 """A catalog name, `file.toml`, `package.module:name`, `file.py:name`, a URL, `cmd:COMMAND`, a recipe or a function."""
 
 _MODULE = re.compile(r"\w+(\.\w+)*")
-_WRAPS = re.compile(rb"\bwrap\b")
+_WRAPS = re.compile(rb"(?<!textwrap\.)\bwrap\b")
 _STEPS_TO_A_CLIENT = 8
 _LOADED_FROM: WeakKeyDictionary[Recipe[Any, Any], tuple[Path, str]] = WeakKeyDictionary()
 
@@ -77,9 +77,12 @@ class Subject(NamedTuple):
         if not self.black_box or not self.black_box.function:
             return bool(self.black_box and self.black_box.arguments)
         sources = (file.read_bytes() for file in self.code.sources)
-        return any(b"rehear" in source and _WRAPS.search(source) for source in sources) or _holds_wrapped_client(
-            [self.black_box.function, *self.code.namespaces()]
-        )
+        return any(b"rehear" in source and _WRAPS.search(source) for source in sources) or self.holds_wrapped_client
+
+    @property
+    def holds_wrapped_client(self) -> bool:
+        function = self.black_box.function if self.black_box else self.recipe.function
+        return _leads_to_wrapped_client([function, *self.code.namespaces()])
 
     def share_secrets(self, redactor: Redactor) -> None:
         """Let a redactor know the keys that the code has loaded, and those that it loads from now on."""
@@ -105,7 +108,7 @@ class Subject(NamedTuple):
         return self.changes(recorded)
 
 
-def _holds_wrapped_client(held: list[Any]) -> bool:
+def _leads_to_wrapped_client(held: list[Any]) -> bool:
     """It asks the collector what each value refers to, since reading an attribute may run the user's code."""
     seen: set[int] = set()
     for _ in range(_STEPS_TO_A_CLIENT if "rehear.relaying.clients" in sys.modules else 0):

@@ -27,6 +27,7 @@ from rehear.running.budget import price_for_budget
 from rehear.running.case_runner import CaseRunner, Rules
 from rehear.running.judging import judge_wire
 from rehear.running.recheck import changed_answer, departure_from
+from rehear.running.relay import NO_RAY
 from rehear.running.settings import Settings, Setup, model_difference, most_cases
 from rehear.running.sources import Reusable
 from rehear.scoring.matchers import Matchers, rules_phrase
@@ -56,6 +57,8 @@ class Plan(Setup):
         self.mode: SourceMode = settings.mode or ("fixture" if settings.client or settings.source else "live")
         self.prices = [] if settings.prices is None else read_prices(settings.prices)
         held_out = settings.split == "held-out"
+        if settings.executor == "ray" and self.subject.holds_wrapped_client:
+            raise RehearError(NO_RAY)
         matchers = self._matchers()
         if settings.budget is not None and not (settings.resume and settings.prices is None):
             self.require_price(self.pricing(Prices(self.prices, {})))

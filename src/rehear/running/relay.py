@@ -12,6 +12,7 @@ from rehear.models.connection import HOLDS_UP_THE_LOOP
 from rehear.models.exchange import Exchange
 from rehear.models.wire import Wire
 
+NO_RAY = "A wrapped client holds a key, which no Ray worker is given. Leave out --executor ray."
 _PATIENCE_SECONDS = 10
 _BLOCKED = (
     "A thread's call to a wrapped client cannot go ahead while an `async def` blocks the event loop, as it does by "

@@ -25,11 +25,11 @@ from rehear.running.case_runner import CaseRunner, Rules
 from rehear.running.cluster.link import Letter, Link
 from rehear.running.cluster.shipping import ShippedCode, unpack
 from rehear.running.recording import Callee, Recording
-from rehear.running.relay import NoRelay
+from rehear.running.relay import NO_RAY, NoRelay
 
 JUDGE = -1
 """In place of the number of an outside call."""
-_NO_RELAY = NoRelay("A wrapped client holds a key, which no Ray worker is given. Leave out --executor ray.")
+_NO_RELAY = NoRelay(NO_RAY)
 
 
 class Assignment(NamedTuple):
