@@ -556,3 +556,21 @@ def test_a_run_that_is_ended_resumes_without_paying_twice(server, rehear_cli, en
     report = rehear_cli.json(*command, "--resume")["report"]
     assert (report["correct"], report["usage"]["input_tokens"]) == (3, 600)
     assert len(server.requests) == 6 + (ending == signal.SIGKILL)  # The call in flight died with the process.
+
+
+def test_an_offline_check_runs_a_changed_application_on_its_baseline(server):
+    write("rehear.toml", "")
+    write("evals/app/dataset.json", '{"recipe": "app.py:classify"}')
+    write_cases(tickets(2), "evals/app/cases.jsonl")
+    write("app.py", TWO_CALLS)
+    rehear.baseline()
+
+    def checked():
+        return [dataset.status for dataset in rehear.check(offline=True).datasets]
+
+    assert checked() == ["ok"]
+    edit("app.py", '"billing"', '"shipping"')
+    assert checked() == ["regressed"]
+    edit("app.py", '"ab"', '"ac"')
+    assert checked() == ["needs-responses"]
+    assert len(server.requests) == 4
