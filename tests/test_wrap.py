@@ -562,13 +562,15 @@ def test_an_offline_check_runs_a_changed_application_on_its_baseline(server):
     write("rehear.toml", "")
     write("evals/app/dataset.json", '{"recipe": "app.py:classify"}')
     write_cases(tickets(2), "evals/app/cases.jsonl")
-    write("app.py", TWO_CALLS)
+    write("app.py", TWO_CALLS + "import os\nHOME = os.getenv('HOME')")
     rehear.baseline()
 
     def checked():
-        return [dataset.status for dataset in rehear.check(offline=True).datasets]
+        return [dataset.status for dataset in rehear.check(offline=True).checks]
 
-    assert checked() == ["ok"]
+    assert checked() == ["code-unchanged"]  # It reads the environment.
+    edit("app.py", "0.9", "0.95")
+    assert checked() == ["passed"]
     edit("app.py", '"billing"', '"shipping"')
     assert checked() == ["regressed"]
     edit("app.py", '"ab"', '"ac"')

@@ -161,7 +161,10 @@ def check_recorded(
         return DatasetCheck(name=name, status="needs-responses", problems=[finding])
     checked = _judge_change(name, baseline, candidate, tolerance)
     info = baseline.info
-    if not checked.passed or info.model_settings.vendor != "black-box":
+    was_run_again = info.relays and any(
+        each.kind == "recipe" for each in candidate.info.amendments if each not in info.amendments
+    )
+    if not checked.passed or was_run_again or info.model_settings.vendor != "black-box":
         return checked
     is_here = recipe is not None or application_changes(info.identity) is not None
     if info.requested_model.startswith("black-box:http") or not is_here or (info.identity and info.identity.is_unseen):
