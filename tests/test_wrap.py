@@ -562,7 +562,10 @@ def test_an_offline_check_runs_a_changed_application_on_its_baseline(server):
     write("rehear.toml", "")
     write("evals/app/dataset.json", '{"recipe": "app.py:classify"}')
     write_cases(tickets(2), "evals/app/cases.jsonl")
-    write("app.py", TWO_CALLS + "import os\nHOME = os.getenv('HOME')")
+    write(
+        "app.py",
+        TWO_CALLS.replace("import ", "import os, ").replace('"chat-model"', 'os.getenv("MODEL", "chat-model")'),
+    )
     rehear.baseline()
 
     def checked():
