@@ -15,6 +15,7 @@ from collections import defaultdict
 from pathlib import Path
 
 import numpy as np
+from simulations.thresholds import measure_resampled
 from speed.measure import REHEAR, Timing, timed
 
 import rehear
@@ -87,7 +88,7 @@ def unknown_intents(options):
     train, test = read(options.banking / "train.csv"), read(options.banking / "test.csv")
     known = set(random.Random(0).sample(sorted({label for _, label in train}), 60))
     model = fitted("route", routing([pair for pair in train if pair[1] in known], known))
-    halves = list(half_splits(rehear.evaluate("route", routing(test, known), model=model)))
+    halves = list(half_splits(run := rehear.evaluate("route", routing(test, known), model=model)))
 
     def unknown(rows):
         return sum(row.expected["suggestedRoute"] is None for row in rows)
@@ -100,7 +101,12 @@ def unknown_intents(options):
     automated, right, passing = np.mean(figures, axis=0)
     yield "60 intents learnt, 17 not", f"certified on {len(figures)} of 20 halves"
     yield "  on those", f"automated {automated:.1%}, {right:.1%} right, {passing:.1%} of the unknown go through"
-    yield "  halves below 95%", sum(right < 0.95 for _, right, _ in figures)
+    # A half is too small to show the true accuracy, so samples are drawn from all the cases, taken as the truth.
+    routed = [(row.confidence, row.correct) for row in run.rows() if row.actual["suggestedRoute"] and not row.learnt]
+    found = measure_resampled(
+        *map(np.array, zip(*routed, strict=True)), cases=len(routed) // 2, target=0.95, samples=1000
+    )
+    yield "  certificates that miss 95%", f"{found.miss_rate:.1%} of 1,000 samples"
 
 
 def tags(options):

@@ -180,3 +180,17 @@ def test_another_recipe_of_jev_recipes_has_only_rehears_retries(server, jev_reci
     server.respond = lambda request: failure(500)
     assert "It went wrong" in only_row(rehear.evaluate("cmd:node adapter.mjs answerability", cases, retries=1)).error
     assert len(server.requests) == 1 + 2
+
+
+def test_a_program_keeps_its_own_default_where_no_base_url_is_set(server, monkeypatch):
+    for vendor in ("OPENAI", "ANTHROPIC", "TYPESAFE"):
+        monkeypatch.delenv(f"{vendor}_BASE_URL")
+    own_default = PROGRAM.replace('environ["OPENAI_BASE_URL"]', f'getenv("OPENAI_BASE_URL", "{server.url}/own")')
+    command = f"cmd:{shlex.quote(sys.executable)} {write('app.py', own_default % 'answer = chat')}"
+
+    run = rehear.evaluate(command, tickets(3))
+
+    assert (run.report.correct, run.info.relays) == (3, False)
+    assert {request.path for request in server.requests} == {"/own/chat/completions"}
+    with pytest.raises(rehear.RehearError, match="set the vendor's base URL"):
+        rehear.evaluate(command, tickets(3), budget=1)

@@ -54,6 +54,9 @@ _GATEWAYS = {
     "openrouter": Provider("system-one", "https://openrouter.ai/api", ("OPENROUTER_API_KEY",)),
 }
 KEY_VARIABLES = frozenset(name for provider in _PROVIDERS.values() for name in provider.key_variables)
+RECORDED_VENDORS = ("openai", "anthropic", "typesafe")
+"""A program's calls to one of these are recorded if the variable for its base URL is set."""
+BASE_URLS = {_PROVIDERS[vendor].url_variable: _PROVIDERS[vendor].base_url for vendor in RECORDED_VENDORS}
 _CREDENTIAL_OPTION = re.compile(r"api[-_]?key|authorization|password|secret|(access|auth)[-_]?token", re.IGNORECASE)
 _OWN_FIELDS = ("model", "messages", "state", "questions", "stream")
 

@@ -17,10 +17,10 @@ from weakref import WeakKeyDictionary
 
 from msgspec import UnsetType
 
-from rehear.credentials import Redactor
+from rehear.credentials import Redactor, environment
 from rehear.errors import RehearError, describe_error
 from rehear.extensions import CATALOGS, MAKERS
-from rehear.models.model import Model
+from rehear.models.model import BASE_URLS, Model
 from rehear.phrasing import did_you_mean
 from rehear.project import project_root
 from rehear.recipes import black_box, watching
@@ -75,7 +75,7 @@ class Subject(NamedTuple):
     def may_relay(self) -> bool:
         """Whether it is a black box whose calls to models rehear may get to see."""
         if not self.black_box or not self.black_box.function:
-            return bool(self.black_box and self.black_box.arguments)
+            return bool(self.black_box and self.black_box.arguments and BASE_URLS.keys() & environment())
         sources = (file.read_bytes() for file in self.code.sources)
         return any(b"rehear" in source and _WRAPS.search(source) for source in sources) or self.holds_wrapped_client
 

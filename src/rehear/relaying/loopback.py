@@ -15,7 +15,7 @@ from rehear.errors import RehearError
 from rehear.jsonio import dumps
 from rehear.models.exchange import Exchange
 from rehear.models.faults import Fault
-from rehear.models.model import Model, check_url
+from rehear.models.model import RECORDED_VENDORS, Model, check_url
 from rehear.models.transport import HttpReply
 from rehear.recipes.watching import current_relay, warn_once
 from rehear.relaying.calls import Call, Outgoing, pass_on, reply_to
@@ -28,7 +28,6 @@ T = TypeVar("T")
 MAX_BODY_BYTES = 256 * 2**20
 
 _LOOPBACK = "127.0.0.1"
-_VENDORS = ("openai", "anthropic", "typesafe")
 _OF_ONE_HOP = {"host", "connection", "keep-alive", "content-length", "transfer-encoding", "te", "upgrade", "expect"}
 _OF_ONE_HOP |= {"accept-encoding", "proxy-authorization", "proxy-connection"}
 _NO_CASE = "The program called a model while it was answering no input, so the call was refused."
@@ -42,12 +41,12 @@ class Upstream:
         self.base_urls: dict[str, str] = {}
         self._timeout = timeout
         self._transports: dict[str, HttpTransport] = {}
-        for vendor in _VENDORS:
-            provider = Model(vendor).provider
-            url = variables.get(provider.url_variable, provider.base_url)
+        for vendor in RECORDED_VENDORS:
+            # Where it is unset, the program may have a default of its own, and its cases must not go to the vendor.
+            name = Model(vendor).provider.url_variable
             with contextlib.suppress(RehearError):  # A value that is no URL is left for the program to judge.
-                check_url(url, provider.url_variable)
-                self.base_urls[vendor] = url
+                check_url(variables.get(name, ""), name)
+                self.base_urls[vendor] = variables[name]
 
     async def listen(self) -> "Loopback":
         return await Loopback(self).start()
@@ -96,7 +95,8 @@ class Loopback:
             Model(vendor).provider.url_variable: f"{root}/{vendor}{urlsplit(url).path}"
             for vendor, url in upstream.base_urls.items()
         }
-        for name, other in (("NO_PROXY", "no_proxy"), ("no_proxy", "NO_PROXY")):  # Or a proxy would get the token.
+        exemptions = (("NO_PROXY", "no_proxy"), ("no_proxy", "NO_PROXY")) if found else ()
+        for name, other in exemptions:  # Or a proxy would get the token.
             exempt = upstream.variables.get(name) or upstream.variables.get(other)
             found[name] = exempt if exempt == "*" else ",".join(filter(None, (exempt, _LOOPBACK)))
         return found

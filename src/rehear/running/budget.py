@@ -26,8 +26,8 @@ from rehear.models.wire import Wire
 from rehear.phrasing import some
 
 NO_BUDGET = (
-    "--budget cannot price an application's own calls. Make them through `rehear.wrap(client)`, or limit the run with "
-    "--max-requests instead."
+    "--budget cannot price an application's own calls. Make them through `rehear.wrap(client)`, or for a program set "
+    "the vendor's base URL, such as OPENAI_BASE_URL. Or limit the run with --max-requests instead."
 )
 _NANO = 10**9
 _APPLICATION_ID = int.from_bytes(b"rehe")

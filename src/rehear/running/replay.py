@@ -19,7 +19,7 @@ from rehear.errors import NotCertified, RehearError
 from rehear.jsonio import dumps, loads
 from rehear.models.connection import StopSignal
 from rehear.models.exchange import OUTSIDE
-from rehear.models.model import Model
+from rehear.models.model import BASE_URLS, Model
 from rehear.models.protocols import wire_for
 from rehear.phrasing import some
 from rehear.policy import Policy, check_target
@@ -205,6 +205,8 @@ class Replayer:
             timeout=was.timeout,
         )
         self._application = Setup(settings, watched=True)
+        # Nothing is forwarded, and a program must not reach a vendor past the recorder.
+        self._application.variables = BASE_URLS | self._application.variables
         info.model_settings, info.signature = self._application.wire.model, self._subject.signature
         info.requested_model = info.endpoint = info.model_settings.name
         info.amendments = [amendment for amendment in was.amendments if amendment.kind != "application"]
