@@ -5,6 +5,7 @@ import random
 import re
 import time
 from collections import Counter, deque
+from contextvars import ContextVar
 from typing import Protocol
 
 import msgspec
@@ -12,16 +13,17 @@ import msgspec
 from rehear.credentials import Redactor
 from rehear.jsonio import dumps
 from rehear.models.exchange import Exchange, Usage
-from rehear.models.faults import Fault, Remedy
+from rehear.models.faults import MAX_BODY_LENGTH, Fault, Remedy
 from rehear.models.transport import Transport
 from rehear.models.wire import Wire
 
 MAX_ERROR_LENGTH = 500
-_MAX_ERROR_BODY_LENGTH = 65_536
 _OUTAGE = 25
 """This many calls in a row that fail on every attempt mean that the server is down, not that the cases are hard."""
 FAILED_ALIKE = 5
 """If this many calls or cases fail in the same words before any is answered, the fault lies in what they share."""
+HOLDS_UP_THE_LOOP = ContextVar("rehear_holds_up_the_loop", default=False)
+"""True for a sync client's call inside `async def`. No other call can end meanwhile, so it must wait for none."""
 
 
 class StopSignal:
@@ -100,11 +102,20 @@ class InFlight:
 
 class Connection:
     def __init__(
-        self, transport: Transport, redactor: Redactor, *, concurrency: int, retries: int, gate: InFlight | None = None
+        self,
+        transport: Transport,
+        redactor: Redactor,
+        *,
+        concurrency: int,
+        retries: int,
+        gate: InFlight | None = None,
+        may_stop: bool = True,
     ) -> None:
+        """Unless it `may_stop` the run, every fault is its caller's to deal with."""
         self.transport = transport
         self._redactor = redactor
         self._retries = retries
+        self._may_stop = may_stop
         self._gate = gate or InFlight(max(concurrency, transport.batch_width))
         self._too_many_refusals = max(concurrency, 2) + 1
         self._refusals_in_a_row = 0
@@ -131,7 +142,8 @@ class Connection:
     async def _attempt(
         self, wire: Wire, request: bytes, exchange: Exchange, stop: StopSignal, payer: Payer | None
     ) -> None:
-        await self._gate.enter()
+        gate = InFlight(1) if HOLDS_UP_THE_LOOP.get() else self._gate
+        await gate.enter()
         hold, billed = None, Usage()
         try:
             if payer is not None and stop.reason is None:
@@ -143,16 +155,16 @@ class Connection:
             billed = await self._deliver(wire, request, exchange)
             self._refusals_in_a_row = self._failed_calls_in_a_row = 0
             self._first_refusals = None
-            self._gate.widen()
+            gate.widen()
         except Fault as fault:
             if fault.remedy is Remedy.SLOW_DOWN:
-                self._gate.narrow()
+                gate.narrow()
             if not fault.billable:
                 exchange.was_not_billed()
                 billed = _nothing()
             raise
         finally:
-            self._gate.leave()
+            gate.leave()
             if payer is not None and hold is not None:
                 payer.settle(hold, billed)
 
@@ -178,7 +190,9 @@ class Connection:
         return usage
 
     def _give_up(self, fault: Fault, message: str, exchange: Exchange, stop: StopSignal) -> None:
-        exchange.fail(message, fault.code, fault.body and self._redactor.text(fault.body)[:_MAX_ERROR_BODY_LENGTH])
+        exchange.fail(message, fault.code, fault.body and self._redactor.text(fault.body)[:MAX_BODY_LENGTH])
+        if not self._may_stop:
+            return
         if fault.remedy is Remedy.FAIL and not fault.billable and self._first_refusals is not None:
             self._first_refusals[words := re.sub(r"\d+", "", message)] += 1  # They may count the prompt's tokens.
             if self._first_refusals[words] >= FAILED_ALIKE:

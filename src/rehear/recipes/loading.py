@@ -1,5 +1,6 @@
 """From what a user typed, or what an archive names, to a recipe."""
 
+import gc
 import importlib
 import inspect
 import os
@@ -16,10 +17,10 @@ from weakref import WeakKeyDictionary
 
 from msgspec import UnsetType
 
-from rehear.credentials import Redactor
+from rehear.credentials import Redactor, environment
 from rehear.errors import RehearError, describe_error
 from rehear.extensions import CATALOGS, MAKERS
-from rehear.models.model import Model
+from rehear.models.model import BASE_URLS, Model
 from rehear.phrasing import did_you_mean
 from rehear.project import project_root
 from rehear.recipes import black_box, watching
@@ -37,7 +38,8 @@ RecipeSource = str | os.PathLike[str] | Recipe[Any, Any] | Callable[..., Any]
 """A catalog name, `file.toml`, `package.module:name`, `file.py:name`, a URL, `cmd:COMMAND`, a recipe or a function."""
 
 _MODULE = re.compile(r"\w+(\.\w+)*")
-_WRAPS = re.compile(rb"\brehear\b.*\bwrap\b")
+_WRAPS = re.compile(rb"(?<!textwrap\.)\bwrap\b")
+_STEPS_TO_A_CLIENT = 8
 _LOADED_FROM: WeakKeyDictionary[Recipe[Any, Any], tuple[Path, str]] = WeakKeyDictionary()
 
 
@@ -73,11 +75,14 @@ class Subject(NamedTuple):
     def may_relay(self) -> bool:
         """Whether it is a black box whose calls to models rehear may get to see."""
         if not self.black_box or not self.black_box.function:
-            return bool(self.black_box and self.black_box.arguments)
-        held = (value for namespace in self.code.namespaces() for value in list(namespace.values()))
-        return any("_rehear_wrapped" in getattr(value, "__dict__", ()) for value in held) or any(
-            _WRAPS.search(file.read_bytes()) for file in self.code.sources
-        )
+            return bool(self.black_box and self.black_box.arguments and BASE_URLS.keys() & environment())
+        sources = (file.read_bytes() for file in self.code.sources)
+        return any(b"rehear" in source and _WRAPS.search(source) for source in sources) or self.holds_wrapped_client
+
+    @property
+    def holds_wrapped_client(self) -> bool:
+        function = self.black_box.function if self.black_box else self.recipe.function
+        return _leads_to_wrapped_client([function, *self.code.namespaces()])
 
     def share_secrets(self, redactor: Redactor) -> None:
         """Let a redactor know the keys that the code has loaded, and those that it loads from now on."""
@@ -101,6 +106,18 @@ class Subject(NamedTuple):
         if not self.black_box and earlier and earlier.calls and earlier.calls == self.code.calls:
             return self.code.changes(earlier)
         return self.changes(recorded)
+
+
+def _leads_to_wrapped_client(held: list[Any]) -> bool:
+    """It asks the collector what each value refers to, since reading an attribute may run the user's code."""
+    seen: set[int] = set()
+    for _ in range(_STEPS_TO_A_CLIENT if "rehear.relaying.clients" in sys.modules else 0):
+        if any("_rehear_wrapped" in vars(kind) for kind in set(map(type, held))):
+            return True
+        seen.update(map(id, held))
+        parts = gc.get_referents(*(value for value in held if not issubclass(type(value), type | types.ModuleType)))
+        held = list({id(part): part for part in parts if id(part) not in seen and gc.is_tracked(part)}.values())
+    return False
 
 
 class Recorded(Protocol):

@@ -18,7 +18,7 @@ from filelock import FileLock
 
 from rehear.archive.records import BudgetUse
 from rehear.errors import RehearError
-from rehear.models.connection import StopSignal
+from rehear.models.connection import HOLDS_UP_THE_LOOP, StopSignal
 from rehear.models.exchange import Usage
 from rehear.models.price_table import Pricing, Terms
 from rehear.models.prices import Price
@@ -26,8 +26,8 @@ from rehear.models.wire import Wire
 from rehear.phrasing import some
 
 NO_BUDGET = (
-    "--budget cannot price an application's own calls. Make them through `rehear.wrap(client)`, or limit the run with "
-    "--max-requests instead."
+    "--budget cannot price an application's own calls. Make them through `rehear.wrap(client)`, or for a program set "
+    "the vendor's base URL, such as OPENAI_BASE_URL. Or limit the run with --max-requests instead."
 )
 _NANO = 10**9
 _APPLICATION_ID = int.from_bytes(b"rehe")
@@ -108,6 +108,8 @@ class Budget:
             raise RehearError(f"Cannot use {ledger} as a budget ledger: {error}.") from None
 
     async def reserve(self, wire: Wire, request: bytes) -> int | None:
+        if wire.is_free(request):
+            return None
         try:
             terms = Terms.of(request)
             if (priced := price_for_budget(self._pricing, wire, terms)) is None:
@@ -162,6 +164,11 @@ class Budget:
             # A hold that outlives its call's timeout belonged to a process that died, and stays spent.
             query = "SELECT coalesce(sum(amount), 0) FROM holds WHERE expires > ?"
             (in_flight,) = self._db.execute(query, (time.time(),)).fetchone()
+        if self._holds and HOLDS_UP_THE_LOOP.get():
+            raise RehearError(
+                f"The budget of ${self._dollars:g} has no room for a call beside those in flight, for which a sync "
+                "client inside `async def` cannot wait. Raise --budget, or use the async client."
+            )
         if (in_flight or self._holds) and amount <= self._limit:
             return None
         raise RehearError(
@@ -184,9 +191,10 @@ class Budget:
                 "or the budget cannot be kept."
             )
         elif spent > _nano(price.ceiling(held.worst)):
+            advice = "" if held.wire.transport else ": try --option max_tokens=N or --option max_completion_tokens=N"
             self._stop.set(
                 "A response used more tokens than its request allowed, so the budget cannot be kept. The server may "
-                "ignore the token limit's name: try --option max_tokens=N or --option max_completion_tokens=N."
+                f"ignore the token limit's name{advice}."
             )
         with self._writing():
             change = (spent - held.amount, price is None)

@@ -24,7 +24,7 @@ from rehear.models.wire import Wire
 from rehear.recipes.watching import SCOPE
 from rehear.running.budget import NO_BUDGET
 from rehear.running.recording import Callee
-from rehear.running.settings import USUAL_LIMIT, Setup
+from rehear.running.settings import USUAL_LIMIT, Settings, Setup
 
 _PLAIN_JSON = Wire(Model())
 _MOST_UNRELAYED = 20
@@ -52,13 +52,20 @@ class Connections:
         model, own = callee.model, callee.transport
         key = (model.name, own.endpoint, type(own)) if own else (model.name, model.base_url, model.api_key_env)
         if key not in self._others:
-            self._others[key] = self._connect(own or self._setup.open(callee).ready())
+            # In production there is no run to resume, and the application may fall back on another vendor.
+            may_stop = not own or isinstance(self._setup.settings, Settings)
+            self._others[key] = self._connect(own or self._setup.open(callee).ready(), may_stop=may_stop)
         return self._others[key]
 
-    def _connect(self, transport: Transport, gate: InFlight | None = None) -> Connection:
+    def _connect(self, transport: Transport, gate: InFlight | None = None, *, may_stop: bool = True) -> Connection:
         settings = self._setup.settings
         return Connection(
-            transport, self._setup.redactor, concurrency=settings.concurrency, retries=settings.retries, gate=gate
+            transport,
+            self._setup.redactor,
+            concurrency=settings.concurrency,
+            retries=settings.retries,
+            gate=gate,
+            may_stop=may_stop,
         )
 
     def learnt_from(self, family: str) -> bool:
@@ -149,6 +156,8 @@ class Live:
     journal: Callable[[CaseKey, Exchange], None] | None = None
     requests: int = 0
     _verdicts: dict[bytes, tuple[asyncio.Lock, list[Exchange]]] = field(default_factory=dict)
+    _own_code: dict[int, Exchange] = field(default_factory=dict)
+    """The user's code that is running. It counts as a request until it holds one, which is counted in its place."""
     _unrelayed: int | None = 0
     """Answers of a black box under a budget, until one has come from a wrapped client."""
 
@@ -197,8 +206,14 @@ class Live:
         if isinstance(callee, Wire) and callee.model.vendor != "black-box":
             await connection.call(callee, request, exchange, self.stop, self.payer)
             return
-        await connection.call(callee if isinstance(callee, Wire) else _PLAIN_JSON, request, exchange, self.stop, None)
-        self.requests -= bool(exchange.usage.holds)  # The calls that it holds have been counted in its place.
+        self._own_code[id(exchange)] = exchange
+        try:
+            await connection.call(
+                callee if isinstance(callee, Wire) else _PLAIN_JSON, request, exchange, self.stop, None
+            )
+        finally:
+            del self._own_code[id(exchange)]
+            self.requests -= bool(exchange.usage.holds)
         if self.payer and exchange.usage.attempts:
             self._account_for_own_code(self.payer, callee, exchange)
 
@@ -217,7 +232,11 @@ class Live:
         """Count a call, or give the limit that forbids it."""
         if self.max_requests is None and connection.transport.is_free:
             return None
-        if self.requests >= (limit := USUAL_LIMIT if self.max_requests is None else self.max_requests):
+        limit = USUAL_LIMIT if self.max_requests is None else self.max_requests
+        if (
+            self.requests >= limit
+            and self.requests - sum(bool(own.usage.holds) for own in self._own_code.values()) >= limit
+        ):
             return limit
         self.requests += 1
         return None
