@@ -27,9 +27,9 @@ def main() -> None:
     tables.print_synthetic(arguments.samples)
     tables.print_advice(arguments.samples)
     tables.print_intervals(arguments.samples)
+    tables.print_corrections(arguments.samples)
     tables.print_comparisons(arguments.samples)
     tables.print_power(arguments.samples)
-    tables.print_corrections(arguments.samples)
 
 
 if __name__ == "__main__":

@@ -4,10 +4,10 @@ from itertools import product
 
 import numpy as np
 
-from simulations.judges import JUDGES, measure_correction
 from simulations.populations import resampled, synthetic
 from simulations.rates import Design, measure_comparisons, measure_intervals
 from simulations.thresholds import measure_advice, measure_resampled, measure_thresholds
+from simulations.verdicts import JUDGES, measure_correction
 
 CASES = (50, 100, 300, 1_000, 3_000, 5_000)
 FAMILIES = (10, 30, 100)
@@ -74,6 +74,19 @@ def print_intervals(samples: int) -> None:
         _row(families, sizes, *cells)
 
 
+def print_corrections(samples: int) -> None:
+    counts = (30, 100, 300)
+    _head("Corrected accuracy: lowest coverage (width beside people's alone)", "Judge", "Sizes", *map(str, counts))
+    in_families = product(("lenient on 15% of all cases", "harsh on 15% of all cases"), ("5", "1, a fifth 20"))
+    for judge, sizes in (*product(JUDGES, "1"), *in_families, ("useless", "5")):
+        cells = []
+        for verdicts in counts:
+            found = [measure_correction(judge, rate, verdicts, sizes, samples=samples) for rate in (0.6, 0.8, 0.98)]
+            widths = [each.width for each in found]
+            cells.append(f"{_percent(min(each.coverage for each in found))} ({min(widths):.2f} to {max(widths):.2f})")
+        _row(judge, sizes, *cells)
+
+
 def print_comparisons(samples: int) -> None:
     _head(
         "Equal systems called different, at worst",
@@ -103,19 +116,6 @@ def print_power(samples: int) -> None:
         found = measure_comparisons(Design(families, sizes, 0.3, 0.7), redrawn=0.3, gain=0.1, samples=2 * samples)
         mcnemar = found.mcnemar_called_different if sizes == "1" else None
         _row(families, sizes, *map(_percent, (found.called_different, mcnemar, found.coverage)))
-
-
-def print_corrections(samples: int) -> None:
-    counts = (30, 100, 300)
-    _head("Corrected accuracy: lowest coverage (width beside people's alone)", "Judge", "Sizes", *map(str, counts))
-    in_families = product(("lenient on 15% of all cases", "harsh on 15% of all cases"), ("5", "1, a fifth 20"))
-    for judge, sizes in (*product(JUDGES, "1"), *in_families, ("useless", "5")):
-        cells = []
-        for verdicts in counts:
-            found = [measure_correction(judge, rate, verdicts, sizes, samples=samples) for rate in (0.6, 0.8, 0.98)]
-            widths = [each.width for each in found]
-            cells.append(f"{_percent(min(each.coverage for each in found))} ({min(widths):.2f} to {max(widths):.2f})")
-        _row(judge, sizes, *cells)
 
 
 def _head(title: str, *columns: str) -> None:

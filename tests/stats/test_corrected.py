@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from simulations.judges import measure_correction
+from simulations.verdicts import measure_correction
 
 from rehear.stats import accuracy_interval, corrected_accuracy
 
