@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import msgspec
 
 from rehear.archive.records import Row
-from rehear.cases.case import THRESHOLD_KEY, Case, recipe_input
+from rehear.cases.case import THRESHOLD_KEY, Case, recipe_input, typed_input
 from rehear.errors import ModelError, describe_error
 from rehear.jsonio import differences, dumps, loads, preview
 from rehear.models.connection import MAX_ERROR_LENGTH
@@ -55,6 +55,7 @@ class CaseRunner:
         self.watchdog = Watchdog(rules.timeout)
         self._recipe = subject.recipe
         self.scorer = scorer_for(subject.recipe, rules.matchers)
+        self._is_catalogs = subject.is_built_in and self._recipe is not gated
         self._verifies = rules.verify and not subject.is_built_in
         runs_users_code = not subject.is_built_in or bool(subject.black_box and subject.black_box.function)
         self._watchdog = self.watchdog if runs_users_code else None
@@ -65,7 +66,8 @@ class CaseRunner:
 
     async def judge(self, case: Case, input_hash: str, recording: Recording, source: Source | None) -> Row:
         """Raises `Stopped` if the source gives up, and `Unrecorded` if there is none and a response is missing."""
-        given = recipe_input(case.input)
+        # A catalog recipe leaves its input as it is, so all its runs can share one.
+        given = typed_input(case.input, self._recipe.input_type) if self._is_catalogs else recipe_input(case.input)
         threshold = threshold_for(self._recipe, case.input, self.rules.min_confidence)
         first = RecipeRun(self.wire, recording, threshold, source, self._watch)
         try:
@@ -114,11 +116,11 @@ class CaseRunner:
         row.error = recording.redactor.text(message)[:MAX_ERROR_LENGTH]
         if row.code not in ("recipe-error", HUNG) and not any(made.error or made.rejected for made in run.used):
             # No one response was at fault, but together they were no answer, so `--reuse` must ask again.
-            for exchange in run.used:
+            for exchange in (made for made in run.used if not made.usage.within):
                 exchange.reject()
         return row
 
-    async def _again(self, given: bytes, recording: Recording, threshold: float | None) -> RecipeRun:
+    async def _again(self, given: Any, recording: Recording, threshold: float | None) -> RecipeRun:
         run = RecipeRun(self.wire, recording, Threshold(threshold), None, self._watch)
         await run.run(self._recipe, given, self._watchdog)
         if isinstance(run.interruption, BypassedContext):
@@ -126,7 +128,7 @@ class CaseRunner:
         return run
 
     async def _outcomes(
-        self, given: bytes, expected: dict[str, Any], first: RecipeRun, first_outcome: Outcome
+        self, given: Any, expected: dict[str, Any], first: RecipeRun, first_outcome: Outcome
     ) -> tuple[tuple[float, int], ...]:
         """Re-run the real recipe once for each stretch of thresholds over which `ctx.confident` answers alike."""
         changes: list[tuple[float, int]] = []
