@@ -1,12 +1,38 @@
 """Rules for when an answer counts as its label."""
 
+import csv
 import json
+from dataclasses import dataclass
 from pathlib import Path
+from typing import Literal
 
 import pytest
 
 import rehear
 from rehear import RehearError
+from rehear.evidence.audit.rows import RowAudit
+from rehear.reports.wording import cautions
+from rehear.scoring.answer_key import AnswerKey
+from rehear.scoring.matchers import Matcher, Matchers
+
+
+@dataclass
+class Ticket:
+    text: str
+
+
+@dataclass
+class Line:
+    name: str
+    price: float
+
+
+@dataclass
+class Tagged:
+    tags: list[Literal["card", "fee"]]
+    team: str
+    codes: list[int]
+    lines: list[Line]
 
 
 def echo(answer, n):
@@ -113,3 +139,196 @@ def test_a_faulty_rule_is_refused_before_anything_runs(match, message):
     with pytest.raises(RehearError, match=message):
         rehear.evaluate(echo, cases_of(("a", "a")), match=match, out="run")
     assert not Path("run").exists()
+
+
+@rehear.recipe
+async def typed(given: Ticket, ctx: rehear.Context) -> Tagged:
+    return Tagged(["fee", "card"], "billing", [1, 2], [Line("Tea ", 1.004), Line("milk", 2.0)])
+
+
+@pytest.mark.parametrize(
+    ("rule", "path", "cell", "label"),
+    [
+        ("set", "tags", "card,fee", ["card", "fee"]),
+        ("set", "tags", "Card; FEE", ["card", "fee"]),
+        ("set", "tags", "['card', 'fee']", ["card", "fee"]),
+        ("set", "tags", "{'card', 'fee'}", ["card", "fee"]),
+        ("set", "tags", "['card' 'fee']", ["card", "fee"]),
+        ("set", "tags", "[card, fee]", ["card", "fee"]),
+        ("set", "tags", "card", ["card"]),
+        ("set", "tags", "", []),
+        ("set", "codes", "2|1", [2, 1]),
+        ("any", "team", "billing, sales", ["billing", "sales"]),
+        ("any", "team", "Paris, France; billing", ["Paris, France", "billing"]),
+        ("any", "team", '["a,b"]', ["a,b"]),
+    ],
+)
+def test_a_cell_is_read_to_suit_its_rule(rule, path, cell, label):
+    with Path("cases.csv").open("w", newline="") as file:
+        csv.writer(file).writerows([("input.text", f"expected.{path}"), ("hello", cell)])
+    assert rehear.validate(typed, "cases.csv", match={path: rule}).development == 1
+    assert rehear.read_cases("cases.csv", typed, match={path: rule})[0].expected == {path: label}
+
+
+@pytest.mark.parametrize(
+    ("match", "expected", "message"),
+    [
+        ({"tags": "set"}, {"tags": "card,fees"}, r"cannot be \"fees\" \(did you mean 'fee'"),
+        ({"team": "any"}, {"team": ["billing", 3]}, "cannot be 3"),
+        ({"team": "any"}, {"team": []}, "lists no accepted answer"),
+        ({}, {"team": ["billing", "sales"]}, "the result has string there"),
+        ({"teams": "any"}, {"team": "a"}, r"not in the recipe's result \(did you mean 'team'"),
+        ({"lines.*.nam": "text"}, {"lines.0.name": "a"}, r"did you mean 'lines.\*.name'"),
+    ],
+)
+def test_labels_are_held_to_the_type_under_their_rule(match, expected, message):
+    with pytest.raises(RehearError, match=message):
+        rehear.validate(typed, [{"id": "a", "input": {"text": "a"}, "expected": expected}], match=match)
+
+
+def test_a_star_covers_every_position_and_a_closer_rule_wins():
+    expected = {"lines.0.name": "tea", "lines.1.name": "MILK", "lines.0.price": 1, "lines.1.price": 2.1}
+    match = {"lines.*.name": "text", "lines.1.name": "exact", "lines.*.price": "near:0.01"}
+    run = rehear.evaluate(typed, [{"id": "a", "input": {"text": "a"}, "expected": expected}], match=match, client=dict)
+    assert next(run.rows()).wrong == ["lines.1.name", "lines.1.price"]
+    assert run.info.match == match
+
+
+def test_choices_are_the_members_and_each_accepted_answer_must_be_offered():
+    Path("cases.tsv").write_text("text\tteam\nA charge\tbilling,refunds\nA parcel\tshipping\n")
+    columns, match = {"input": {"request": "text"}, "expected": {"suggestedRoute": "team"}}, {"suggestedRoute": "any"}
+    first, _ = rehear.read_cases(rehear.CaseFile("cases.tsv", **columns, choices="routes"), "route", match=match)
+    assert list(first.input["routes"]) == ["billing", "refunds", "shipping"]
+    routes = {"routes": {"billing": "Charges", "shipping": "Parcels"}}
+    with pytest.raises(RehearError, match="refunds"):
+        rehear.validate("route", rehear.CaseFile("cases.tsv", **columns, constants=routes), match=match)
+
+
+CHECKS = """from pathlib import Path
+
+Path("loaded").touch()
+
+def starts(expected, actual):
+    return actual.startswith(expected)
+"""
+
+
+def test_a_function_scores_and_no_archive_makes_it_run():
+    Path("checks.py").write_text(CHECKS)
+    match = {"label": "checks.py:starts"}
+    cases = cases_of(("a", "ab"), ("b", "ab")) + cases_of(("c", "cd"), split="held-out", start=2)
+    run = rehear.evaluate(echo, cases, match=match, out="run")
+    assert verdicts(run) == [True, False]
+    Path("loaded").unlink()
+    with pytest.raises(RehearError, match=r"Name it again, with match=\{'label': 'FILE.py:starts'\}"):
+        rehear.replay("run")
+    with pytest.raises(RehearError, match="Name it again"):
+        rehear.evaluate(echo, cases, split="held-out", policy=run.policy)
+    (finding,) = rehear.audit("run").archives
+    assert finding.status == "not-checked"
+    assert "Those verdicts were taken as stored" in finding.unchecked[0]
+    rehear.report("run", html="page.html", csv="rows.csv", markdown="page.md", junit="cases.xml")
+    assert not Path("loaded").exists()
+    assert rehear.replay("run", match=match).info.amendments == []
+    assert rehear.evaluate(echo, cases, split="held-out", policy=run.policy, match=match).report.correct == 1
+    Path("checks.py").write_text(CHECKS.replace("startswith", "endswith"))
+    with pytest.raises(RehearError, match="cannot be tested under"):
+        rehear.evaluate(echo, cases, split="held-out", policy=run.policy, match=match)
+    assert verdicts(rehear.replay("run", match=match)) == [False, True]
+
+
+def test_two_functions_of_one_file_are_two_rules():
+    def within(limit):
+        return lambda expected, actual: abs(expected - actual) <= limit
+
+    functions = [within(1), within(2), lambda a, b: a < b, lambda a, b: a > b, lambda a, b: a.real > b]
+    rules = {rehear.evaluate(echo, cases_of((1, 2)), match={"label": each}).info.match["label"] for each in functions}
+    assert len(rules) == len(functions)
+
+
+@pytest.mark.parametrize(
+    ("function", "message"),
+    [
+        (lambda expected, actual: 1 / actual > 0, "<lambda> raised ZeroDivisionError"),
+        (lambda expected, actual: actual > 0 or "no", "returned 'no', not True or False"),
+    ],
+)
+def test_a_function_that_gives_no_verdict_fails_the_case_and_loses_no_answer(function, message):
+    run = rehear.evaluate(echo, cases_of((1, 1), (0, 0)), match={"label": function}, out="run")
+    assert (run.report.correct, run.report.errors, run.report.passed) == (1, {"matcher-error": 1}, False)
+    assert message in run.report.failures[0].error
+    assert rehear.audit("run").passed
+    assert rehear.replay(run, match={"label": "exact"}).report.correct == 2
+
+
+def test_a_verdict_from_outside_counts_only_for_a_path_that_waits_for_one():
+    key = AnswerKey({}, matchers=Matchers(essay=Matcher(outside="elsewhere")))
+    result, expected = {"essay": "a", "label": "x"}, {"essay": "a", "label": "y"}
+    assert key.mark(result, expected).wrong == ["essay", "label"]
+    assert key.mark(result, expected, {"essay": True, "label": True}).wrong == ["label"]
+
+
+def test_the_audit_scores_again_by_the_stored_rule():
+    run = rehear.evaluate(echo, cases_of(("a", "A")), match={"label": "text"}, out="run")
+    run.info.scorer["match"] = {"label": "any"}
+    assert "does not follow from its case and result" in next(RowAudit(run).faults())[1]
+
+
+def test_a_datasets_rules_serve_baseline_check_suite_and_audit(rehear_cli):
+    Path("app.py").write_text("def echo(answer, n):\n    return {'label': answer, 'confidence': 0.9}\n")
+    Path("checks.py").write_text(CHECKS)
+    folder = Path("evals/echo")
+    folder.mkdir(parents=True)
+    (folder / "dataset.json").write_text('{"recipe": "app.py:echo"}')
+    cases = cases_of(("a", "A"), ("b", "bc"), ("c", "C")) + cases_of(("d", "de"), split="held-out", start=3)
+    (folder / "cases.jsonl").write_text("".join(json.dumps(case | {"rationale": "So."}) + "\n" for case in cases))
+    Path("rehear.toml").write_text('[dataset.echo]\nmatch = { label = "text" }\n')
+    assert rehear.baseline().runs[0].summary.correct == 2
+    assert rehear.check().passed
+    Path("rehear.toml").write_text('[dataset.echo]\nmatch = { label = "checks.py:starts" }\n')
+    assert "was scored by label=text" in rehear_cli("check", "--offline", status=2).stderr
+    assert rehear.baseline(offline=True).runs[0].summary.correct == 1
+    assert rehear.check(offline=True).checks[0].comparison.changed == []
+    assert [each.replay for each in rehear.audit().archives] == ["matched", "matched"]
+    assert [each.summary.correct for each in rehear.suite(out="suite", split="both").runs] == [1, 1]
+    Path("rehear.toml").write_text("")
+    assert rehear.baseline(offline=True).runs[0].summary.evidence.match == {}
+
+
+@pytest.mark.parametrize(
+    ("label", "answer", "before", "advised"),
+    [
+        ("a b", "a  b", "exact", "text"),
+        ("Billing", "billing", "exact", "text"),
+        ("a,b", "b, a", "exact", "set"),
+        (["a", "b"], ["B", "a"], "exact", "set+text"),
+        ("a,b", ["a", "b"], "exact", "set"),
+        (["a", "b"], "b", "exact", "any"),
+        (["a", "b"], "B", "any", "any+text"),
+        (["a"], ["A"], "set", "set+text"),
+    ],
+)
+def test_a_near_miss_names_the_rule_that_mends_it(label, answer, before, advised):
+    run = rehear.evaluate(echo, cases_of((label, answer)), match={"label": before})
+    assert f"`rehear replay RUN --match label={advised}`" in " ".join(cautions(run.report))
+    assert rehear.replay(run, match={"label": advised}).report.correct == 1
+
+
+@pytest.mark.parametrize(
+    ("app", "file", "columns", "rule"),
+    [
+        ("plain", "accepted-answers.jsonl", ("input", "ideal"), "any"),
+        ("tags", "multi-label.jsonl", ("text", "labels"), "set"),
+        ("tag_set", "multi-label.jsonl", ("text", "labels"), "set"),
+        ("tags", "comma-labels.tsv", ("text", "labels"), "set"),
+        ("title_case", "tickets.csv", ("text", "team"), "text"),
+        ("plain", "assertions.csv", ("text", "__expected"), lambda cell, got: cell.split(":")[-1].strip() in got),
+    ],
+)
+def test_other_peoples_files_come_out_right(shared, app, file, columns, rule):
+    folder = shared / "faults/inputs"
+    cases = rehear.CaseFile(folder / file, input={"text": columns[0]}, expected={"label": columns[1]})
+    exact = rehear.evaluate(f"{folder}/apps.py:{app}", cases)
+    assert exact.report.accuracy < 1
+    assert rehear.replay(exact, match={"label": rule}).report.accuracy == 1
+    assert rehear.evaluate(f"{folder}/apps.py:{app}", cases, match={"label": rule}).report.accuracy == 1

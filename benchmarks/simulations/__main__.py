@@ -29,6 +29,7 @@ def main() -> None:
     tables.print_intervals(arguments.samples)
     tables.print_comparisons(arguments.samples)
     tables.print_power(arguments.samples)
+    tables.print_found(arguments.samples)
 
 
 if __name__ == "__main__":

@@ -4,6 +4,7 @@ from itertools import product
 
 import numpy as np
 
+from simulations.found import FIGURES, Tagger, measure_found
 from simulations.populations import resampled, synthetic
 from simulations.rates import Design, measure_comparisons, measure_intervals
 from simulations.thresholds import measure_advice, measure_resampled, measure_thresholds
@@ -102,6 +103,22 @@ def print_power(samples: int) -> None:
         found = measure_comparisons(Design(families, sizes, 0.3, 0.7), redrawn=0.3, gain=0.1, samples=2 * samples)
         mcnemar = found.mcnemar_called_different if sizes == "1" else None
         _row(families, sizes, *map(_percent, (found.called_different, mcnemar, found.coverage)))
+
+
+def print_found(samples: int) -> None:
+    _head(
+        "Tags: lowest coverage (equal systems called different, at worst)",
+        *("Families", "Sizes", *(f"{average} {measure}" for measure, average in FIGURES)),
+    )
+    for families, sizes in ((30, "1"), (30, "5"), (100, "1, a fifth 20"), (600, "1")):
+        taggers = (Tagger(families, sizes, tags, recall, 0.7) for tags, recall in product((5, 40), (0.6, 0.95)))
+        figures = [measure_found(tagger, samples=samples) for tagger in taggers]
+        cells = (
+            f"{_percent(min(found[figure][0] for found in figures))}"
+            f" ({_percent(max(found[figure][1] for found in figures))})"
+            for figure in FIGURES
+        )
+        _row(families, sizes, *cells)
 
 
 def _head(title: str, *columns: str) -> None:

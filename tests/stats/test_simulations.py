@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from scipy.stats import binom
+from simulations.found import Tagger, measure_found
 from simulations.populations import synthetic
 from simulations.rates import Design, measure_comparisons, measure_intervals
 from simulations.thresholds import measure_advice, measure_resampled, measure_thresholds
@@ -59,3 +60,9 @@ def test_comparisons_have_the_power_of_mcnemar():
     found = measure_comparisons(Design(100, "1", 0, 0.7), redrawn=0.3, gain=0.1, samples=600)
     assert found.called_different >= found.mcnemar_called_different - 0.02
     assert found.coverage >= 0.95
+
+
+@pytest.mark.parametrize("tagger", [Tagger(30, "5", 5, 0.95, 0.7), Tagger(100, "1", 40, 0.6, 0)], ids=str)
+def test_intervals_of_precision_recall_and_f1_cover_and_their_comparisons_seldom_cry_wolf(tagger):
+    for coverage, called_different in measure_found(tagger, samples=120).values():
+        assert max(1 - coverage, called_different) <= at_most(0.05, 120)

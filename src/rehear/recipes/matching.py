@@ -8,7 +8,6 @@ from typing import Any
 
 from rehear.errors import RehearError, describe_error
 from rehear.jsonio import digest, preview
-from rehear.recipes.fingerprint import as_json
 from rehear.recipes.loading import load_object, load_subject
 from rehear.recipes.recipe import Recipe
 from rehear.scoring.answer_key import AnswerKey
@@ -70,9 +69,9 @@ class _OwnFunction:
             raise RehearError(f"The matcher {self._name} must be a plain function of (expected, actual), not async.")
         subject = load_subject(function, watched=False)
         code = subject.code.identity()
-        # Every lambda of a file has the same name and the same source.
-        steps = getattr(bare, "__code__", None) if self._name == "<lambda>" else None
-        which = steps and [steps.co_firstlineno, steps.co_names, as_json(steps.co_consts)]
+        # Lambdas that share a line have the same fingerprint, and differ only in their columns.
+        columns = (column for *_, column in bare.__code__.co_positions()) if self._name == "<lambda>" else ()
+        which = max(filter(None, columns), default=0)
         files = sorted([*code.read.values(), *code.named.values()])
         self.identity = f"{self._name}@{digest([subject.fingerprint, code.captured, files, which])[:16]}"
         if identity not in (None, self.identity):

@@ -197,7 +197,8 @@ def _amendment_sentences(report: Report) -> list[str]:
     at_first = {amendment.kind: amendment.before for amendment in reversed(report.evidence.amendments)}
     sentences = {
         "recipe": "The recipe was changed after the responses were recorded.",
-        "application": "The application has changed since these answers were recorded. They say nothing of it as it is.",
+        "application": "The application has changed since these answers were recorded. "
+        "They say nothing of it as it is.",
         "labels": "Labels were corrected after the responses were recorded.",
         "match": f"The rules were changed after the responses were recorded. At first: {at_first.get('match')}.",
     }

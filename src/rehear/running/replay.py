@@ -41,9 +41,9 @@ from rehear.running.engine import (
     work_through,
 )
 from rehear.running.recording import HUNG, Recording
-from rehear.scoring.matchers import rules_phrase
 from rehear.running.settings import CallSettings, OnProgress, PathLike, Placement, Setup, taking
 from rehear.running.sources import Connections, Live
+from rehear.scoring.matchers import rules_phrase
 from rehear.scoring.stored import spec_of
 from rehear.stats.grid import THRESHOLDS
 from rehear.version import VERSION

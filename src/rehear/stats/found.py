@@ -17,6 +17,8 @@ if TYPE_CHECKING:
 Measure = Literal["precision", "recall", "f1"]
 Average = Literal["micro", "macro"]
 
+_F1_BIAS = 3 - 2 * math.sqrt(2)
+"""The most by which the F1 of one item is too low on average: the peak of 2J / (1 + J) - J. It falls as 1 / n."""
 _UNSEEN_CHANGES = 2
 """A macro comparison allows for this many more families having changed, so that few changes give no false certainty."""
 
@@ -73,8 +75,15 @@ class ItemCounts:
         apart = _sum(by_cell**2)
         together = max(1.0, _sum(np.bincount(self.family, by_cell) ** 2) / apart) if apart else 1.0
         value = math.fsum(tag.value for tag in known)
-        below = math.sqrt(together * math.fsum((tag.value - tag.low) ** 2 for tag in known))
-        above = math.sqrt(together * math.fsum((tag.high - tag.value) ** 2 for tag in known)) + len(tags) - len(known)
+        # A tag with a flawless record, or none right, has no width on one side, yet might have come out otherwise.
+        below, above = (
+            math.sqrt(together * math.fsum(max(reach, (tag.high - tag.low) / 2) ** 2 for tag, reach in sides))
+            for sides in ([(tag, tag.value - tag.low) for tag in known], [(tag, tag.high - tag.value) for tag in known])
+        )
+        # A bias is shared by the tags, so it does not average out.
+        above += len(tags) - len(known)
+        if measure == "f1":
+            above += _F1_BIAS * _sum(self._shares() ** 2)
         return Estimate(value / len(tags), max(value - below, 0) / len(tags), min((value + above) / len(tags), 1))
 
     def change_to(self, new: "ItemCounts", measure: Measure, average: Average = "micro") -> "Difference | None":
@@ -97,10 +106,14 @@ class ItemCounts:
         p_value = float(2 * special.stdtr(max(families - 1, 1), -abs(change) / error))
         return Difference(change, max(change - reach, -1), min(change + reach, 1), p_value)
 
+    def _shares(self) -> Floats:
+        """Each entry's share of its tag. Their squares add up to 1 / n, with Kish's effective n."""
+        items = self.given + self.labelled
+        return items / _sums(self.tag, items)[self.tag]
+
     def _weight_of_family(self) -> float:
         """The mean square of a family's share in the macro average."""
-        items = self.given + self.labelled
-        shares = np.bincount(self.family, items / _sums(self.tag, items)[self.tag]) / len(np.unique(self.tag))
+        shares = np.bincount(self.family, self._shares()) / len(np.unique(self.tag))
         return _sum(shares**2) / int(np.count_nonzero(shares))
 
     def _influence(self, measure: Measure) -> Floats:
