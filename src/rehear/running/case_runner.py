@@ -54,8 +54,8 @@ class CaseRunner:
         self.sweeps = rules.sweep and subject.recipe.min_confidence is not None
         self.watchdog = Watchdog(rules.timeout)
         self._recipe = subject.recipe
-        self.scorer = scorer_for(subject.recipe, rules.matchers)
         self._is_catalogs = subject.is_built_in and self._recipe is not gated
+        self.scorer = scorer_for(subject.recipe, rules.matchers)
         self._verifies = rules.verify and not subject.is_built_in
         runs_users_code = not subject.is_built_in or bool(subject.black_box and subject.black_box.function)
         self._watchdog = self.watchdog if runs_users_code else None
