@@ -210,3 +210,8 @@ def test_the_worked_example_goes_from_a_file_of_tags_to_a_certified_threshold(sh
     rows = list(final.rows())
     sides = ([getattr(row, side)["detected"] for row in rows] for side in ("expected", "actual"))
     assert_equals_sklearn(final.report.fields["detected"], *sides, ("micro", "macro", None))
+
+
+def test_an_empty_object_is_a_label_that_earns_nothing():
+    report = run_of(under("slots", [{}, {}, {"day": "today"}]), under("slots", [{}] * 3)).report
+    assert (report.correct, report.fields["slots"].micro_recall, report.causes[0].code) == (2, 0, "seldom-found")

@@ -35,11 +35,14 @@ def private_instance(server):
     """From the command line, on the embedded model."""
     cases = write_cases(json.loads(rehear.jsonio.dumps(list(demo_cases())[:60])))
     flags = ("--cases", cases, "--out", "run", "--executor", "ray", "--workers", "2")
+    write("checks.py", "def never(expected, actual):\n    return False\n")
+    flags += ("--match", "suggestedRoute=checks.py:never")
     subprocess.run([sys.executable, "-m", "rehear", "evaluate", "route", *flags], check=True)
     answers = [
         {row.id: row.actual for row in run.rows()} for run in (rehear.read_run("run"), rehear.evaluate("route", cases))
     ]
     assert answers[0] == answers[1]
+    assert rehear.read_run("run").report.wrong == len(answers[0])
     assert KEY.encode() not in ray_logs()
 
 

@@ -103,7 +103,7 @@ class AnswerKey(Scorer):
             _, shape, problem, _, matcher = self._path(name)
             if problem := problem or _label_problem(value, shape, matcher):
                 problems.append(f"expected path {name!r} {problem}")
-        if not problems and all(_is_nothing(self._path(name).shape.strip(value)) for name, value in expected.items()):
+        if not problems and all(_says_nothing(value, self.shape_at(name)) for name, value in expected.items()):
             problems.append("expected holds nothing once metadata is removed")
         return problems
 
@@ -225,6 +225,11 @@ def _own_confidence(value: Any) -> float | None:
 
 def _is_number(value: Any) -> bool:
     return type(value) is float or (type(value) is int and value.bit_length() < 64)  # A row holds it as a float.
+
+
+def _says_nothing(label: Any, shape: ValueShape) -> bool:
+    """Where no fields are declared, an empty object is a real answer: there was nothing to extract."""
+    return bool(shape.declared) and _is_nothing(shape.strip(label))
 
 
 def _is_nothing(value: Any) -> bool:
