@@ -4,6 +4,7 @@ The application costs nothing and gives the same verdicts under every rule, so t
 """
 
 import random
+import statistics
 import sys
 import time
 
@@ -29,7 +30,7 @@ def cpu_seconds(cases, rule):
     return time.process_time() - start
 
 
-def main(size=4_000, rounds=5):
+def main(size=2_000, rounds=15):
     for rule, draw in VALUES.items():
         dice, cases = random.Random(0), []
         for number in range(size):
@@ -37,8 +38,8 @@ def main(size=4_000, rounds=5):
             given = {"answer": label if dice.random() < 0.8 else draw(dice), "number": number}
             cases.append({"id": str(number), "input": given, "expected": {"value": label}})
         times = [(cpu_seconds(cases, "exact"), cpu_seconds(cases, rule)) for _ in range(rounds)]
-        exact, matched = map(min, zip(*times, strict=True))
-        print(f"{rule:10} {exact:.2f} s -> {matched:.2f} s  {matched / exact - 1:+.1%}", flush=True)
+        added = statistics.median(matched / exact - 1 for exact, matched in times)
+        print(f"{rule:10} {added:+.1%} on {statistics.median(exact for exact, _ in times):.2f} s", flush=True)
 
 
 if __name__ == "__main__":

@@ -18,6 +18,7 @@ from sklearn.preprocessing import MultiLabelBinarizer
 from support.docs import blocks, commands
 
 import rehear
+from rehear.evidence.acceptance import unmet
 from rehear.reports.build import build_report
 from rehear.reports.text.comparison import comparison_text
 from rehear.reports.text.details import details
@@ -108,6 +109,7 @@ def test_an_extractor_that_finds_nothing_does_not_look_good():
     assert (report.suggested_min_confidence, report.certification.status) == (None, "seldom-found")
     with pytest.raises(rehear.NotCertified, match="hold 0 of the 10 values"):
         rehear.replay(run, target_accuracy=0.9)
+    assert "its answers find nothing" in unmet(report, [])
     rehear.report(run, html="page.html")
     assert "<h1>Not yet: recall at date is 0.0%</h1>" in Path("page.html").read_text(encoding="utf-8")
     assert rehear.audit("run").archives[0].replay == "matched"

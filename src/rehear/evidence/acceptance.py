@@ -8,6 +8,7 @@ from rehear import stats
 from rehear.evidence.config import Count, Share
 from rehear.jsonio import Record
 from rehear.phrasing import plural
+from rehear.reports.found import finds_nothing
 from rehear.reports.report import Report
 from rehear.reports.run import Run
 
@@ -44,6 +45,7 @@ def unmet(report: Report, shortfalls: list[str], *, failures_allowed: int = 0) -
         "its cases are not held out": held_out is None,
         "the responses are fixtures": report.evidence.source_mode != "live",
         "the run cannot be repeated from its recording": report.unrepeatable,
+        "its answers find nothing": finds_nothing(report.fields),
         "the model changed between splits": held_out and held_out.model_changed,
         f"{plural(report.failed, 'case')} failed (at most {failures_allowed})": report.failed > failures_allowed,
         f"{plural(seen, 'case')} seen in an earlier look did not count": seen and shortfalls,
