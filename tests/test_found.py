@@ -142,12 +142,12 @@ def test_the_declared_type_says_whether_values_are_classes(kind, values, expecte
 
 
 def test_copies_in_a_family_are_little_more_evidence_and_order_changes_nothing():
-    labels, answers = under("tags", [["a", "b"], ["b"]] * 10), under("tags", [["a"], ["b"], ["B", "b"], []] * 5)
+    labels, answers = under("tags", [["a"], ["b"]] * 10), under("tags", [["a"], ["b"], ["b"], []] * 5)
     once = run_of(labels, answers, SET).report.fields["tags"].intervals95
     related = run_of(labels * 8, answers * 8, SET, family=lambda n: f"f{n % 20}")
     unrelated = run_of(labels * 8, answers * 8, SET).report.fields["tags"].intervals95
     for name, (low, high) in related.report.fields["tags"].intervals95.items():
-        assert high - low >= 0.75 * (once[name][1] - once[name][0])
+        assert high - low >= 0.95 * (once[name][1] - once[name][0])
         assert high - low > 1.5 * (unrelated[name][1] - unrelated[name][0])
     assert build_report(related.info, [*related.rows()][::-1]).fields == related.report.fields
 
