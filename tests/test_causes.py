@@ -168,7 +168,7 @@ def test_every_renderer_names_the_cause_and_a_shared_page_withholds_its_example(
     texts.append(rehear_cli("replay", "run", "--target-accuracy", "0.95", status=1).stderr)
     for text in (" ".join(text.split()) for text in texts):
         assert "accuracy: answers differ from their labels only in letter case" in text
-        assert all(part in text for part in ("In 80 of 80 cases", "case-000", "--cases FILE"))
+        assert all(part in text for part in ("In 80 of 80 cases", "case-000", "--match"))
         assert BLAME not in text
 
     shared = rehear.report_html("run", case_text=False)
