@@ -30,6 +30,7 @@ def main() -> None:
     tables.print_corrections(arguments.samples)
     tables.print_comparisons(arguments.samples)
     tables.print_power(arguments.samples)
+    tables.print_found(arguments.samples)
 
 
 if __name__ == "__main__":
