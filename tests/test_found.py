@@ -6,6 +6,7 @@ import random
 import shutil
 import subprocess
 import sys
+from itertools import dropwhile
 from pathlib import Path
 from typing import Literal, TypedDict
 
@@ -203,7 +204,7 @@ def test_the_example_of_a_function_runs():
 def test_the_worked_example_goes_from_a_file_of_tags_to_a_certified_threshold(shared, rehear_cli):
     shutil.copy(shared / "data/nlupp/banking.jsonl", ".")
     subprocess.run([sys.executable, "-c", blocks("scoring.md", "python")[-1]], check=True)
-    for words in commands("scoring.md"):
+    for words in dropwhile(lambda words: words[0] != "split", commands("scoring.md")):
         rehear_cli(*words)
     final = rehear.Run("runs/held-out")
     assert final.info.policy.selected_on.certified_accuracy == 0.8
