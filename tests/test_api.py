@@ -88,7 +88,9 @@ NAMED_OTHERWISE = {
 }
 # Python has `Model`, `CaseFile`, `estimate` and its own values for these.
 SPELT_OTHERWISE = {
-    "evaluate": {"base_url", "api_key_env", "option", "confidence", "samples", "dry_run"},
+    "evaluate": {"base_url", "api_key_env", "option", "confidence", "samples", "dry_run"}
+    | {"rubric", "judge_base_url", "judge_api_key_env", "judge_option"},
+    "fit": {"from"},
     "run": {"base_url", "api_key_env", "option", "confidence", "samples", "input"},
 }
 
