@@ -40,7 +40,7 @@ def load_encoder(source: str | None) -> Embedder:
 
 class _SystemOneRequest(msgspec.Struct):
     state: Any
-    questions: dict[str, msgspec.Raw]
+    questions: dict[str, Any]
 
 
 class _Asked:
@@ -113,7 +113,7 @@ class LocalTransport(Transport):
     async def send(self, request: bytes) -> Delivery:
         try:
             fields = loads(request, _SystemOneRequest)
-            questions = {name: self._question(bytes(question)) for name, question in fields.questions.items()}
+            questions = {name: self._question(question) for name, question in fields.questions.items()}
         except (AttributeError, KeyError, TypeError, ValueError) as error:  # `ctx.send` may send anything.
             raise Fault(f"That is not a System One request: {describe_error(error)}", billable=False) from None
         batcher, material = self._own_batcher(), Material(fields.state)
@@ -144,8 +144,8 @@ class LocalTransport(Transport):
         read = {(job.asked.head.regression, job.texts) for job in jobs if job.asked.head}
         return any(fitted.learnt_content(fitted.regressions[at].card.reading.content(texts)) for at, texts in read)
 
-    def _question(self, encoded: bytes) -> _Asked:
-        return _remembered(self._asked, encoded, lambda: _Asked(loads(encoded), self._fitted))
+    def _question(self, fields: dict[str, Any]) -> _Asked:
+        return _remembered(self._asked, dumps(fields), lambda: _Asked(fields, self._fitted))
 
     def _embedding(self, text: str, batcher: Batcher) -> asyncio.Future[Embedding]:
         return _remembered(self._embeddings, text, lambda: batcher.submit(text))
