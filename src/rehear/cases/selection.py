@@ -140,7 +140,8 @@ class SelectedCases:
 
     def to_encode(self, case: Case) -> Case:
         """A case with the same JSON, in which that of its shared inputs is ready made."""
-        return msgspec.structs.replace(case, input=self.reading.shared.encoded(case.input))
+        given = self.reading.shared.encoded(case.input)
+        return case if given is case.input else msgspec.structs.replace(case, input=given)
 
     @cached_property
     def families(self) -> dict[str, str]:

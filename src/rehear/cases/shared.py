@@ -49,11 +49,15 @@ class SharedValues:
 
     def encoded(self, given: dict[str, Any]) -> dict[str, Any]:
         """An input for which `dumps` gives the same JSON sooner."""
-        return given | {name: self._held[key].encoded for name, key in self.keys(given).items()}
+        return (
+            given | {name: self._held[key].encoded for name, key in self.keys(given).items()} if self._held else given
+        )
 
     def canonical(self, given: dict[str, Any]) -> dict[str, Any]:
         """An input for which `canonical` gives the same JSON sooner."""
-        return given | {name: self._held[key].canonical for name, key in self.keys(given).items()}
+        return (
+            given | {name: self._held[key].canonical for name, key in self.keys(given).items()} if self._held else given
+        )
 
     def keys(self, given: dict[str, Any]) -> dict[str, int]:
         """For each field whose value is held, the key by which `values` finds it again."""
