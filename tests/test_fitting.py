@@ -5,6 +5,7 @@ import itertools
 import json
 import random
 import shutil
+import signal
 from pathlib import Path
 
 import numpy as np
@@ -451,3 +452,15 @@ def test_the_catalogs_recipes_learn_from_all_their_cases(name):
     assert (fitted.cases, report.failed, report.certification.status) == (len(train), 0, "learnt")
     calibrations = [head["calibration"] for head in read_json("model/model.json")["heads"].values() if head]
     assert min(each[name] for each in calibrations for name in ("slope", "power")) >= 0
+
+
+def test_an_interrupted_fit_leaves_nothing_and_logs_nothing(caplog):
+    many = cases([(f"{text} {number}", team) for number, (text, team) in enumerate(ALL * 4)])
+
+    def interrupt_soon(done, total):
+        asyncio.get_running_loop().call_later(0.02, signal.raise_signal, signal.SIGINT)
+
+    with pytest.raises(KeyboardInterrupt):
+        rehear.fit("route", many, out="model", progress=interrupt_soon)
+
+    assert ([path.name for path in Path().iterdir()], caplog.records) == ([".git"], [])

@@ -73,8 +73,9 @@ class Encoding:
         batcher = Batcher(self._embedder)
         for start in range(0, len(texts), _TEXTS_AT_ONCE):
             chunk = texts[start : start + _TEXTS_AT_ONCE]
+            await asyncio.wait(submitted := list(map(batcher.submit, chunk)))  # Interrupted, it cancels none of them.
             try:
-                embeddings = await asyncio.gather(*map(batcher.submit, chunk))
+                embeddings = [each.result() for each in submitted]
             except Fault as fault:
                 raise RehearError(str(fault)) from None
             self._vectors.update(zip(chunk, (embedding.vector for embedding in embeddings), strict=True))

@@ -83,8 +83,9 @@ def find_encoder(source: str | None) -> EncoderFiles:
         raise RehearError(f"{source} is a file. Name the encoder's folder, which holds {TOKENIZER} and the weights.")
     if not (match := _HUB_NAME.fullmatch(source)):
         raise RehearError(
-            f"There is no folder {source!r}. An encoder is a folder, which must hold {TOKENIZER} and model.onnx or "
-            f"{SAFETENSORS}, or a hub name with its owner, such as intfloat/e5-small-v2."
+            f"There is no folder {source!r}. A local model is a folder that `rehear fit` wrote, or an encoder. That "
+            f"is a folder, which must hold {TOKENIZER} and model.onnx or {SAFETENSORS}, or a hub name with its owner, "
+            "such as intfloat/e5-small-v2."
         )
     name, revision = match.groups()
     if Path(name).parent.is_dir() and not _PINNED.fullmatch(revision or ""):
