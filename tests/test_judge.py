@@ -150,9 +150,11 @@ def test_a_policy_brings_its_judge_and_refuses_another(reply, server):
     development = rehear.evaluate(reply, cases, **JUDGED, out="run")
     other = rehear.Judge("openai:gpt-4o-mini", "Anything goes.")
 
-    final = rehear.evaluate(reply, cases, split="held-out", policy=development.policy).report
+    final = (run := rehear.evaluate(reply, cases, split="held-out", policy=development.policy)).report
 
     assert (final.correct, final.judge.rubric) == (9, "Only the place matters.")
+    shared_page = rehear.report_html(run, case_text=False)
+    assert "Only the place" not in shared_page
     with pytest.raises(rehear.RehearError, match="cannot be tested under"):
         rehear.evaluate(reply, cases, split="held-out", policy=development.policy, judge=other)
     with pytest.raises(rehear.RehearError, match="model-judge@"):

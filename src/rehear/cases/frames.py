@@ -38,7 +38,7 @@ class ParquetRows:
             from pyarrow.parquet import ParquetFile
         except ImportError:
             raise RehearError(
-                f"{file} is Parquet. To read it, install the extra: pip install 'rehear[parquet]'."
+                f"{file} is Parquet. To read it, install pyarrow, as the extra rehear[parquet] does."
             ) from None
         self._file, self._open = file, ParquetFile
         with self._opened() as parquet:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from typing import Any, TypeVar
 
+from msgspec import UNSET
 from msgspec.structs import replace
 
 from rehear.jsonio import dumps, loads
@@ -33,6 +34,7 @@ def anonymous(run: Run, report: Report) -> Report:
         return merged
 
     contract, policy, log = report.contract, report.evidence.policy, report.evidence.log
+    selected_on = policy.selected_on and replace(policy.selected_on, shared_inputs={}, judge=UNSET)
     keys = [renamed(key) for key in report.confusion]
     return replace(
         report,
@@ -40,7 +42,7 @@ def anonymous(run: Run, report: Report) -> Report:
             report.evidence,
             log=log and replace(log, probability_of=log.probability_of and "LABEL"),
             provenance=[replace(part, source="") for part in report.evidence.provenance],
-            policy=replace(policy, selected_on=policy.selected_on and replace(policy.selected_on, shared_inputs={})),
+            policy=replace(policy, selected_on=selected_on),
         ),
         swallowed=report.swallowed and replace(report.swallowed, case="withheld", error="withheld"),
         unrepeatable=report.unrepeatable and replace(report.unrepeatable, case=None, finding=""),
