@@ -26,10 +26,10 @@ from rehear.reports.run import Run
 from rehear.reports.text.comparison import changed_cases, failure_sentences
 from rehear.reports.text.layout import section
 from rehear.reports.wording import cautions, percent, unrepeatable_sentence
-from rehear.running.recording import Unrecorded
 from rehear.running.replay import ChangedCalls, replay
 from rehear.running.series import Series
 from rehear.running.settings import OnProgress, PathLike
+from rehear.running.unrecorded import Unrecorded
 from rehear.scoring.matchers import rules_phrase
 
 LIVE_TOLERANCE = 0.05

@@ -22,7 +22,8 @@ from rehear.recipes.loading import Subject
 from rehear.recipes.matching import scorer_for
 from rehear.recipes.recipe import Recipe
 from rehear.running.judging import Judging, judge_wire
-from rehear.running.recording import HUNG, BypassedContext, RecipeRun, Recording, Source, Unrecorded
+from rehear.running.recording import HUNG, RecipeRun, Recording, Source
+from rehear.running.unrecorded import BypassedContext, Unrecorded
 from rehear.running.watchdog import Watchdog
 from rehear.scoring.answer_key import AnswerKey
 from rehear.scoring.matchers import MATCHER_ERROR, MatcherError, Matchers

@@ -35,9 +35,10 @@ from rehear.running.engine import (
 from rehear.running.failing import Failing, ask_again, was_failing
 from rehear.running.plan import Plan, changes_between
 from rehear.running.recheck import departure_from
-from rehear.running.recording import BypassedContext, Recording
+from rehear.running.recording import Recording
 from rehear.running.settings import Settings, taking
 from rehear.running.sources import Connections, Live, Reusable, Reuse
+from rehear.running.unrecorded import BypassedContext
 
 _LOG = logging.getLogger("rehear")
 

@@ -13,9 +13,10 @@ from rehear.models.exchange import OUTSIDE, Exchange
 from rehear.models.wire import Wire
 from rehear.running.case_runner import CaseRunner, Rules, result_difference
 from rehear.running.engine import run_blocking
-from rehear.running.recording import Callee, Recording, Unrecorded
+from rehear.running.recording import Callee, Recording
 from rehear.running.settings import Setup
 from rehear.running.sources import Connections, Live
+from rehear.running.unrecorded import Unrecorded
 
 _FEW = 5
 _CHOSEN_AMONG = 1000

@@ -5,7 +5,6 @@ import heapq
 import inspect
 import itertools
 import math
-import os.path
 import time
 from collections.abc import Awaitable, Callable, Iterable, Mapping
 from functools import partial
@@ -16,7 +15,7 @@ import msgspec
 from rehear.archive.records import CaseKey
 from rehear.credentials import Redactor
 from rehear.errors import ModelError, RehearError, Stopped
-from rehear.jsonio import differences, dumps, loads, preview, same
+from rehear.jsonio import dumps, loads, same
 from rehear.models.exchange import OUTSIDE, Exchange, Usage
 from rehear.models.questions import Answer, Content, Question
 from rehear.models.transport import Hung
@@ -25,6 +24,7 @@ from rehear.recipes.context import Context, Threshold
 from rehear.recipes.recipe import Recipe
 from rehear.recipes.watching import AT_WORK, SCOPE, Scope, Watch
 from rehear.running.relay import LoopRelay
+from rehear.running.unrecorded import BypassedContext, Unrecorded
 from rehear.running.watchdog import Watchdog
 
 T = TypeVar("T")
@@ -35,17 +35,6 @@ HUNG = "hung"
 _SPARE_SECONDS = 0.5
 _TURNS_TO_REACT = 12
 """Turns of the event loop in which a recipe, through any usual nesting of tasks, gets to act on a response."""
-
-_BYPASSED_CONTEXT = (
-    "the recipe reached the network ({}) by itself. That call would be made again in every replay, outside any limit, "
-    'budget or recording. Make it through the context, as in `await ctx.call("name", function, argument)`, or through '
-    "`rehear.wrap(client)`, or evaluate the application as a plain function. What is fetched only once, such as a "
-    "model, can be loaded at import."
-)
-_BYPASSED_CLIENT = (
-    "the application reached the network ({}) other than through a wrapped client, which a replay does not allow. "
-    "`rehear evaluate --reuse RUN` pays only for what is new."
-)
 
 Callee = Wire | Callable[[], Any]
 
@@ -365,8 +354,7 @@ class RecipeRun:
         raise self.interruption
 
     def _refuse_network(self, address: str) -> Exception:
-        advice = _BYPASSED_CLIENT if self.recording.is_closed else _BYPASSED_CONTEXT
-        self.interruption = BypassedContext(f"In case {self.recording.case[0]!r} {advice.format(address)}")
+        self.interruption = BypassedContext.at(self.recording.case[0], address, by_application=self.recording.is_closed)
         return self.interruption
 
 
@@ -408,52 +396,3 @@ def _answered(exchange: Exchange) -> Exchange:
 def _parameters(function: Callable[..., Any]) -> tuple[str, ...]:
     code = getattr(function, "__code__", None)
     return code.co_varnames[inspect.ismethod(function) : code.co_argcount] if code else ()
-
-
-class BypassedContext(RehearError):
-    """A recipe reached the network other than through its context."""
-
-
-class Unrecorded(RehearError):
-    """A request that a recording does not hold. Its message is worked out only when read: a sweep shows none."""
-
-    def __init__(self, case_id: str, target: str | None, request: bytes, unused: list[Exchange]) -> None:
-        super().__init__(case_id, target, request, unused)
-
-    @property
-    def message(self) -> str:
-        advice = "That needs a live run. With `rehear evaluate --reuse RUN`, only what is new is paid for."
-        return f"{self.finding}\n{advice}"
-
-    @property
-    def finding(self) -> str:
-        case_id, target, request, unused = self.args
-        made = loads(request)
-        opening = f"Case {case_id!r} made a request that was never recorded"
-        if not unused:
-            return f"{opening}, with no recording left to match it:\n  {preview(made, 300)}"
-        compared = [
-            (differences(exchange.target, target, "target") + differences(_plain(exchange.request), made), exchange)
-            for exchange in unused
-        ]
-        found, nearest = min(compared, key=lambda pair: len(pair[0]))
-        path, recorded, requested = found[0]
-        return (
-            f"{opening}. The nearest recording first differs at {path or 'the top'}:\n"
-            f"  recorded:  {_near_the_change(recorded, requested)}\n"
-            f"  requested: {_near_the_change(requested, recorded)}\n"
-            f"  nearest recording: {preview(nearest.request, 300)}"
-        )
-
-
-def _plain(value: Any) -> Any:
-    return loads(dumps(value))
-
-
-def _near_the_change(value: Any, other: Any) -> str:
-    if value is msgspec.UNSET:
-        return "(absent)"
-    if isinstance(value, str) and isinstance(other, str):
-        start = max(0, len(os.path.commonprefix([value, other])) - 40)  # noqa: RUF071 - characters, not folders
-        value = f"...{value[start:]}" if start else value
-    return preview(value, 160)
