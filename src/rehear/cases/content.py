@@ -1,7 +1,5 @@
 """A case is its own content: its input without letter case, spacing, or the parts that all cases share."""
 
-import re
-import unicodedata
 from array import array
 from collections import Counter
 from collections.abc import Iterable
@@ -12,21 +10,17 @@ from typing import Any
 
 from rehear.cases.case import THRESHOLD_KEY, Case, without_threshold
 from rehear.jsonio import canonical
+from rehear.texts import folded_text
 
 SharedParts = dict[str, Any]
 """For each field or position, True if it is alike in every case, or else those of its own parts that are."""
-_INVISIBLE = re.compile("[\u00ad\u200b-\u200f\u2060\ufeff]")
 
 
 def content_hash(given: dict[str, Any], shared: SharedParts, *, named: bool = True) -> str:
     """Unless it is `named`, an input's only field may be called `text` in one file and `request` in another."""
     own = _without(given, shared | {THRESHOLD_KEY: True} if THRESHOLD_KEY in given else shared)
     text = canonical(own if named or len(own) != 1 else next(iter(own.values())))
-    text = (
-        text.lower()
-        if text.isascii()
-        else _INVISIBLE.sub("", unicodedata.normalize("NFKC", text.decode())).casefold().encode()
-    )
+    text = text.lower() if text.isascii() else folded_text(text.decode()).encode()
     if b"\\" in text:
         text = text.replace(b"\\n", b"").replace(b"\\r", b"").replace(b"\\t", b"")
     return sha256(text.translate(None, b" ")).hexdigest()[:16]

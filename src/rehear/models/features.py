@@ -2,7 +2,6 @@
 
 import hashlib
 import re
-import unicodedata
 import zlib
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import combinations, pairwise
@@ -14,6 +13,7 @@ from numpy.typing import NDArray
 from rehear.jsonio import FrozenRecord, digest
 from rehear.models.embedder import Vectors
 from rehear.models.questions import Choose, Question, YesNo
+from rehear.texts import folded_text
 
 BUCKETS = 2**16
 """Words and pairs of words are hashed to these, each of which has its own weight for rarity."""
@@ -21,7 +21,6 @@ WORD_COLUMNS = 2048
 QUESTION = "question"
 _LEAST_SHARE_OF_CONTENT = 0.2
 _WORD = re.compile(r"\w+")
-_BLANK = re.compile(r"[\s\u00ad\u200b-\u200f\u2060\ufeff]+")
 
 
 def text_in(content: Any) -> str:
@@ -90,7 +89,7 @@ class Reading(FrozenRecord, frozen=True):
     def content(self, texts: Sequence[str]) -> int:
         """What makes it the same example: not its letter case or spacing, nor a minor field such as an id."""
         main = "".join(text for text, share in zip(texts, self.shares, strict=True) if share >= _LEAST_SHARE_OF_CONTENT)
-        return mark_of(_BLANK.sub("", unicodedata.normalize("NFKC", main).casefold()))
+        return mark_of("".join(folded_text(main).split()))
 
     def joined(self, vectors: Vectors) -> Vectors:
         """From a unit vector for each example and text, one for each example."""
