@@ -13,13 +13,14 @@ from rehear.cases.source import CaseSource
 from rehear.errors import RehearError, Stopped
 from rehear.fitting.examples import Answered, Examples
 from rehear.fitting.probing import Prober, Unlearnable
-from rehear.jsonio import Record
+from rehear.jsonio import Record, canonical
 from rehear.models.connection import StopSignal
 from rehear.models.protocols import wire_for
 from rehear.models.questions import Answer, Choice, Content, Question, Rating
 from rehear.models.transport import Transport
 from rehear.models.wire import Wire
 from rehear.phrasing import plural
+from rehear.recipes.context import Threshold
 from rehear.recipes.matching import Match, read_match
 from rehear.reports.human_review import rulings
 from rehear.reports.run import Run
@@ -40,13 +41,15 @@ class LeftOut(Record):
 class _Overheard(RecipeRun):
     """A replay that notes each answer. Where a question is put again, as to a fallback, the later one stands."""
 
-    answers: list[Answered]
+    def __init__(self, wire: Wire, recording: Recording, threshold: Threshold) -> None:
+        super().__init__(wire, recording, threshold)
+        self.answers: dict[tuple[bytes, bytes], Answered] = {}
 
     async def ask(self, wire: Wire, state: Content, questions: Mapping[str, Question]) -> dict[str, Answer]:
-        answers = await wire.ask(self, state, questions)
+        answers, about = await wire.ask(self, state, questions), canonical(state)
         for name, question in questions.items():
-            self.answers = [each for each in self.answers if (each.question, each.state) != (question, state)]
-            self.answers.append(Answered(question, state, _position(question, answers[name])))
+            self.answers.pop(asked := (canonical(question), about), None)
+            self.answers[asked] = Answered(question, state, _position(question, answers[name]))
         return answers
 
 
@@ -138,9 +141,8 @@ class Gathering:
             raise Unlearnable("it failed in the run")
         recipe = self._setup.recipe
         replay = _Overheard(wire, recording, threshold_for(recipe, case.input, threshold))
-        replay.answers = []
         await replay.run(recipe, recipe_input(case.input), self._watchdog)
         if replay.interruption or replay.error or not replay.answers:
             # Another recipe, or a black box, made the run. What it decided can still be learnt, as a label.
             return await self._prober.answers(msgspec.structs.replace(case, expected=row.actual or {}), recording)
-        return await self._prober.with_escapes(case, recording, replay.answers)
+        return await self._prober.with_escapes(case, recording, list(replay.answers.values()))
