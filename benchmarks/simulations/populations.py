@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from rehear.stats import THRESHOLDS, Outcome, ThresholdOutcomes
+from rehear.stats import THRESHOLDS, Outcome, Sample, ThresholdOutcomes
 
 GRID = np.array(THRESHOLDS)
 _READY = np.tri(len(GRID), dtype=bool)
@@ -44,7 +44,7 @@ class Population:
             drawn.append(np.where(copies, members[:, :1], members[:, 1:]).ravel())
         family_of_case = np.repeat(np.arange(families), np.repeat([kind.size for kind in self.kinds], counts))
         keys = rng.integers(2**64, size=len(family_of_case), dtype=np.uint64)
-        return ThresholdOutcomes(self.patterns, np.concatenate(drawn), family_of_case, keys)
+        return on_the_grid(self.patterns[np.concatenate(drawn)], Sample(family_of_case, keys))
 
     def truth(self) -> tuple[np.ndarray, np.ndarray]:
         """The ready share and the ready accuracy of all traffic, at each threshold."""
@@ -52,6 +52,12 @@ class Population:
         ready = mass @ (self.patterns <= Outcome.READY_WRONG)
         correct = mass @ (self.patterns == Outcome.READY_CORRECT)
         return ready / mass.sum(), np.divide(correct, ready, out=np.zeros(len(GRID)), where=ready > 0)
+
+
+def on_the_grid(table: np.ndarray, sample: Sample) -> ThresholdOutcomes:
+    """From each case's outcome at each threshold of the grid."""
+    case, column = np.nonzero(np.diff(table, axis=1, prepend=len(Outcome)))
+    return ThresholdOutcomes(sample, GRID[column], table[case, column], on_grid=True)
 
 
 def resampled(confidence: np.ndarray, correct: np.ndarray) -> Population:

@@ -1,20 +1,26 @@
 """A confidence policy, and the record of where it was chosen."""
 
+import math
 import os
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import msgspec
 from msgspec import UNSET, UnsetType
 
 from rehear.errors import RehearError
-from rehear.jsonio import FrozenRecord, differences, digest, preview, read_file
+from rehear.jsonio import FrozenRecord, differences, digest, dumps, preview, read_file
 from rehear.models.model import Model
 from rehear.recipes.identity import Identity
 from rehear.recipes.judge import SettledJudge
+from rehear.scoring.answer_key import value_at
+from rehear.texts import folded_text
 
 SourceMode = Literal["live", "fixture"]
 DEFAULT_TARGET_ACCURACY = 0.95
+OTHERS = "*"
+"""In place of a label or a gate: all that are not named."""
 LOG_ALONE = "black-box:log:"
 """How the name starts of a model that is known only by its logged predictions."""
 
@@ -47,6 +53,9 @@ class SelectedOn(FrozenRecord, frozen=True, kw_only=True):
     match: dict[str, str] | UnsetType = UNSET
     """The rule for each path that was not scored by exact equality."""
     judge: SettledJudge | UnsetType = UNSET
+    certified_labels: dict[str, float] | UnsetType = UNSET
+    """The stricter targets that were certified together with it."""
+    certified_review_rate: float | UnsetType = UNSET
 
     def other_input(self, given: dict[str, Any]) -> str | None:
         """How an input departs from the shared ones, in words."""
@@ -55,6 +64,27 @@ class SelectedOn(FrozenRecord, frozen=True, kw_only=True):
             was, now = ("absent" if value is UNSET else preview(value) for value in values)
             return f"its {path} is {now}, but was {was} in every case that the policy was measured on."
         return None
+
+
+class Promise(NamedTuple):
+    """That this share of the decisions which go through are right: of all, or of those that give one label."""
+
+    target: float
+    label: str | None = None
+    path: str = ""
+
+    def covers(self, labels: Mapping[str, Any]) -> bool:
+        """`labels` are a decision's values by path."""
+        return self.label is None or label_key(labels.get(self.path)) == label_key(self.label)
+
+
+def label_name(value: Any) -> str:
+    return value if isinstance(value, str) else dumps(value).decode()
+
+
+def label_key(value: Any) -> str:
+    """A model that spells a label in another way must not get past its threshold."""
+    return folded_text(label_name(value)).strip()
 
 
 class Policy(FrozenRecord, frozen=True, omit_defaults=True, forbid_unknown_fields=True, dict=True):
@@ -68,11 +98,19 @@ class Policy(FrozenRecord, frozen=True, omit_defaults=True, forbid_unknown_field
     selected_on: SelectedOn | None = None
     checksum: str | None = None
     """Catches an edit by hand. It is no signature: anyone can compute it."""
+    gates: dict[str, float] = {}
+    """The threshold of each named gate. Any other gate has `min_confidence`."""
+    labels: dict[str, float | None] = {}
+    """What every confidence that passed a gate must also reach, by the answer's label. None always means review."""
+    label_path: str = ""
+    """Where a result holds that label."""
 
     def __post_init__(self) -> None:
-        threshold = self.min_confidence
-        if threshold is not None and (isinstance(threshold, bool | str) or not 0 <= threshold <= 1):
-            raise RehearError(f"The minimum confidence must be a number from 0 to 1, not {threshold!r}.")
+        for threshold in (self.min_confidence, *self.gates.values(), *self.labels.values()):
+            if threshold is not None and (isinstance(threshold, bool | str) or not 0 <= threshold <= 1):
+                raise RehearError(f"The minimum confidence must be a number from 0 to 1, not {threshold!r}.")
+        if self.labels and not self.label_path:
+            raise RehearError("A policy with thresholds for labels needs a label_path, where a result holds its label.")
 
     @classmethod
     def read(cls, path: str | os.PathLike[str]) -> "Policy":
@@ -88,8 +126,42 @@ class Policy(FrozenRecord, frozen=True, omit_defaults=True, forbid_unknown_field
         """Where it was read from, which is where its development run is looked for."""
         return vars(self).get("folder")
 
+    @property
+    def unfrozen(self) -> "Policy":
+        """Its thresholds alone."""
+        return msgspec.structs.replace(self, selected_on=None, checksum=None)
+
+    @property
+    def only_threshold(self) -> float | None:
+        """None unless one threshold is all there is to it."""
+        return None if self.gates or self.labels else self.min_confidence
+
+    @property
+    def finer_thresholds(self) -> list[Any]:
+        """Those of gates and labels, for a digest. Empty if it has one threshold, so that its digests never change."""
+        tables = [
+            {name: None if value is None else float(value) for name, value in table.items()}
+            for table in (self.gates, self.labels)
+        ]
+        return [*tables, self.label_path] if any(tables) else []
+
+    @property
+    def promises(self) -> list[Promise]:
+        """What was certified. With 95% confidence they all hold."""
+        if not self.selected_on or self.selected_on.certified_accuracy is None:
+            return []
+        stricter = self.selected_on.certified_labels or {}
+        overall = Promise(self.selected_on.certified_accuracy)
+        return [overall, *(Promise(target, label, self.label_path) for label, target in stricter.items())]
+
+    def threshold_of_label(self, result: Any) -> float:
+        """Infinite for a label that always goes to review."""
+        given = label_key(value_at(result, self.label_path))
+        name = next((label for label in self.labels if label_key(label) == given), OTHERS)
+        return math.inf if (threshold := self.labels.get(name, 0.0)) is None else threshold
+
     def frozen_on(self, selected_on: SelectedOn) -> "Policy":
-        unsealed = Policy(self.min_confidence, selected_on)
+        unsealed = msgspec.structs.replace(self, selected_on=selected_on)
         return msgspec.structs.replace(unsealed, checksum=unsealed._checksum())
 
     def verify(self, name: str = "The policy") -> None:
@@ -101,4 +173,4 @@ class Policy(FrozenRecord, frozen=True, omit_defaults=True, forbid_unknown_field
 
     def _checksum(self) -> str:
         threshold = None if self.min_confidence is None else float(self.min_confidence)
-        return digest([threshold, self.selected_on])
+        return digest([threshold, self.selected_on, *self.finer_thresholds])

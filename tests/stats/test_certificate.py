@@ -9,6 +9,7 @@ from rehear.stats import (
     THRESHOLDS,
     Certificate,
     Outcome,
+    Sample,
     ThresholdOutcomes,
     certify_outcomes,
     certify_threshold,
@@ -20,21 +21,23 @@ from rehear.stats.outcomes import gate_outcomes
 GRID = np.array(THRESHOLDS)
 
 
+def on_the_grid(table, family_of_case, keys):
+    case, column = np.nonzero(np.diff(table, axis=1, prepend=len(Outcome)))
+    return ThresholdOutcomes(Sample(family_of_case, keys.astype("u8")), GRID[column], table[case, column], on_grid=True)
+
+
 def independent(*groups):
     """Outcomes from (number of cases, pattern) pairs."""
     patterns = np.array([np.broadcast_to(pattern, len(GRID)) for _, pattern in groups], np.uint8)
-    pattern_of_case = np.repeat(np.arange(len(groups)), [cases for cases, _ in groups])
-    numbers = np.arange(len(pattern_of_case))
-    return ThresholdOutcomes(patterns, pattern_of_case, numbers, numbers.astype(np.uint64))
+    table = np.repeat(patterns, [cases for cases, _ in groups], axis=0)
+    return on_the_grid(table, np.arange(len(table)), np.arange(len(table)))
 
 
 def irregular(rng):
-    """Outcomes with no order to them, in families of mixed sizes whose keys often tie."""
+    """Outcomes with no order to them, in families of mixed sizes."""
     patterns = rng.choice(len(Outcome), (12, len(GRID)), p=[0.7, 0.1, 0.05, 0.05, 0.05, 0.05]).astype(np.uint8)
     family_of_case = np.unique(rng.integers(150, size=200), return_inverse=True)[1]
-    return ThresholdOutcomes(
-        patterns, rng.integers(11, size=200), family_of_case, rng.integers(3, size=200, dtype="u8")
-    )
+    return patterns[rng.integers(11, size=200)], family_of_case, rng.permutation(200)
 
 
 def test_59_flawless_cases_are_the_least_that_certify():
@@ -68,7 +71,7 @@ def test_a_large_wrong_family_is_weighed_by_its_cases():
 
 def test_representatives_do_not_favour_the_first_or_the_correct_case():
     outcomes = gate_outcomes([0.9] * 4000, [1, 1, 1, 0] * 1000, np.arange(4000) // 4)
-    right = outcomes.representatives_per_pattern()[: len(GRID)].sum()
+    right = outcomes.sample.representatives.reshape(-1, 4)[:, :3].sum()
     assert right == pytest.approx(750, abs=45)
 
 
@@ -103,10 +106,10 @@ def test_no_cases_and_no_ready_cases():
 @settings(max_examples=15)
 @given(st.integers(0, 2**32))
 def test_curve_agrees_with_counting_each_threshold_afresh(seed):
-    outcomes = irregular(np.random.default_rng(seed))
-    for point, column in zip(threshold_curve(outcomes), outcomes.patterns[outcomes.pattern_of_case].T, strict=True):
+    table, families, keys = irregular(np.random.default_rng(seed))
+    for point, column in zip(threshold_curve(on_the_grid(table, families, keys)), table.T, strict=True):
         right, wrong, *review, failed, unknown = np.bincount(column, minlength=len(Outcome))
-        per_family = (np.bincount(outcomes.family_of_case, flags) for flags in (column == 0, column <= 1))
+        per_family = (np.bincount(families, flags) for flags in (column == 0, column <= 1))
         expected = (right + wrong, right, sum(review), failed, unknown, rate_interval(*per_family))
         assert dataclasses.astuple(point)[1:] == expected
 
@@ -115,14 +118,10 @@ def test_curve_agrees_with_counting_each_threshold_afresh(seed):
 @given(st.integers(0, 2**32), st.sampled_from([0.5, 0.8, 0.95]))
 def test_order_and_numbering_change_nothing(seed, target):
     rng = np.random.default_rng(seed)
-    outcomes = irregular(rng)
-    order, rows, names = rng.permutation(200), rng.permutation(12), rng.permutation(outcomes.families)
-    shuffled = ThresholdOutcomes(
-        outcomes.patterns[np.argsort(rows)],
-        rows[outcomes.pattern_of_case[order]],
-        names[outcomes.family_of_case[order]].astype(np.uint32),
-        outcomes.keys[order],
-    )
+    table, families, keys = irregular(rng)
+    order, names = rng.permutation(200), rng.permutation(families.max() + 1)
+    outcomes = on_the_grid(table, families, keys)
+    shuffled = on_the_grid(table[order], names[families[order]], keys[order])
     found, curve = certify_outcomes(outcomes, target=target), threshold_curve(outcomes)
     assert certify_outcomes(shuffled, target=target) == found
     assert threshold_curve(shuffled) == curve
@@ -132,7 +131,7 @@ def test_order_and_numbering_change_nothing(seed, target):
         assert found.ready_correct >= target * found.ready
 
     confidence = rng.integers(11, size=200) / 10
-    correct, families = rng.random(200) < confidence**0.2, outcomes.family_of_case
+    correct = rng.random(200) < confidence**0.2
     assert certify_threshold(confidence, correct, target=target, families=families) == certify_threshold(
         confidence[order], correct[order], target=target, families=[f"f{name}" for name in names[families[order]]]
     )
@@ -151,6 +150,7 @@ def test_results_are_plain_python_values():
     [
         ({"confidence": [0.5, float("nan")]}, r"confidence\[1\] is nan"),
         ({"confidence": [0.5, 95]}, "between 0 and 1"),
+        ({"risk": 0.5}, "risk must be"),
         ({"correct": [1]}, "confidence has 2, correct has 1"),
         ({"families": ["a"]}, "families has 1"),
         *(({"target": target}, "target must be") for target in (0, 1, 95, float("nan"))),
@@ -164,13 +164,29 @@ def test_bad_arguments(change, message):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"patterns": np.zeros((1, 10), np.uint8)}, "119 columns"),
-        ({"patterns": np.full((1, len(GRID)), 6, np.uint8)}, "patterns must hold"),
-        ({"pattern_of_case": np.array([0, 0, 1])}, "pattern_of_case must hold"),
-        ({"family_of_case": np.array([0, 2, 2])}, "without gaps"),
-        ({"keys": np.zeros(2, np.uint64)}, "lengths differ"),
+        ({"outcome": np.full(3, 6, np.uint8)}, "outcome must hold"),
+        ({"start": np.array([0, 0.5, 0])}, "a 0 for each of the 3 cases"),
+        ({"start": np.zeros(2)}, "lengths differ"),
     ],
 )
 def test_bad_outcomes(change, message):
     with pytest.raises(ValueError, match=message):
         dataclasses.replace(independent((3, Outcome.FAILED)), **change)
+
+
+@settings(max_examples=25)
+@given(st.integers(0, 2**32), st.sampled_from([(0.9999, 1), (0.5, 0.500001), (0, 1e-9)]), st.booleans())
+def test_the_same_ranking_certifies_the_same_cases_at_any_scale(seed, span, related):
+    rng = np.random.default_rng(seed)
+    confidence = rng.permutation(1500) / 1500
+    correct, families = rng.random(1500) < confidence**0.05, rng.integers(1200, size=1500) if related else None
+    squeezed = np.interp(confidence, (0, 1), span)
+    plain, found = (certify_threshold(each, correct, families=families) for each in (confidence, squeezed))
+    assert (found.ready, found.ready_correct) == (plain.ready, plain.ready_correct)
+    assert np.sum(squeezed >= (2 if found.min_confidence is None else found.min_confidence)) == found.ready
+    assert np.diff([point.ready for point in threshold_curve(gate_outcomes(squeezed, correct))]).min() > -100
+
+
+def test_a_threshold_between_two_of_the_table_has_the_fewest_digits_that_part_the_cases():
+    found = certify_threshold([0.999_996_37] * 200 + [0.999_991] * 100, [1] * 200 + [0] * 100)
+    assert (found.min_confidence, found.ready) == (0.999_996, 200)

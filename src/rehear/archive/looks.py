@@ -92,6 +92,7 @@ class Looks:
         # Criteria that were chosen after a look were chosen knowing its result.
         declared = [] if info.acceptance is None else [info.acceptance]
         conditions = [info.recipe_fingerprint, info.model_settings.identity(), info.min_confidence, *declared]
+        conditions += info.policy.finer_thresholds
         return Look(
             format=_FORMATS[-1],
             looked_at=info.created_at,

@@ -4,6 +4,8 @@ from collections.abc import Iterable, Mapping
 from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Any, Literal
 
+from msgspec import field
+
 from rehear.cases.case import Case, Method, Provenance, Split
 from rehear.jsonio import Record
 from rehear.models.exchange import Exchange, Usage
@@ -14,7 +16,7 @@ from rehear.recipes.calling import Signature
 from rehear.recipes.identity import Identity
 from rehear.recipes.judge import SettledJudge
 from rehear.scoring.scorer import Issue, Mark
-from rehear.stats.grid import Outcome, outcome_of
+from rehear.stats.grid import THRESHOLDS, Outcome, outcome_of
 
 if TYPE_CHECKING:
     Undecoded = Any
@@ -50,6 +52,18 @@ class Unfinished(Record):
     exchange: Exchange
 
 
+class Branch(Record, omit_defaults=True, gc=False):
+    """One way through the recipe that a case can take."""
+
+    gates: dict[str, tuple[float, float]]
+    """For each gate on the way, the lowest and the highest threshold under which it is taken."""
+    outcome: int
+    calls: list[int] = []
+    """Positions in the row's `calls`."""
+    answer: dict[str, Any] = {}
+    """If it is ready: what the result holds at each labelled path."""
+
+
 class Row(Record, omit_defaults=True, kw_only=True, gc=False):
     """A line of `rows.jsonl`: one case's outcome under the run's policy."""
 
@@ -81,6 +95,10 @@ class Row(Record, omit_defaults=True, kw_only=True, gc=False):
     """In a replay, the positions in `calls` of those that the recipe no longer made, such as a fallback."""
     outcomes: tuple[tuple[float, int], ...] = ()
     """Each threshold at which the `stats.Outcome` changes, with the outcome from there up. Development runs only."""
+    branches: list[Branch] = []
+    """Set if `outcomes` do not say all: there are named gates, or the answer or the calls change with the threshold."""
+    on_grid: bool = False
+    """It has too many confidences to follow each, so its `outcomes` are known only at `stats.THRESHOLDS`."""
     seen: bool = False
     """A held-out case that had been evaluated before under another policy, recipe or model."""
     learnt: bool = False
@@ -121,11 +139,37 @@ class Row(Record, omit_defaults=True, kw_only=True, gc=False):
         return Outcome.FAILED if self.error is not None else outcome_of(self.ready, self.correct)
 
     def outcome_at(self, threshold: float) -> int | None:
-        """What the sweep found at one of `stats.THRESHOLDS`."""
+        """What the sweep found, with every gate at this threshold."""
         for start, outcome in reversed(self.outcomes):
             if start <= threshold:
                 return outcome
         return None
+
+    def branch_under(self, policy: Policy, default: float) -> Branch | None:
+        """None if it stores no branches. `default` is the threshold if the policy has none."""
+        shared = default if policy.min_confidence is None else policy.min_confidence
+        for branch in self.branches:
+            if all(low <= policy.gates.get(gate, shared) <= high for gate, (low, high) in branch.gates.items()):
+                return branch
+        return None
+
+    def outcome_under(self, policy: Policy, default: float) -> int | None:
+        """What the sweep found for a policy's gates, before any label is held back."""
+        branch = self.branch_under(policy, default)
+        return (
+            branch.outcome
+            if branch
+            else self.outcome_at(default if policy.min_confidence is None else policy.min_confidence)
+        )
+
+    def agrees_with_sweep(self, policy: Policy, default: float, *, on_grid: bool = False) -> bool:
+        """Whether it was decided as the sweep says for this policy, where the sweep can tell."""
+        shared = default if policy.min_confidence is None else policy.min_confidence
+        if (on_grid or self.on_grid) and (shared not in THRESHOLDS or policy.gates):
+            return True
+        swept = self.outcome_under(policy, shared)
+        may_be_held_back = bool(policy.labels) and swept in (Outcome.READY_CORRECT, Outcome.READY_WRONG)
+        return self.outcome == swept or (may_be_held_back and not self.ready)
 
     @property
     def status(self) -> Literal["ready", "review", "failed"]:
@@ -188,6 +232,20 @@ class LogFindings(Record, omit_defaults=True):
     """Of two classes, the one whose probability the confidence seems to be."""
 
 
+class Goal(Record, omit_defaults=True):
+    """What a certificate is to show, beyond the run's target accuracy."""
+
+    labels: dict[str, float] = {}
+    """A stricter target for each of these labels."""
+    label_path: str = ""
+    max_review_rate: float | None = None
+    """In place of the target: the best accuracy within this rate."""
+    among: int = 1
+    """The run was chosen as the best of this many, so it gets only its share of the risk."""
+    verdicts: dict[str, bool] | None = None
+    """For a run without labels: whether each case that a reviewer has judged was answered rightly."""
+
+
 class RunInfo(Record, kw_only=True):
     """`run.json`: what was run, on what, and when."""
 
@@ -218,6 +276,7 @@ class RunInfo(Record, kw_only=True):
     default_min_confidence: float | None
     """The recipe's own threshold, or None if it has none."""
     target_accuracy: float
+    goal: Goal = field(default_factory=Goal)
     prices: list[Price] = []
     listed_prices: dict[str, Price | str] = {}
     """For each other model that answered: its price in the price table at the time, or why it had none."""
@@ -312,5 +371,7 @@ class EarlierRow(Record, gc=False):
     unused: list[int] = []
     unrepeatable: str | None = None
     outcomes: tuple[tuple[float, int], ...] = ()
+    branches: list[Branch] = []
+    on_grid: bool = False
     seen: bool = False
     learnt: bool = False

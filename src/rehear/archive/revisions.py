@@ -1,11 +1,12 @@
 """What format 1 worked out otherwise, so that a better figure today is not taken for damage to the old one."""
 
 from collections.abc import Iterator
+from itertools import groupby
 from typing import Any
 
 from msgspec import UNSET
 
-from rehear.archive.records import FIRST_FORMAT, Checkpoint, RunInfo
+from rehear.archive.records import FIRST_FORMAT, Checkpoint, Row, RunInfo
 from rehear.jsonio import dumps, loads
 from rehear.models.exchange import OUTSIDE, Exchange
 from rehear.models.protocols import wire_for
@@ -13,6 +14,7 @@ from rehear.policy import SelectedOn
 from rehear.recipes.gating import is_confidence, read_answer
 from rehear.scoring.shape import ValueShape
 from rehear.scoring.spellings import TRUTHS, spelt
+from rehear.stats.grid import THRESHOLDS
 
 COPIES = "copies of one input now count as one family"
 REPLAY_COST = "a replay's cost is now that of its own policy"
@@ -62,6 +64,12 @@ def _first_confidence(answer: Any) -> Any:
         case {"confidence": confidence} | [_, int() | float() as confidence]:
             return confidence
     return None
+
+
+def on_the_grid(row: Row) -> tuple[tuple[float, int], ...]:
+    """A row's outcomes as format 1 kept them: at fixed thresholds only."""
+    stretches = groupby(THRESHOLDS, row.outcome_at)
+    return tuple((next(thresholds), outcome) for outcome, thresholds in stretches if outcome is not None)
 
 
 def was_cut_short(info: RunInfo, exchange: Exchange) -> bool:

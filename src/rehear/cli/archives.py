@@ -14,10 +14,12 @@ from rehear.cli.flags import (
     MarkdownFlag,
     MatchFlag,
     PlacementFlags,
+    Repeated,
     RunArgument,
     TableFlags,
     case_source,
     match_rules,
+    shares,
 )
 from rehear.cli.output import command, progress_bar, running_user_code, say, say_json
 from rehear.phrasing import plural
@@ -30,8 +32,10 @@ def replay(
     run: RunArgument,
     /,
     *,
-    min_confidence: float | None = None,
-    target_accuracy: float | None = None,
+    min_confidence: Repeated = None,
+    target_accuracy: Repeated = None,
+    max_review_rate: float | None = None,
+    among: int = 1,
     out: Path | None = None,
     recipe: str | None = None,
     allow_changed_recipe: bool = False,
@@ -44,8 +48,11 @@ def replay(
     """Decide again from a run's recorded responses, offline and for free.
 
     Args:
-        min_confidence: The threshold to try. By default, the run's own.
-        target_accuracy: Use the threshold certified for this ready accuracy, or exit 1 if there is none.
+        min_confidence: The threshold to try, or GATE=X for a named gate. By default, the run's own.
+        target_accuracy: Use the policy certified for this ready accuracy, or exit 1 if there is none. Repeat it as
+            LABEL=0.99 for a stricter promise about one label.
+        max_review_rate: Use the policy with the best accuracy that can be certified within this review rate.
+        among: If this run was picked as the best of several: how many.
         out: A new folder to keep the replay in, with its frozen policy.
         recipe: The recipe, if it is no longer where the run says.
         allow_changed_recipe: Replay changed code, which must still make the recorded requests.
@@ -58,8 +65,10 @@ def replay(
     with running_user_code(), progress_bar() as progress:
         replayed = rehear.replay(
             run,
-            min_confidence=min_confidence,
-            target_accuracy=target_accuracy,
+            min_confidence=shares("--min-confidence", min_confidence),
+            target_accuracy=shares("--target-accuracy", target_accuracy),
+            max_review_rate=max_review_rate,
+            among=among,
             out=out,
             recipe=recipe,
             allow_changed_recipe=allow_changed_recipe,

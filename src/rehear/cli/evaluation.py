@@ -141,7 +141,7 @@ def _next_step(run: "rehear.Run", out: Path | None, match: list[str] | None) -> 
         return f"Repeat the command with --reuse {out} and a new --out, to pay only for the cases that failed."
     if report.sampled_from:
         return f"Repeat the command without --sample, with --reuse {out} and a new --out, to pay only for the rest."
-    if report.certification and report.suggested_min_confidence is not None:
+    if report.certification and report.certified_policy:
         return command(
             "replay",
             out,

@@ -198,6 +198,22 @@ def case_source(path: Path, flags: TableFlags | None) -> "rehear.CaseFile":
     )
 
 
+def shares(flag: str, texts: list[str] | None) -> dict[str, float] | None:
+    """A number alone is for all that are not named. A name may itself hold an equals sign."""
+    from rehear.policy import OTHERS
+
+    found: dict[str, float] = {}
+    for text in texts or ():
+        name, _, number = text.rpartition("=")
+        if (name := name or OTHERS) in found:
+            raise RehearError(f"{flag} is given twice{'' if name == OTHERS else f' for {name}'}.")
+        try:
+            found[name] = float(number)
+        except ValueError:
+            raise RehearError(f"{flag} takes a number, as in 0.95 or NAME=0.99, not {text!r}.") from None
+    return found or None
+
+
 def match_rules(texts: list[str] | None) -> dict[str, str]:
     return _pairs("--match", texts)
 

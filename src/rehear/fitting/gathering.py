@@ -20,6 +20,7 @@ from rehear.models.questions import Answer, Choice, Content, Question, Rating
 from rehear.models.transport import Transport
 from rehear.models.wire import Wire
 from rehear.phrasing import plural
+from rehear.policy import Policy
 from rehear.recipes.context import Threshold
 from rehear.recipes.matching import Match, read_match
 from rehear.reports.human_review import rulings
@@ -70,7 +71,7 @@ class Gathering:
         self.from_train_split = False
         self._setup = setup
         self._runner = CaseRunner(
-            setup.subject, setup.wire, Rules(None, setup.timeout_for(None), matchers=self._matchers)
+            setup.subject, setup.wire, Rules(Policy(), setup.timeout_for(None), matchers=self._matchers)
         )
         self._watchdog = None if setup.subject.is_built_in else self._runner.watchdog
         self._prober = Prober(
@@ -132,15 +133,15 @@ class Gathering:
                     msgspec.structs.replace(case, expected=ruling.expected or case.expected), recording
                 )
             else:
-                yield case, partial(self._as_recorded, case, row, recording, wire, run.info.policy.min_confidence)
+                yield case, partial(self._as_recorded, case, row, recording, wire, run.info.policy)
 
     async def _as_recorded(
-        self, case: Case, row: Row, recording: Recording, wire: Wire, threshold: float | None
+        self, case: Case, row: Row, recording: Recording, wire: Wire, policy: Policy
     ) -> list[Answered]:
         if row.error is not None:
             raise Unlearnable("it failed in the run")
         recipe = self._setup.recipe
-        replay = _Overheard(wire, recording, threshold_for(recipe, case.input, threshold))
+        replay = _Overheard(wire, recording, threshold_for(recipe, case.input, policy))
         await replay.run(recipe, recipe_input(case.input), self._watchdog)
         if replay.interruption or replay.error or not replay.answers:
             # Another recipe, or a black box, made the run. What it decided can still be learnt, as a label.

@@ -25,7 +25,7 @@ from rehear.recipes.loading import RecipeSource, in_catalog
 from rehear.recipes.modules import importable
 from rehear.recipes.recipe import Recipe
 from rehear.recipes.watching import stamp_of
-from rehear.running.case_runner import threshold_for
+from rehear.running.case_runner import decide_under, threshold_for
 from rehear.running.engine import run_blocking
 from rehear.running.recording import Callee, RecipeRun, Recording
 from rehear.running.settings import CallSettings, PathLike, Setup
@@ -109,15 +109,21 @@ class Decider(Generic[Result]):
         validated = type(given) is setup.recipe.input_type and hasattr(given, "model_dump")
         if not validated and (problem := input_problem(fields, setup.recipe)[1]):
             raise RehearError(setup.redactor.text(f"Cannot decide: {problem}"))
-        threshold = threshold_for(setup.recipe, fields, setup.policy.min_confidence)
+        threshold = threshold_for(setup.recipe, fields, setup.policy)
         topics_only = setup.model_is_default and (setup.subject.is_built_in or not setup.recipe.topical)
         terms = _Terms(Live(self._own_connections()), threshold, self._unmeasured, topics_only)
         if edited := self._edited():
             terms.breach(f"{some(edited, 3)} has changed since the policy was frozen.")
-        run = RecipeRun(setup.wire, Recording(("", 0), setup.redactor), threshold, terms)
+        recording = Recording(("", 0), setup.redactor)
         watchdog = None if setup.subject.is_built_in else Watchdog(setup.timeout_for(None))
-        with importable(setup.subject.code.import_path):
+
+        async def run_under(threshold: Threshold) -> RecipeRun:
+            run = RecipeRun(setup.wire, recording, threshold, terms)
             await run.run(setup.recipe, given if validated else recipe_input(fields), watchdog)
+            return run
+
+        with importable(setup.subject.code.import_path):
+            run = await decide_under(setup.policy, await run_under(threshold), setup.recipe, run_under)
         if terms.refusal:
             raise RehearError(terms.refusal)
         if isinstance(run.error, Stopped):  # There is no run to stop, only this decision.

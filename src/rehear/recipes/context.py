@@ -11,6 +11,9 @@ from rehear.models.protocols import wire_beside
 from rehear.models.questions import Answer, Choice, Choose, Content, Question, Rating, Score, Verdict, YesNo
 from rehear.models.wire import Message, Recorder, Wire
 
+UNNAMED = ""
+"""The gate of a `ctx.confident` that names none."""
+
 
 class Tokens(TypedDict):
     input_tokens: int | None
@@ -34,30 +37,48 @@ class Session(Recorder, Protocol):
 
 
 class Threshold:
-    """A threshold that notes how far it could move without changing any answer that it gave."""
+    """A policy's thresholds. Each notes how far it could move without changing any answer that it gave."""
 
-    __slots__ = ("highest_failed", "lowest_passed", "value")
+    __slots__ = ("asked", "bounds", "gates", "value")
 
-    def __init__(self, value: float | None) -> None:
+    def __init__(self, value: float | None, gates: Mapping[str, float] | None = None) -> None:
         self.value = value
-        self.highest_failed = -math.inf
-        self.lowest_passed = math.inf
+        self.gates = gates or {}
+        self.bounds: dict[str, list[float]] = {}
+        """For each gate that was asked: the highest confidence that failed, and the lowest that passed."""
+        self.asked = 0
 
     def close(self) -> None:
         """Let nothing pass from now on."""
-        self.value = None if self.value is None else math.inf
+        self.value, self.gates = None if self.value is None else math.inf, {}
 
-    def passes(self, confidence: float) -> bool:
+    def passes(self, confidence: float, gate: str = UNNAMED) -> bool:
         if self.value is None:
             raise ValueError("this recipe was declared with min_confidence=None, so it has no threshold")
         if not 0 <= confidence <= 1:
             raise ValueError(f"a confidence must be from 0 to 1, not {confidence!r}")
+        if not isinstance(gate, str) or gate == "*":
+            raise ValueError(f"a gate's name must be text other than '*', not {gate!r}")
         confidence = float(confidence)  # A float32 would be compared at its own, lower precision.
-        if confidence >= self.value:
-            self.lowest_passed = min(self.lowest_passed, confidence)
+        bounds = self.bounds.setdefault(gate, [-math.inf, math.inf])
+        self.asked += 1
+        if confidence >= self.gates.get(gate, self.value):
+            bounds[1] = min(bounds[1], confidence)
             return True
-        self.highest_failed = max(self.highest_failed, confidence)
+        bounds[0] = max(bounds[0], confidence)
         return False
+
+    @property
+    def lowest_passed(self) -> float:
+        """Of all gates, or 1 if nothing passed."""
+        lowest = 1.0
+        for _, passed in self.bounds.values():
+            lowest = min(lowest, passed)
+        return lowest
+
+    def answers_as(self, value: float, gates: Mapping[str, float]) -> bool:
+        """Whether these thresholds would have given the same answers."""
+        return all(failed < gates.get(gate, value) <= passed for gate, (failed, passed) in self.bounds.items())
 
 
 class Context:
@@ -72,9 +93,12 @@ class Context:
         self._session = session
         self._threshold = threshold
 
-    def confident(self, confidence: float) -> bool:
-        """Whether a confidence reaches the policy's threshold. This is the only way to see the threshold."""
-        return self._threshold.passes(confidence)
+    def confident(self, confidence: float, *, gate: str = UNNAMED) -> bool:
+        """Whether a confidence reaches the policy's threshold. This is the only way to see the threshold.
+
+        Each `gate` has a threshold of its own, as the small and the large model of a cascade should.
+        """
+        return self._threshold.passes(confidence, gate)
 
     async def ask(
         self, questions: Mapping[str, Question], *, state: Content, model: Model | str | None = None

@@ -2,13 +2,15 @@
 
 from array import array
 from collections import Counter, defaultdict
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
+import numpy as np
 from msgspec.structs import replace
 
 from rehear.archive.records import FIRST_FORMAT, Row, RunInfo
 from rehear.jsonio import canonical, dumps, loads
+from rehear.policy import label_key
 from rehear.reports.contract import codes_of, issues_of
 from rehear.reports.found import FoundItems, kind_of, label_figures
 from rehear.reports.mismatches import mismatches
@@ -17,6 +19,8 @@ from rehear.reports.report import Confusion, Failure, FieldFigures, Majority
 from rehear.scoring.answer_key import AnswerKey
 from rehear.scoring.matchers import EXACT, field_of
 from rehear.scoring.stored import answer_key_of
+from rehear.stats.grid import RISK
+from rehear.stats.intervals import RateSums
 
 MAX_LISTED = 10_000
 """The most failures, confusion entries or labels that a report lists, so that its size is bounded."""
@@ -38,6 +42,21 @@ class _Label:
     review: int = 0
     predicted: int = 0
     correct: int = 0
+    ready_right: "array[int]" = field(default_factory=lambda: array("i"))
+    """It and the next hold the family of each answer that gave this label and went through."""
+    ready_wrong: "array[int]" = field(default_factory=lambda: array("i"))
+
+    def is_under(self, target: float) -> bool:
+        """By an exact test at the level of a 95% interval's upper end, on counts that allow for families."""
+        right, wrong = len(self.ready_right), len(self.ready_wrong)
+        if right >= target * (right + wrong):
+            return False
+        family = np.unique(self.ready_right + self.ready_wrong, return_inverse=True)[1]
+        totals = np.bincount(family)
+        effect = RateSums.of_families(np.bincount(family[:right], minlength=len(totals)), totals).design_effect()
+        from rehear.stats.boundary import binomial_p_value  # scipy is slow to load.
+
+        return bool(binomial_p_value(np.array(wrong / effect), np.array(right / effect), 1 - target) <= RISK / 2)
 
 
 class _Field:
@@ -69,22 +88,30 @@ class _Field:
             label.completed += count
             label.review += count * (not row.ready)
             if path in actual:
-                (label if correct else self.labels[canonical(actual[path])]).predicted += count
+                given = label if correct else self.labels[canonical(actual[path])]
+                given.predicted += count
+                if row.ready:
+                    (given.ready_right if correct else given.ready_wrong).extend(families)
         if len(self.labels) > MAX_LISTED:  # These are free text or numbers, not labels.
             self.labels = None
 
     def figures(self, info: RunInfo) -> FieldFigures:
-        figures = self._as_classes()
+        figures = self._as_classes(info)
         if not (self._key and self.found) or info.format == FIRST_FORMAT:  # Format 1 took every value for a class.
             return figures
         return self.found.fill(figures, kind_of(self.path, figures, self._key, info))
 
-    def _as_classes(self) -> FieldFigures:
+    def _as_classes(self, info: RunInfo) -> FieldFigures:
         counted = sorted((self.labels or {}).items())
         labels = [
             label_figures(loads(name), label.correct, label.predicted, label.cases, rate(label.review, label.completed))
             for name, label in counted
         ]
+        targets = _targets(info, self.path)
+        for figures, (_, label) in zip(labels, counted, strict=True):
+            figures.ready = len(label.ready_right) + len(label.ready_wrong)
+            figures.ready_accuracy = rate(len(label.ready_right), figures.ready)
+            figures.under_target = label.is_under(targets.get(label_key(figures.label), targets[None]))
         scores = [2 * label.correct / (label.predicted + label.cases) for _, label in counted if label.cases]
         return FieldFigures(
             items=self.items,
@@ -94,6 +121,17 @@ class _Field:
             macro_f1=rounded(sum(scores) / len(scores)) if scores else None,
             labels=labels,
         )
+
+
+def _targets(info: RunInfo, path: str) -> dict[str | None, float]:
+    """By label, and under None that of any other. A held-out run has those of its policy."""
+    targets: dict[str | None, float] = {None: info.target_accuracy}
+    if path == info.goal.label_path:
+        targets |= {label_key(label): target for label, target in info.goal.labels.items()}
+    for promise in info.policy.promises:
+        if promise.label is None or promise.path == path:
+            targets[promise.label and label_key(promise.label)] = promise.target
+    return targets
 
 
 class Answers:
@@ -176,7 +214,7 @@ class Answers:
 
     def fields(self) -> dict[str, FieldFigures]:
         self._analyse()
-        return {path: field.figures(self._info) for path, field in sorted(self._fields.items())}
+        return {path: each.figures(self._info) for path, each in sorted(self._fields.items())}
 
     def majority(self, cases: int) -> Majority:
         if not self._labelled:

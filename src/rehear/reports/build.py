@@ -10,6 +10,7 @@ from rehear.recipes.gating import gated
 from rehear.recipes.judge import SettledJudge
 from rehear.reports import thresholds
 from rehear.reports.answers import MAX_LISTED, Answers
+from rehear.reports.branches import BranchArrays
 from rehear.reports.causes import Causes
 from rehear.reports.columns import ADVERSARIAL, CONTESTED, FAILED, READY, SEEN, CaseArrays
 from rehear.reports.contract import ContractTally, has_contract
@@ -18,6 +19,7 @@ from rehear.reports.numbers import rate
 from rehear.reports.report import (
     ASSUMPTION,
     Evidence,
+    FieldFigures,
     HeldOut,
     JudgeFigures,
     Majority,
@@ -36,7 +38,8 @@ _JUDGED_ASSUMPTION = f"{ASSUMPTION} It rests on a judge: right means that the ju
 
 def build_report(info: RunInfo, rows: Iterable[Row], search: thresholds.Search | None = None) -> Report:
     """`search` is the threshold table with its certificate, if they are already known for these outcomes."""
-    columns, slices, stability = CaseArrays(), Slices(), Stability(info.repeats)
+    columns, slices, stability = CaseArrays(on_grid=info.format == FIRST_FORMAT), Slices(), Stability(info.repeats)
+    branches = BranchArrays(info)
     spending = Spending(info.all_prices, of_relaying_application=info.relays and info.recipe == gated.name)
     contract = ContractTally() if has_contract(info) else None
     answers = Answers(info, labelled=contract is None)
@@ -60,6 +63,7 @@ def build_report(info: RunInfo, rows: Iterable[Row], search: thresholds.Search |
         if row.repeat == 0:  # A repeat is the same case again, not more evidence about other cases.
             answers.add(row, columns.add(row))
             causes.add(position, row)
+            branches.add(position, row)
             if contract:
                 contract.add(row)
             if row.metadata:
@@ -76,7 +80,7 @@ def build_report(info: RunInfo, rows: Iterable[Row], search: thresholds.Search |
     unrepeatable = unrepeatable or (Unrepeatable(0, None, info.unrepeatable) if info.unrepeatable else None)
     searched = info.split == "development" and info.default_min_confidence is not None and not unrepeatable
     searched &= info.labelled
-    search = search or (thresholds.search(columns, info.target_accuracy) if searched else thresholds.Search([]))
+    search = search or (thresholds.search(columns, branches, info) if searched else thresholds.Search([]))
     found = causes.figures(columns, fields, search)
     # Format 1 gave only the statistics' own reason, and an audit holds it to that.
     certification = search.certification if info.format == FIRST_FORMAT else causes.explain(columns, found, search)
@@ -113,11 +117,12 @@ def build_report(info: RunInfo, rows: Iterable[Row], search: thresholds.Search |
         else "frozen-policy"
         if info.split == "held-out"
         else "not-applicable",
-        suggested_min_confidence=certified,
+        suggested_min_confidence=certified.only_threshold if certified else None,
+        suggested_policy=certified if certified and certified.only_threshold is None else None,
         certification=replace(certification, assumption=_JUDGED_ASSUMPTION)
         if certification and judge
         else certification,
-        held_out=_held_out(info, columns, usage, repeats=not unrepeatable),
+        held_out=_held_out(info, columns, usage, fields, repeats=not unrepeatable),
         repeats=stability.figures() if info.repeats > 1 else None,
         latency_ms=spending.latency(),
         usage=usage,
@@ -198,7 +203,9 @@ def _evidence(info: RunInfo, usage: UsageTotals) -> Evidence:
     )
 
 
-def _held_out(info: RunInfo, columns: CaseArrays, usage: UsageTotals, *, repeats: bool) -> HeldOut | None:
+def _held_out(
+    info: RunInfo, columns: CaseArrays, usage: UsageTotals, fields: dict[str, FieldFigures], *, repeats: bool
+) -> HeldOut | None:
     if info.split != "held-out" or not (selected_on := info.policy.selected_on):
         return None
     seen = columns.having(SEEN) | columns.learnt
@@ -206,12 +213,19 @@ def _held_out(info: RunInfo, columns: CaseArrays, usage: UsageTotals, *, repeats
     standing: Literal["confirmed", "consistent", "missed"] | None = None
     if repeats and target is not None and (interval := fresh.ready_accuracy_interval95):
         standing = "confirmed" if interval[0] >= target else "missed" if interval[1] < target else "consistent"
+    labels = fields[path].labels if (path := info.policy.label_path) in fields else []
+    missed = [
+        promise.label
+        for promise in info.policy.promises
+        if promise.label and any(each.under_target and promise.covers({path: each.label}) for each in labels)
+    ]
     return HeldOut(
         look=info.look,
         seen_cases=int(seen.sum()),
         fresh=fresh,
         target_accuracy=target,
-        target=standing,
+        target="missed" if standing and missed else standing,
+        missed_labels=missed,
         development_models=selected_on.returned_models,
         # A model that only development used, such as a fallback that no held-out case needed, is no change.
         model_changed=not set(usage.models) <= set(selected_on.returned_models),

@@ -23,7 +23,7 @@ from rehear.reports.thresholds import Search
 from rehear.scoring.answer_key import AnswerKey
 from rehear.scoring.matchers import EXACT, Matcher, field_of
 from rehear.scoring.near_misses import mending_rule, near_miss_under
-from rehear.stats.grid import Outcome
+from rehear.stats.grid import RISK, Outcome
 
 _NO_FAMILY = frozenset(
     spelling
@@ -33,7 +33,6 @@ _NO_FAMILY = frozenset(
 _LARGE_FAMILY = 10
 """It has at least this many cases, and one in this many of all."""
 _CONFIDENCE = re.compile(r"conf|score|prob|certain|likel|similar", re.IGNORECASE)
-_RISK = 0.05
 _ANSWER_LENGTH = 160
 
 _Key = tuple[CauseCode, str | None]
@@ -112,14 +111,18 @@ class Causes:
 
     def explain(self, columns: CaseArrays, causes: list[Cause], search: Search) -> Certification | None:
         """The statistics know only of right and wrong. Their reason stands if it would with each cause mended."""
-        if (stated := search.certification) is None or stated.status == "certified":
+        if (
+            (stated := search.certification) is None
+            or stated.status == "certified"
+            or stated.labels
+            or stated.max_review_rate
+        ):
             return stated
         outcomes, target = columns.threshold_outcomes(), stated.target_accuracy
         widest = max(search.table, key=lambda point: point.ready_cases)
         # Not even a flawless record of so few would be certified.
-        is_sparse = min(widest.ready_cases, columns.without_learnt(outcomes).families) < math.log(_RISK) / math.log(
-            target
-        )
+        evidence = min(widest.ready_cases, columns.without_learnt(outcomes).sample.families)
+        is_sparse = evidence < math.log(RISK) / math.log(target)
 
         def because(code: Literal["too-few-cases", CauseCode]) -> Certification:
             return replace(stated, status=code, more_cases=None)
@@ -128,19 +131,21 @@ class Causes:
             return next((cause for cause in causes if cause.code in codes), None)
 
         def would_help(mended: stats.ThresholdOutcomes) -> bool:
-            reason = stats.certify_outcomes(columns.without_learnt(mended), target=target).reason
+            reason = stats.certify_outcomes(
+                columns.without_learnt(mended), target=target, risk=RISK / stated.among
+            ).reason
             return reason not in (stated.status, "not-accurate-enough")
 
         held_back = commonest("failed", "no-confidence", "never-ready", "learnt")
-        if held_back and (not widest.ready_cases or (is_sparse and 2 * held_back.cases > outcomes.cases)):
+        if held_back and (not widest.ready_cases or (is_sparse and 2 * held_back.cases > outcomes.sample.cases)):
             return because(held_back.code)
         if excuse := commonest(*self._excused):
             codes = [code for code in self._excused if code != "missing-path" or commonest(code)]
             outcomes = _as_right(outcomes, np.concatenate([self._excused[code] for code in codes]))
             if would_help(outcomes):
                 return because(excuse.code)
-        if outcomes.families < outcomes.cases:
-            unrelated = dataclasses.replace(outcomes, family_of_case=np.arange(outcomes.cases))
+        if (sample := outcomes.sample).families < sample.cases:
+            unrelated = dataclasses.replace(outcomes, sample=stats.Sample(np.arange(sample.cases), sample.keys))
             if would_help(unrelated):
                 if family := commonest("missing-family", "large-family"):
                     return because(family.code)
@@ -166,11 +171,9 @@ def _differences(row: Row, matcher: Callable[[str], Matcher]) -> tuple[dict[_Key
 
 
 def _as_right(outcomes: stats.ThresholdOutcomes, positions: Any) -> stats.ThresholdOutcomes:
-    patterns, pattern_of_case = outcomes.patterns, outcomes.pattern_of_case.copy()
-    mended = patterns.copy()
-    mended[patterns == Outcome.READY_WRONG] = Outcome.READY_CORRECT
-    pattern_of_case[positions] += len(patterns)
-    return dataclasses.replace(outcomes, patterns=np.concatenate([patterns, mended]), pattern_of_case=pattern_of_case)
+    mended = outcomes.outcome.copy()
+    mended[(mended == Outcome.READY_WRONG) & np.isin(outcomes.case, positions)] = Outcome.READY_CORRECT
+    return dataclasses.replace(outcomes, outcome=mended)
 
 
 def _may_reach(outcomes: stats.ThresholdOutcomes, target: float) -> bool:

@@ -3,7 +3,7 @@
 import math
 import zlib
 from array import array
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterable
 from functools import cached_property
 from typing import Any
 
@@ -57,23 +57,29 @@ class Families:
 
 
 class CaseArrays:
-    def __init__(self) -> None:
+    def __init__(self, *, on_grid: bool = False) -> None:
         self.families = Families()
-        self._patterns = Numbering()
-        self._family, self._pattern, self._key = array("i"), array("i"), array("Q")
+        self.on_grid = on_grid
+        self._family, self._key = array("i"), array("Q")
+        self._start, self._outcome = array("d"), array("B")
         self._flags, self._confidence = array("B"), array("d")
 
     def add(self, row: Row) -> int:
         """Gives the number of its family."""
         self.add_outcomes(row.id, row.family, row.input_hash, row.outcomes)
+        self.on_grid |= row.on_grid
         self._flags.append(flags_of(row))
         self._confidence.append(math.nan if row.confidence is None else row.confidence)
         return self._family[-1]
 
-    def add_outcomes(self, case_id: str, family: str | None, input_hash: str, outcomes: Hashable) -> None:
+    def add_outcomes(
+        self, case_id: str, family: str | None, input_hash: str, outcomes: Iterable[tuple[float, int]]
+    ) -> None:
         """As much of a case as `threshold_outcomes` needs."""
         self._family.append(self.families.number(family))
-        self._pattern.append(self._patterns[outcomes])
+        for start, outcome in outcomes:
+            self._start.append(start)
+            self._outcome.append(outcome)
         self._key.append(int(input_hash, 16) ^ zlib.crc32(case_id.encode("utf-8", "replace")))
 
     @cached_property
@@ -119,18 +125,9 @@ class CaseArrays:
         )
 
     def threshold_outcomes(self) -> stats.ThresholdOutcomes:
-        position = {threshold: index for index, threshold in enumerate(stats.THRESHOLDS)}
-        patterns = np.empty((len(self._patterns), len(position)), np.uint8)
-        changes: Any
-        for changes, number in self._patterns.items():
-            for threshold, outcome in changes:
-                patterns[number, position[threshold] :] = outcome
-        return stats.ThresholdOutcomes(patterns, np.asarray(self._pattern), self.family, np.asarray(self._key))
+        sample = stats.Sample(self.family, np.asarray(self._key))
+        return stats.ThresholdOutcomes(sample, np.asarray(self._start), np.asarray(self._outcome), self.on_grid)
 
     def without_learnt(self, outcomes: stats.ThresholdOutcomes) -> stats.ThresholdOutcomes:
         """Of outcomes for all the cases, those that may count towards a certificate."""
-        if not self.learnt.any():
-            return outcomes
-        kept = ~self.learnt
-        families = np.unique(outcomes.family_of_case[kept], return_inverse=True)[1]
-        return stats.ThresholdOutcomes(outcomes.patterns, outcomes.pattern_of_case[kept], families, outcomes.keys[kept])
+        return outcomes.only(~self.learnt) if self.learnt.any() else outcomes

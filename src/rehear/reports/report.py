@@ -127,14 +127,45 @@ class Cause(Record, kw_only=True):
     """For `--match`: one under which the example would be right."""
 
 
+class LabelPromise(Record):
+    """A label with a stricter target. Unless it is certified, every answer that gives it goes to review."""
+
+    label: str
+    target_accuracy: float
+    status: Literal["certified", "too-few-cases", "not-accurate-enough"]
+    more_cases: int | None
+    """Of those to which the model gives this label."""
+    ready: int
+    wrong: int
+
+
+class PoolProgress(Record):
+    """How far the labelling of an unlabelled run has come."""
+
+    labels: int
+    wrong: int
+    advice: Literal["label", "little-to-gain", "not-accurate-enough", "pool-used-up"]
+
+
 class Certification(Record, kw_only=True):
     target_accuracy: float
-    status: Literal["certified", "too-few-cases", "not-accurate-enough", CauseCode]
+    status: Literal["certified", "too-few-cases", "not-accurate-enough", "over-capacity", CauseCode]
     """If one of the report's `causes` is why there is no certificate, its code."""
     more_cases: int | None
     observed_min_confidence: float | None
     """The lowest threshold that met the target on these very cases. Exploratory: it often misses on new ones."""
     assumption: str = ASSUMPTION
+    ready: int = 0
+    """How many of these cases go through under the certified policy, and next how many of them are wrong."""
+    wrong: int = 0
+    gates: list[str] = []
+    """Those that were searched, each for a threshold of its own."""
+    labels: list[LabelPromise] = []
+    max_review_rate: float | None = None
+    """If set, it is promised too, and the target is the best that could be certified within it."""
+    among: int = 1
+    """The number of runs that share the risk."""
+    pool: PoolProgress | None = None
 
 
 class Band(Record):
@@ -166,6 +197,11 @@ class LabelFigures(Record, kw_only=True):
     recall: float | None
     f1: float | None
     review_rate: float | None
+    ready: int = 0
+    """Answers that gave this label and went through."""
+    ready_accuracy: float | None = None
+    under_target: bool = False
+    """Whether those are shown to be right less often than the label's target, or else the run's."""
 
 
 class Found(Record):
@@ -326,6 +362,8 @@ class HeldOut(Record, kw_only=True):
     """What the policy was certified for, if it was."""
     target: Literal["confirmed", "consistent", "missed"] | None
     """Whether the interval of ready accuracy on the fresh cases lies above that target, around it or below it."""
+    missed_labels: list[str] = []
+    """Those that are shown to be under their own stricter targets. With any, the target is missed."""
 
 
 class Swallowed(Record):
@@ -382,7 +420,9 @@ class Report(Group, kw_only=True):
     majority_baseline: Majority
     threshold_evaluation: Literal["recipe-replay", "frozen-policy", "not-applicable"]
     suggested_min_confidence: float | None
-    """The certified threshold, or None."""
+    """The certified threshold. None if there is none, or if it takes more than one threshold."""
+    suggested_policy: Policy | None = None
+    """The certified policy, if it has thresholds for gates or labels."""
     certification: Certification | None
     held_out: HeldOut | None
     human_review: HumanReview | UnsetType = UNSET
@@ -425,6 +465,11 @@ class Report(Group, kw_only=True):
     """Set if a model said which answers are right."""
     labelled: bool = True
     """Otherwise nothing is known to be right or wrong, and the counts of either are 0."""
+
+    @property
+    def certified_policy(self) -> Policy | None:
+        threshold = self.suggested_min_confidence
+        return self.suggested_policy if threshold is None else Policy(threshold)
 
     @property
     def passed(self) -> bool:

@@ -8,6 +8,7 @@ from rehear import stats
 from rehear.archive.judgements import AnswerFinding, AnswerVerdict, Judgement
 from rehear.archive.records import Row, RunInfo
 from rehear.jsonio import digest, same
+from rehear.policy import Policy
 from rehear.reports.human_review import AnswerReview, Corrected, Disagreement
 from rehear.reports.numbers import rounded, rounded_interval
 from rehear.reports.report import Report
@@ -71,7 +72,7 @@ class _Tally:
 
 
 class _Certified(NamedTuple):
-    threshold: float | None
+    policy: Policy | None
     """None for the run's own."""
     target: float
 
@@ -131,10 +132,12 @@ def answer_review(
 def _certified(report: Report) -> _Certified | None:
     if report.held_out and report.held_out.target_accuracy is not None:
         return _Certified(None, report.held_out.target_accuracy)
-    if report.certification and report.suggested_min_confidence is not None:
-        return _Certified(report.suggested_min_confidence, report.certification.target_accuracy)
+    if report.certification and (policy := report.certified_policy):
+        if policy == report.evidence.policy.unfrozen:
+            return _Certified(None, report.certification.target_accuracy)
+        return _Certified(policy, report.certification.target_accuracy)
     return None
 
 
 def _outcome(row: Row, certified: _Certified) -> int | None:
-    return row.outcome if certified.threshold is None else row.outcome_at(certified.threshold)
+    return row.outcome if certified.policy is None else row.outcome_under(certified.policy, 0)

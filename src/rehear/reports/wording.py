@@ -1,15 +1,17 @@
 """Figures and findings in words, shared by every renderer."""
 
 import shlex
+from decimal import Decimal
 from typing import Any
 
 from rehear.archive.records import BudgetUse, LogFindings
 from rehear.models.prices import EMBEDDED
-from rehear.phrasing import plural
+from rehear.phrasing import plural, some
+from rehear.policy import OTHERS, Policy, label_name
 from rehear.reports.cause_wording import CAUSES, cause_sentence
 from rehear.reports.human_review import AnswerReview, Corrected
 from rehear.reports.numbers import Interval
-from rehear.reports.report import Cause, CauseCode, JudgeFigures, Report
+from rehear.reports.report import Cause, CauseCode, Certification, JudgeFigures, Report
 
 CONTRACT_LIMITS = "A pass shows that a list keeps its contract. It does not show that the list is true or useful."
 UNLABELLED = (
@@ -71,17 +73,84 @@ def _judge_caution(report: Report, judge: JudgeFigures) -> str:
     )
 
 
+def number(threshold: float) -> str:
+    """A threshold in full. Rounded, one that is close to 1 would be another policy."""
+    return format(Decimal(repr(threshold)).normalize(), "f")
+
+
+def policy_phrase(policy: Policy, default: float | None = None) -> str:
+    shared = default if policy.min_confidence is None else policy.min_confidence
+    if shared is None:
+        return "no threshold"
+    parts = [f"{gate} {number(threshold)}" for gate, threshold in policy.gates.items()]
+    parts += [f"others {number(shared)}"] if parts and shared < 1 else []
+    phrase = f"gates {', '.join(parts)}" if parts else f"threshold {number(shared)}"
+    floors = {"other labels" if label == OTHERS else label: floor for label, floor in policy.labels.items()}
+    labels = [f"{label} {'always reviewed' if floor is None else number(floor)}" for label, floor in floors.items()]
+    return f"{phrase} ({', '.join(labels)})" if labels else phrase
+
+
+def _target(share: float) -> str:
+    return f"{share * 100:g}%"
+
+
+def _certified_sentence(report: Report, policy: Policy, found: Certification) -> str:
+    only = policy.only_threshold
+    opening = f"Certified policy: {policy_phrase(policy)}" if only is None else f"Certified threshold: {number(only)}"
+    promises = [f"at least {_target(found.target_accuracy)} of the decisions that it lets through are right"]
+    promises += [
+        f"so are {_target(each.target_accuracy)} of those for {each.label}"
+        for each in found.labels
+        if each.status == "certified"
+    ]
+    promises += [f"at most {_target(found.max_review_rate)} of all need a person"] if found.max_review_rate else []
+    among = f" That allows for its being the best of {found.among} runs." if found.among > 1 else ""
+    mistakes = "" if found.pool else f", with {plural(found.wrong, 'mistake')}"
+    return (
+        f"{opening}. With 95% confidence, {', and '.join(promises)}, if production traffic is drawn like these cases."
+        f"{among} Here it lets through {found.ready:,} of {report.cases:,} ({percent(found.ready / report.cases)})"
+        f"{mistakes}.{_uncertified_labels(found)}{_rests_on_judge(report)}"
+    )
+
+
+def _uncertified_labels(found: Certification) -> str:
+    return "".join(
+        f" Every {each.label} goes to review, since {_target(each.target_accuracy)} cannot be certified for it: "
+        + (
+            f"it needs about {each.more_cases:,} more cases that get this answer."
+            if each.more_cases
+            else "on these cases it is not accurate enough."
+        )
+        for each in found.labels
+        if each.status != "certified"
+    )
+
+
+def under_target_sentence(report: Report) -> str | None:
+    labels = (each for field in report.fields.values() for each in field.labels)
+    # Of a label that is all there is, the headline has spoken.
+    under = [each for each in labels if each.under_target and each.ready != report.ready]
+    if not under:
+        return None
+    under.sort(key=lambda each: each.ready_accuracy or 0)
+    named = [f"{label_name(each.label)} ({percent(each.ready_accuracy)} of {each.ready:,})" for each in under]
+    return (
+        f"Under this run's policy, ready accuracy is shown to be under the target for {plural(len(under), 'label')}: "
+        f"{some(named, 5)}. A certificate is about all labels together, except those given a target of their own, "
+        "as with replay's --target-accuracy LABEL=0.95."
+    )
+
+
 def certificate_sentence(report: Report) -> str:
     if (certification := report.certification) is None:
         return "This run has no threshold search." if report.labelled else UNLABELLED
-    target = f"{certification.target_accuracy * 100:g}%"
-    if (threshold := report.suggested_min_confidence) is not None:
-        row = next(row for row in report.thresholds if row.min_confidence == threshold)
+    if policy := report.certified_policy:
+        return _certified_sentence(report, policy, certification)
+    target = _target(certification.target_accuracy)
+    if certification.status == "over-capacity":
         return (
-            f"Certified threshold: {threshold:g}. With 95% confidence, at least {target} of the decisions that it lets "
-            f"through are right, if production traffic is drawn like these cases. Here it lets through "
-            f"{row.ready_cases:,} of {report.cases:,} ({percent(row.coverage)}), "
-            f"with {plural(row.wrong_ready_cases, 'mistake')}." + _rests_on_judge(report)
+            f"No threshold is shown to keep the review rate within {_target(certification.max_review_rate or 0)}. "
+            "Cases that fail, or that the recipe always sends to review, count towards it. Allow more, or add cases."
         )
     if report.evidence.log and report.evidence.log.probability_of is not None:
         why = "the confidence seems to be the probability of one class. Mend that before you judge the model"
@@ -93,9 +162,8 @@ def certificate_sentence(report: Report) -> str:
         why = "on these cases the model is not accurate enough. Improve it, or lower --target-accuracy"
     sentence = f"No threshold can be certified for {target} accuracy: {why}."
     if (observed := certification.observed_min_confidence) is not None:
-        sentence += (
-            f" Exploratory only: {observed:g} reached {target} on these very cases, and may well miss it on new ones."
-        )
+        sentence += f" Exploratory only: {number(observed)} reached {target} on these very cases"
+        sentence += ", and may well miss it on new ones."
     return sentence
 
 
@@ -154,6 +222,8 @@ def target_sentence(report: Report) -> str | None:
         "missed": "contradict it: their whole interval lies below it, so do not ship. "
         "Are the two splits drawn from the same traffic?",
     }[held_out.target]
+    if held_out.missed_labels:
+        finding = f"contradict the stricter promise for {some(held_out.missed_labels, 5)}, so do not ship."
     promise = f"The threshold was certified for {held_out.target_accuracy * 100:g}% accuracy."
     return f"{promise} {cases} {finding}{_rests_on_judge(report)}"
 
@@ -282,7 +352,7 @@ def cautions(report: Report) -> list[str]:
         found.append(f"report.json lists {plural(len(causes) - _MAX_CAUSES, 'more cause')}.")
     if unknown := [row.min_confidence for row in report.thresholds if row.unknown_cases]:
         found.append(
-            f"Outcomes are unknown at thresholds from {unknown[0]:g} to {unknown[-1]:g}: "
+            f"Outcomes are unknown at thresholds from {number(unknown[0])} to {number(unknown[-1])}: "
             "there the recipe makes requests that this run never recorded."
         )
     return found

@@ -1,7 +1,9 @@
 """One case: run the recipe, score it, make sure that it repeats, and find its outcome at every other threshold."""
 
+import math
 import traceback
-from bisect import bisect_right
+from collections.abc import Awaitable, Callable
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple, cast
 
@@ -12,10 +14,11 @@ from rehear.cases.case import THRESHOLD_KEY, Case, recipe_input, typed_input
 from rehear.errors import ModelError, describe_error
 from rehear.jsonio import differences, dumps, loads, preview
 from rehear.models.connection import MAX_ERROR_LENGTH
-from rehear.models.exchange import OUTSIDE
+from rehear.models.exchange import OUTSIDE, Exchange
 from rehear.models.wire import Wire
+from rehear.policy import Policy
 from rehear.recipes import watching
-from rehear.recipes.context import Threshold
+from rehear.recipes.context import UNNAMED, Threshold
 from rehear.recipes.gating import gated, unknown_shape
 from rehear.recipes.judge import SettledJudge
 from rehear.recipes.loading import Subject
@@ -23,23 +26,42 @@ from rehear.recipes.matching import scorer_for
 from rehear.recipes.recipe import Recipe
 from rehear.running.judging import Judging, judge_wire
 from rehear.running.recording import HUNG, RecipeRun, Recording, Source
+from rehear.running.sweep import Sweep, Way
 from rehear.running.unrecorded import BypassedContext, Unrecorded
 from rehear.running.watchdog import Watchdog
-from rehear.scoring.answer_key import AnswerKey
+from rehear.scoring.answer_key import AnswerKey, is_ready
 from rehear.scoring.matchers import MATCHER_ERROR, MatcherError, Matchers
-from rehear.stats.grid import THRESHOLDS, Outcome, outcome_of
+from rehear.stats.grid import Outcome, outcome_of
 
-FAILED_THROUGHOUT = ((THRESHOLDS[0], int(Outcome.FAILED)),)
+FAILED_THROUGHOUT = ((0.0, int(Outcome.FAILED)),)
+_NOT_HELD_BACK = (
+    "The policy holds this answer back for its label, but the recipe is ready even when ctx.confident always says no."
+)
 
 
-def threshold_for(recipe: Recipe[Any, Any], given: dict[str, Any], policy_threshold: float | None) -> Threshold:
+def threshold_for(recipe: Recipe[Any, Any], given: dict[str, Any], policy: Policy) -> Threshold:
     if recipe.min_confidence is None:
         return Threshold(None)
-    return Threshold(given.get(THRESHOLD_KEY, recipe.min_confidence) if policy_threshold is None else policy_threshold)
+    shared = policy.min_confidence
+    return Threshold(given.get(THRESHOLD_KEY, recipe.min_confidence) if shared is None else shared, policy.gates)
+
+
+async def decide_under(
+    policy: Policy, first: RecipeRun, recipe: Recipe[Any, Any], run_again: Callable[[Threshold], Awaitable[RecipeRun]]
+) -> RecipeRun:
+    """An answer that misses its label's own threshold is decided again with every gate closed, by the real code."""
+    if not policy.labels or first.error or not is_ready(recipe.scorer, first.result):
+        return first
+    if first.threshold.lowest_passed >= policy.threshold_of_label(first.result):
+        return first
+    held = await run_again(Threshold(math.inf))
+    if not held.error and is_ready(recipe.scorer, held.result):
+        held.error = ModelError(_NOT_HELD_BACK, "not-held-back")
+    return held
 
 
 class Rules(NamedTuple):
-    min_confidence: float | None
+    policy: Policy
     timeout: float
     sweep: bool = False
     """Whether to find each case's outcome at every other threshold too."""
@@ -74,7 +96,8 @@ class CaseRunner:
         """Raises `Stopped` if the source gives up, and `Unrecorded` if there is none and a response is missing."""
         # A catalog recipe leaves its input as it is, so all its runs can share one.
         given = typed_input(case.input, self._recipe.input_type) if self._is_catalogs else recipe_input(case.input)
-        threshold = threshold_for(self._recipe, case.input, self.rules.min_confidence)
+        policy, run_again = self.rules.policy, partial(self._with_source, given, recording, source)
+        threshold = threshold_for(self._recipe, case.input, policy)
         first = RecipeRun(self.wire, recording, threshold, source, self._watch)
         try:
             if self._is_untried:
@@ -86,18 +109,24 @@ class CaseRunner:
             if first.interruption:
                 raise first.interruption
             judging = self._judging(case, recording, source)
-            row = await self._row(case, input_hash, first, judging)
+            decided = await decide_under(policy, first, self._recipe, run_again) if policy.labels else first
+            row = await self._row(case, input_hash, decided, judging, first.used)
             if row.code == HUNG:  # To run it again would only be to wait again.
                 row.outcomes = FAILED_THROUGHOUT if self.sweeps else ()
                 return row
             if self._verifies and row.code != MATCHER_ERROR:
                 was_redacted = recording.redact()
-                if departure := _departure(first, await self._again(given, recording, threshold.value)):
+                again = await self._again(given, recording, Threshold(threshold.value, threshold.gates))
+                if departure := _departure(first, again):
                     cause = " A response holds the value of a secret, which is not stored." if was_redacted else ""
                     row.unrepeatable = recording.redactor.text(f"Run again on its recording, it {departure}.{cause}")
             if self.sweeps:
-                row.outcomes = await self._outcomes(given, case.expected, first, row.outcome, judging)
-                # At another threshold there may be another answer, which the judge has now seen too.
+                if source and any(gate != UNNAMED for gate in threshold.bounds):
+                    await run_again(Threshold(math.inf))  # No gate can be searched until what is behind it is recorded.
+                known = [Way(first, row.outcome, row.actual)] if decided is first else []
+                attempt = partial(self._way, given, case.expected, recording, judging)
+                await Sweep(known, attempt, is_simple=self._is_catalogs).fill(row)
+                # At other thresholds there may be other calls, the judge's among them.
                 row.unused += range(len(row.calls), len(recording.exchanges))
                 row.calls += [exchange.usage for exchange in recording.exchanges[len(row.calls) :]]
         except BaseException:
@@ -110,7 +139,9 @@ class CaseRunner:
             return None
         return Judging(self.rules.judge, self.judge_wire, self.scorer, case, recording, source)
 
-    async def _row(self, case: Case, input_hash: str, run: RecipeRun, judging: Judging | None) -> Row:
+    async def _row(
+        self, case: Case, input_hash: str, run: RecipeRun, judging: Judging | None, used_at_first: list[Exchange]
+    ) -> Row:
         recording, mark, unjudged = run.recording, None, list[str]()
         if run.error is None and self._recipe is gated:
             run.error = unknown_shape(run.result, case.expected)
@@ -122,8 +153,9 @@ class CaseRunner:
             except MatcherError as error:
                 run.error = ModelError(error.message, MATCHER_ERROR)
         row = Row.unscored(case, recording.case[1], input_hash, recording.exchanges, round(run.duration_ms, 2))
-        if len(used := run.used + judging.used if judging else run.used) < len(recording.exchanges):
-            unused = set(map(id, recording.unused(used)))
+        used = run.used + judging.used if judging else run.used
+        if len(used) < len(recording.exchanges):
+            unused = set(map(id, recording.unused(used + used_at_first)))
             row.unused = [position for position, exchange in enumerate(recording.exchanges) if id(exchange) in unused]
         if mark:
             row.score(run.result, mark)
@@ -133,7 +165,7 @@ class CaseRunner:
             return row
         message, row.code = _failure(cast(BaseException, run.error), self._recipe)
         row.error = recording.redactor.text(message)[:MAX_ERROR_LENGTH]
-        if row.code not in ("recipe-error", HUNG, MATCHER_ERROR) and not any(
+        if row.code not in ("recipe-error", "not-held-back", HUNG, MATCHER_ERROR) and not any(
             made.error or made.rejected for made in run.used
         ):
             # No one response was at fault, but together they were no answer, so `--reuse` must ask again.
@@ -141,39 +173,39 @@ class CaseRunner:
                 exchange.reject()
         return row
 
-    async def _again(self, given: Any, recording: Recording, threshold: float | None) -> RecipeRun:
-        run = RecipeRun(self.wire, recording, Threshold(threshold), None, self._watch)
+    async def _again(self, given: Any, recording: Recording, threshold: Threshold) -> RecipeRun:
+        run = RecipeRun(self.wire, recording, threshold, None, self._watch)
         await run.run(self._recipe, given, self._watchdog)
         if isinstance(run.interruption, BypassedContext):
             raise run.interruption
         return run
 
-    async def _outcomes(
-        self, given: Any, expected: dict[str, Any], first: RecipeRun, first_outcome: Outcome, judging: Judging | None
-    ) -> tuple[tuple[float, int], ...]:
-        """Re-run the real recipe once for each stretch of thresholds over which `ctx.confident` answers alike."""
-        changes: list[tuple[float, int]] = []
-        index = 0
-        while index < len(THRESHOLDS):
-            value = THRESHOLDS[index]
-            if first.threshold.highest_failed < value <= first.threshold.lowest_passed:
-                run, outcome = first, first_outcome
-            elif (run := await self._again(given, first.recording, value)).interruption:
-                outcome = Outcome.UNKNOWN
-            elif run.error:
-                outcome = Outcome.FAILED
-            else:
-                try:
-                    mark = (await judging.mark(run.result))[0] if judging else self.scorer.mark(run.result, expected)
-                    outcome = outcome_of(mark.ready, mark.correct)
-                except MatcherError:
-                    outcome = Outcome.FAILED
-                except Unrecorded:
-                    outcome = Outcome.UNKNOWN
-            if not changes or changes[-1][1] != outcome:
-                changes.append((value, outcome))
-            index = bisect_right(THRESHOLDS, run.threshold.lowest_passed)
-        return tuple(changes)
+    async def _with_source(
+        self, given: Any, recording: Recording, source: Source | None, threshold: Threshold
+    ) -> RecipeRun:
+        run = RecipeRun(self.wire, recording, threshold, source, self._watch)
+        try:
+            await run.run(self._recipe, given, self._watchdog)
+        finally:
+            run.save()
+        if run.interruption:
+            raise run.interruption
+        return run
+
+    async def _way(
+        self, given: Any, expected: dict[str, Any], recording: Recording, judging: Judging | None, threshold: Threshold
+    ) -> Way:
+        if (run := await self._again(given, recording, threshold)).interruption:
+            return Way(run, Outcome.UNKNOWN)
+        if run.error:
+            return Way(run, Outcome.FAILED)
+        try:
+            mark = (await judging.mark(run.result))[0] if judging else self.scorer.mark(run.result, expected)
+        except MatcherError:
+            return Way(run, Outcome.FAILED)
+        except Unrecorded:
+            return Way(run, Outcome.UNKNOWN)
+        return Way(run, outcome_of(mark.ready, mark.correct), mark.actual)
 
 
 def _departure(first: RecipeRun, again: RecipeRun) -> str | None:
@@ -191,8 +223,7 @@ def _departure(first: RecipeRun, again: RecipeRun) -> str | None:
         stored = (loads(first.recording.redactor.data(dumps(run.result))) for run in (first, again))
         if difference := result_difference(*stored):
             return difference
-    bounds = [(run.threshold.highest_failed, run.threshold.lowest_passed) for run in (first, again)]
-    return None if bounds[0] == bounds[1] else "put another confidence to ctx.confident"
+    return None if first.threshold.bounds == again.threshold.bounds else "put another confidence to ctx.confident"
 
 
 def result_difference(before: Any, after: Any) -> str | None:

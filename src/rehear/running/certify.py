@@ -1,8 +1,8 @@
 """Logged predictions as an ordinary run: the one that `evaluate` makes of a function which gives those answers."""
 
+import math
 import uuid
 from array import array
-from bisect import bisect_right
 from collections.abc import Iterator, Sequence
 from dataclasses import KW_ONLY, dataclass
 from functools import lru_cache
@@ -35,8 +35,10 @@ from rehear.reports.run import Run
 from rehear.running.engine import frozen_policy, temporary_folder
 from rehear.running.settings import PathLike, taking
 from rehear.scoring.stored import spec_of
-from rehear.stats.grid import THRESHOLDS, outcome_of
+from rehear.stats.grid import outcome_of
 from rehear.version import VERSION
+
+_OUTCOMES = {correct: (int(outcome_of(True, correct)), int(outcome_of(False, correct))) for correct in (False, True)}
 
 
 @dataclass(frozen=True)
@@ -134,7 +136,7 @@ def _measure(log: Predictions, target: float) -> tuple[Fingerprints, list[str], 
         for case, input_hash, outcomes in zip(cases, input_hashes, _outcomes(batch), strict=True):
             columns.add_outcomes(case.id, case.family, input_hash, outcomes)
         hashes.append(" ".join(input_hashes))  # As strings of their own, they would take four times the memory.
-    return fingerprinter.result(), hashes, thresholds.search(columns, target)
+    return fingerprinter.result(), hashes, thresholds.search_one_threshold(columns, target)
 
 
 def _cases(batch: Batch, log: Predictions) -> list[Case]:
@@ -165,15 +167,16 @@ def _labelled(label: object) -> dict[str, object]:
 
 def _outcomes(batch: Batch) -> list[tuple[tuple[float, int], ...]]:
     return [
-        _gate(label == prediction, 0 if confidence is None else bisect_right(THRESHOLDS, confidence))
+        _gate(label == prediction, confidence)
         for label, prediction, confidence in zip(batch.labels, batch.predictions, batch.confidences, strict=True)
     ]
 
 
-@lru_cache(2 * len(THRESHOLDS) + 2)
-def _gate(correct: bool, thresholds_met: int) -> tuple[tuple[float, int], ...]:
-    ready = ((THRESHOLDS[0], int(outcome_of(True, correct))),) if thresholds_met else ()
-    return ready + tuple((missed, int(outcome_of(False, correct))) for missed in THRESHOLDS[thresholds_met:][:1])
+def _gate(correct: bool, confidence: float | None) -> tuple[tuple[float, int], ...]:
+    ready, review = _OUTCOMES[correct]
+    if confidence is None:
+        return ((0.0, review),)
+    return ((0.0, ready),) if confidence >= 1 else ((0.0, ready), (math.nextafter(confidence, 1), review))
 
 
 def _written(log: Predictions, hashes: list[str], threshold: float, writer: Writer) -> Iterator[Row]:
@@ -236,7 +239,7 @@ def _describe(
     settings: CertifySettings,
 ) -> RunInfo:
     run_id, started, findings = str(uuid.uuid4()), now(), _findings(log, has_families=bool(settings.family))
-    cases = log.rows - findings.unlabelled
+    cases, policy = log.rows - findings.unlabelled, search.certified or Policy()
     return RunInfo(
         run_id=run_id,
         created_at=started,
@@ -256,10 +259,10 @@ def _describe(
         requested_model=application.name,
         model_settings=Model(application.name),
         endpoint="log",
-        policy=Policy(search.certified),
+        policy=policy,
         default_min_confidence=gated.min_confidence,
         target_accuracy=settings.target_accuracy,
-        recording=RecordedUnder(run_id, started, gated.fingerprint, search.certified),
+        recording=RecordedUnder(run_id, started, gated.fingerprint, policy.min_confidence),
         scorer=spec_of(gated.scorer),
         identity=application.identity,
         log=findings,

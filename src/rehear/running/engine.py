@@ -203,8 +203,8 @@ def seal(writer: Writer, info: RunInfo, search: Search | None = None) -> None:
 def frozen_policy(info: RunInfo, report: Report) -> Policy:
     if info.split != "development":
         return info.policy
-    threshold = info.policy.min_confidence
-    certified = threshold is not None and threshold == report.suggested_min_confidence
+    promised = report.certification if info.policy.unfrozen == report.certified_policy else None
+    stricter = {each.label: each.target_accuracy for each in promised.labels} if promised else {}
     return info.policy.frozen_on(
         SelectedOn(
             run_id=info.run_id,
@@ -216,7 +216,9 @@ def frozen_policy(info: RunInfo, report: Report) -> Policy:
             model=info.requested_model,
             model_settings=info.model_settings,
             returned_models=report.models,
-            certified_accuracy=info.target_accuracy if certified else None,
+            certified_accuracy=promised.target_accuracy if promised else None,
+            certified_labels=stricter or UNSET,
+            certified_review_rate=(promised and promised.max_review_rate) or UNSET,
             identity=info.identity or UNSET,
             judge=info.judge or UNSET,
             shared_inputs=UNSET if info.format == FIRST_FORMAT else info.shared_inputs,

@@ -18,7 +18,7 @@ from rehear.models.model import Model
 from rehear.models.price_table import Pricing, Terms
 from rehear.models.prices import Prices, read_prices
 from rehear.phrasing import plural, some
-from rehear.policy import Policy, SelectedOn, SourceMode
+from rehear.policy import SelectedOn, SourceMode
 from rehear.recipes.judge import Judge, SettledJudge, settle_judge
 from rehear.recipes.loading import Subject, locate
 from rehear.recipes.matching import read_match
@@ -66,10 +66,10 @@ class Plan(Setup):
             self.require_frozen_match(self._selected_on, self.mode)
             self.subject.code.inherit(self._selected_on.identity or None)
         else:  # A development run chooses its own policy, whichever one it started from.
-            self.policy = Policy(self.policy.min_confidence)
+            self.policy = self.policy.unfrozen
         self.subject.code.begin()
         rules = Rules(
-            self.policy.min_confidence,
+            self.policy,
             self.timeout_for(None),
             sweep=not held_out,
             verify=True,

@@ -29,7 +29,7 @@ def departure_from(folder: Folder, setup: Setup) -> str | None:
     if setup.subject.is_built_in:
         return None
     info = folder.info()
-    runner = CaseRunner(setup.subject, setup.wire, Rules(info.policy.min_confidence, info.timeout))
+    runner = CaseRunner(setup.subject, setup.wire, Rules(info.policy, info.timeout))
     # Format 1 worked some confidences out otherwise, so only its requests can be held against today's.
     return run_blocking(_replay(_few(folder), runner, setup, with_results=info.format == FORMAT), runner)
 
@@ -40,7 +40,7 @@ def changed_answer(folder: Folder, setup: Setup) -> str | None:
     if not setup.subject.black_box:
         calls = any(made.target == OUTSIDE for checkpoint, _ in recorded for made in checkpoint.exchanges)
         recorded = recorded if calls and info.identity and info.identity.outside else []
-    runner = CaseRunner(setup.subject, setup.wire, Rules(info.policy.min_confidence, info.timeout))
+    runner = CaseRunner(setup.subject, setup.wire, Rules(info.policy, info.timeout))
     return run_blocking(_ask_again(recorded, runner, setup), runner) if recorded else None
 
 

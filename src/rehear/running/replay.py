@@ -7,10 +7,10 @@ from typing import Literal, cast
 
 import msgspec
 
-from rehear.archive.records import FORMAT, Amendment, Checkpoint, EarlierRow, ProvenanceCount, Row, RunInfo, now
+from rehear.archive.records import FORMAT, Amendment, Checkpoint, EarlierRow, Goal, ProvenanceCount, Row, RunInfo, now
 from rehear.archive.revisions import revision_of
 from rehear.archive.writer import Writer, refuse_existing
-from rehear.cases.case import Case
+from rehear.cases.case import THRESHOLD_KEY, Case
 from rehear.cases.differences import explain_differences
 from rehear.cases.selection import SelectedCases
 from rehear.cases.source import CaseSource
@@ -21,12 +21,13 @@ from rehear.models.connection import StopSignal
 from rehear.models.exchange import OUTSIDE
 from rehear.models.model import BASE_URLS, Model
 from rehear.models.protocols import wire_for
-from rehear.phrasing import some
-from rehear.policy import Policy, check_target
+from rehear.phrasing import did_you_mean, some
+from rehear.policy import OTHERS, Policy, check_target
 from rehear.recipes.identity import application_changes
 from rehear.recipes.loading import RecipeSource, Subject, load_located, load_subject, locate
 from rehear.recipes.matching import Match, read_match, scorer_for
 from rehear.reports.build import build_report
+from rehear.reports.choosing import Targets, aimed, by_name
 from rehear.reports.run import Run, RunSource, read_run
 from rehear.reports.thresholds import Search
 from rehear.reports.wording import refusal_sentence, unrepeatable_sentence
@@ -45,12 +46,10 @@ from rehear.running.settings import CallSettings, OnProgress, PathLike, Placemen
 from rehear.running.sources import Connections, Live
 from rehear.scoring.matchers import rules_phrase
 from rehear.scoring.stored import spec_of
-from rehear.stats.grid import THRESHOLDS
 from rehear.version import VERSION
 
 _SIDE_BY_SIDE = 32
 """For the rare recipe that waits even offline, as one does for a call that it timed out."""
-_THRESHOLDS = frozenset(THRESHOLDS)
 _IMPURE = "The recipe depends on something that does not go through its context."
 
 
@@ -62,10 +61,17 @@ class ChangedCalls(RehearError):
 class ReplaySettings(Placement):
     run: RunSource
     _: KW_ONLY
-    min_confidence: float | None = None
-    """By default the run's own policy applies again."""
-    target_accuracy: float | None = None
-    """Use the threshold that is certified for this ready accuracy. Raises `NotCertified` if there is none."""
+    min_confidence: Targets | None = None
+    """A threshold, or one for each named gate, with `"*"` for the rest. By default the run's own policy applies."""
+    target_accuracy: Targets | None = None
+    """Use the policy that is certified for this ready accuracy. Raises `NotCertified` if there is none.
+
+    Labels may have stricter targets, as in `{"*": 0.95, "lost_card": 0.99}`.
+    """
+    max_review_rate: float | None = None
+    """Use the policy with the best accuracy that can be certified within this review rate."""
+    among: int = 1
+    """If the run was picked as the best of several: how many, so that the certificate allows for it."""
     out: PathLike | None = None
     """A new folder to keep the replay in, with its frozen policy."""
     recipe: RecipeSource | None = None
@@ -80,10 +86,23 @@ class ReplaySettings(Placement):
 
     def __post_init__(self) -> None:
         self.check_placement()
-        if self.target_accuracy is not None:
-            if self.min_confidence is not None:
-                raise RehearError("Give --min-confidence or --target-accuracy, not both.")
-            check_target(self.target_accuracy)
+        ways = {
+            "--min-confidence": self.min_confidence,
+            "--target-accuracy": self.target_accuracy,
+            "--max-review-rate": self.max_review_rate,
+        }
+        if len(given := [flag for flag, value in ways.items() if value is not None]) > 1:
+            raise RehearError(f"Give {given[0]} or {given[1]}, not both.")
+        for target in by_name(self.target_accuracy).values():
+            check_target(target)
+        if self.max_review_rate is not None and not 0 < self.max_review_rate < 1:
+            raise RehearError(f"--max-review-rate must lie between 0 and 1, as in 0.1, not {self.max_review_rate!r}.")
+        if type(self.among) is not int or self.among < 1 or (self.among > 1 and not self.certifies):
+            raise RehearError("--among is a number of runs, and goes with --target-accuracy or --max-review-rate.")
+
+    @property
+    def certifies(self) -> bool:
+        return self.target_accuracy is not None or self.max_review_rate is not None
 
 
 @taking(ReplaySettings)
@@ -93,7 +112,7 @@ def replay(settings: ReplaySettings) -> Run:
     source = read_run(settings.run)
     if settings.out is not None:
         refuse_existing(Path(settings.out))
-    choosing = settings.min_confidence is not None or settings.target_accuracy is not None
+    choosing = settings.min_confidence is not None or settings.certifies
     amending = settings.allow_changed_recipe or settings.cases is not None
     if source.info.split == "held-out" and (choosing or amending):
         raise RehearError(
@@ -105,13 +124,24 @@ def replay(settings: ReplaySettings) -> Run:
         raise RehearError(f"The recipe {subject.recipe.name} has no threshold to choose.")
     replayer = Replayer(source, subject, settings, expects_the_same=not settings.allow_changed_recipe)
     policy = source.info.policy
-    if settings.target_accuracy is not None:
-        policy = Policy(replayer.certified_threshold())
+    if settings.certifies:
+        policy = replayer.certified_policy()
     elif settings.min_confidence is not None:
-        policy = Policy(settings.min_confidence)
+        policy = _with_thresholds(source, settings.min_confidence)
         if source.info.format != FORMAT:  # Nothing has yet shown that its recording gives its results.
             _require_repeatable(replayer.run(source.info.policy, None))
     return replayer.run(policy, settings.out)
+
+
+def _with_thresholds(source: Run, thresholds: Targets) -> Policy:
+    """Gates that are not named keep the run's thresholds, unless one is given for them all."""
+    gates, was = by_name(thresholds), source.info.policy
+    shared = gates.pop(OTHERS, None)
+    rows = source.folder.rows(skim=True) if gates else ()
+    known = {gate for row in rows for branch in row.branches for gate in branch.gates}
+    for gate in sorted(gates.keys() - known):
+        raise RehearError(f"No case of this run reached a gate named {gate!r}{did_you_mean(gate, known)}.")
+    return Policy(was.min_confidence, gates=was.gates | gates) if shared is None else Policy(shared, gates=gates)
 
 
 def _subject(source: Run, settings: ReplaySettings) -> Subject:
@@ -139,6 +169,7 @@ class Replayer:
         subject.share_secrets(self._redactor)
         self._redactor.spare(source.info.requested_model)
         self._labels: dict[str, bytes] = {}
+        self._search: Search | None = None
         self._families: dict[str, str] | None = None
         recipe, was = subject.recipe, source.info
         self._matchers = read_match(settings.match, was.match)
@@ -157,7 +188,6 @@ class Replayer:
             recipe_fingerprint=recipe.fingerprint,
             default_min_confidence=recipe.min_confidence,
             scorer=spec_of(scorer_for(recipe, self._matchers)),
-            target_accuracy=settings.target_accuracy or was.target_accuracy,
         )
         self._of_application = was.model_settings.vendor == "black-box" and subject.is_built_in
         self._is_changed = False
@@ -266,22 +296,26 @@ class Replayer:
                 info.provenance = ProvenanceCount.each(selection.provenance)
                 self._labels = {case.id: dumps(msgspec.structs.replace(case, input={})) for case in selection.cases()}
 
-    def certified_threshold(self) -> float:
+    def certified_policy(self) -> Policy:
         # The source's rows already hold every threshold's outcome, unless the code or the labels are new.
         measured = self._source if self._is_settled else self.run(self._source.info.policy, None)
+        settings = self._settings
+        goal = Goal(max_review_rate=settings.max_review_rate, among=settings.among)
+        self._info = aimed(self._info, measured.report, settings.target_accuracy, goal)
         report = build_report(self._info, measured.folder.rows(skim=True))
-        if report.suggested_min_confidence is None:
+        if report.certified_policy is None:
             raise NotCertified(refusal_sentence(report))
-        return report.suggested_min_confidence
+        self._search = Search.of(report)
+        return report.certified_policy
 
     def run(self, policy: Policy, out: PathLike | None) -> Run:
         info = msgspec.structs.replace(self._info, run_id=str(uuid.uuid4()), created_at=now(), policy=policy)
         path, holder = temporary_folder() if out is None else (Path(out), None)
         # The same code and labels have the same table, so trying another of its thresholds need not sweep again.
-        moved = policy.min_confidence in THRESHOLDS and policy.min_confidence != self._source.info.policy.min_confidence
-        keeps_table = moved and self._is_settled
+        was = self._source.info.policy
+        keeps_table = self._is_settled and policy.unfrozen != was.unfrozen and not (policy.labels or was.labels)
         sweep = info.split == "development" and not keeps_table
-        rules = Rules(policy.min_confidence, info.timeout, sweep, not self._is_settled, self._matchers, info.judge)
+        rules = Rules(policy, info.timeout, sweep, not self._is_settled, self._matchers, info.judge)
         code = self._subject.code
         if application := self._application:
             runner = CaseRunner(self._subject, application.wire, rules)
@@ -298,17 +332,18 @@ class Replayer:
                 if not (self._labels or application):
                     writer.checkpoint_log.copy_from(self._source.folder.checkpoint_log)
                 info.identity = code.identity() if takes_identity else info.identity
-                seal(writer, info, self._known_search(info) if keeps_table else None)
+                seal(writer, info, self._known_search() if keeps_table else None)
             except BaseException:
                 writer.discard()
                 raise
         return Run(writer.path, recipe=self._subject.recipe, holder=holder)
 
-    def _known_search(self, info: RunInfo) -> Search | None:
-        """The certificate follows from the table and the target alone, whichever threshold is in force."""
+    def _known_search(self) -> Search | None:
+        """The certificate follows from the outcomes and the goal alone, whichever policy is in force."""
         source = self._source
-        alike = (source.info.target_accuracy, source.info.package_version) == (info.target_accuracy, VERSION)
-        return Search.of(source.report) if alike else None
+        if self._search or source.info.package_version != VERSION:
+            return self._search
+        return Search.of(source.report)
 
     async def _replay_all(self, info: RunInfo, executor: Executor, writer: Writer) -> None:
         early: dict[int, tuple[Checkpoint, Row]] = {}
@@ -356,16 +391,17 @@ class Replayer:
 
     def _hold_to_source(self, row: Row, earlier: EarlierRow, checkpoint: Checkpoint, info: RunInfo) -> None:
         """The same code on the same labels must decide a case as the source run says that it does."""
-        was, threshold, problem = self._source.info, info.policy.min_confidence, None
-        if threshold == was.policy.min_confidence:
+        was, policy, problem = self._source.info, info.policy, None
+        if policy.unfrozen == was.policy.unfrozen:
             if row.unused != earlier.unused:
                 problem = "no longer makes a request that it made when it was recorded"
             elif (row.ready, row.correct, row.error is None) != (earlier.ready, earlier.correct, earlier.error is None):
                 problem = "is no longer decided as it was"
         if self._is_settled:
-            row.outcomes = row.outcomes or earlier.outcomes
-            on_grid = bool(row.outcomes) and threshold in _THRESHOLDS
-            if row.outcomes != earlier.outcomes or (on_grid and row.outcome != row.outcome_at(threshold or 0)):
+            if not row.outcomes:
+                row.outcomes, row.branches, row.on_grid = earlier.outcomes, earlier.branches, earlier.on_grid
+            default = checkpoint.case.input.get(THRESHOLD_KEY, info.default_min_confidence or 0)
+            if row.outcomes != earlier.outcomes or (row.outcomes and not row.agrees_with_sweep(policy, default)):
                 problem = problem or "is no longer decided as it was"
             if problem:
                 raise RehearError(f"Case {row.id!r} {problem}. {_IMPURE}")

@@ -202,7 +202,7 @@ class Setup:
         self.policy = _policy(settings)
         self.wire = wire_for(_model(settings, self.subject, self.policy.selected_on))
         self.redactor.spare(self.wire.model.name)
-        if self.policy.min_confidence is not None and self.recipe.min_confidence is None:
+        if self.policy.unfrozen != Policy() and self.recipe.min_confidence is None:
             raise RehearError(f"The recipe {self.recipe.name} has no threshold, so it takes no minimum confidence.")
 
     @property

@@ -8,7 +8,7 @@ from .curve import ThresholdPoint as ThresholdPoint, threshold_curve as threshol
 from .found import Estimate as Estimate, ItemCounts as ItemCounts
 from .grid import THRESHOLDS as THRESHOLDS, Outcome as Outcome
 from .intervals import accuracy_interval as accuracy_interval, rate_interval as rate_interval
-from .outcomes import ThresholdOutcomes as ThresholdOutcomes
+from .outcomes import Sample as Sample, ThresholdOutcomes as ThresholdOutcomes
 from .paired import Difference as Difference, paired_difference as paired_difference
 from .scores import (
     Calibration as Calibration,

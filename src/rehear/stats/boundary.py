@@ -14,11 +14,10 @@ import numpy as np
 from scipy import special
 
 from rehear.stats.arguments import Counts, Flags, Floats
+from rehear.stats.grid import RISK
 
-RISK = 0.05
-"""The probability of certifying any threshold that is below the target."""
-_WALK_RISK = 0.047
-"""The boundary's part of it. What it leaves goes to a Bonferroni test, for outcomes that trace no walk."""
+_WALK_SHARE = 0.94
+"""The boundary's part of the risk. What it leaves goes to a Bonferroni test, for outcomes that trace no walk."""
 _MAX_ERRORS = 5_000
 """Where the staircase ends. With more errors than this, even a very strict test gives up little."""
 _MAX_STEPS = 100
@@ -51,28 +50,28 @@ def binomial_p_value(correct: Counts | Floats, errors: Counts | Floats, target: 
 
 
 @lru_cache(maxsize=256)
-def calibrated_boundary(cases: int, target: float) -> Boundary:
+def calibrated_boundary(cases: int, target: float, risk: float = RISK) -> Boundary:
     """The boundary for a sample of this many independent cases. It depends on nothing else about the sample."""
-    flawless = target**cases
-    if cases == 0 or flawless > RISK:
+    flawless, walk_risk = target**cases, risk * _WALK_SHARE
+    if cases == 0 or flawless > risk:
         return Boundary(np.zeros(0, np.int64), np.zeros(0, np.int64), np.zeros(0), risk=0.0)
-    if flawless > _WALK_RISK:  # The smallest sample that could prove anything is allowed to.
-        return Boundary(np.array([0]), np.array([cases]), np.array([RISK]), risk=flawless)
+    if flawless > walk_risk:  # The smallest sample that could prove anything is allowed to.
+        return Boundary(np.array([0]), np.array([cases]), np.array([risk]), risk=flawless)
 
     errors = _error_steps(min(math.ceil(cases * (1 - target)), _MAX_ERRORS))
     # `level` is that of the first step. The strictest worth having lets only a flawless sample pass.
-    safe, unsafe = flawless * (1 + 1e-9), RISK
+    safe, unsafe = flawless * (1 + 1e-9), risk
     best = Boundary(np.array([0]), np.array([cases]), np.array([safe]), risk=flawless)
-    level = _WALK_RISK / 3 / (1 + math.log(len(errors)))
-    while best.risk < 0.97 * _WALK_RISK and unsafe > 1.005 * safe:
+    level = walk_risk / 3 / (1 + math.log(len(errors)))
+    while best.risk < 0.97 * walk_risk and unsafe > 1.005 * safe:
         if not safe < level < unsafe:
             level = (safe + unsafe) / 2
         boundary = _boundary_at(level, errors, cases, target)
-        if boundary.risk <= _WALK_RISK:
+        if boundary.risk <= walk_risk:
             best, safe = boundary, level
         else:
             unsafe = level
-        level *= 0.985 * _WALK_RISK / boundary.risk  # Risk is close to proportional to the level.
+        level *= 0.985 * walk_risk / boundary.risk  # Risk is close to proportional to the level.
     return best
 
 

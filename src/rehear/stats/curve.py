@@ -4,9 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from rehear.stats.grid import THRESHOLDS, Outcome
+from rehear.stats.arguments import Flags, Floats
+from rehear.stats.grid import Outcome
 from rehear.stats.intervals import RateSums
-from rehear.stats.outcomes import ThresholdOutcomes, count_at_thresholds
+from rehear.stats.outcomes import Tally, ThresholdOutcomes, changes_of
 
 
 @dataclass(frozen=True)
@@ -23,42 +24,43 @@ class ThresholdPoint:
     """95% for ready accuracy, family-aware. It does not allow for picking the best-looking threshold."""
 
 
-def threshold_curve(outcomes: ThresholdOutcomes) -> list[ThresholdPoint]:
-    """One point for each of `THRESHOLDS`."""
-    cases = outcomes.cases_per_pattern()
-    failed = count_at_thresholds(cases, outcomes.patterns == Outcome.FAILED).tolist()
-    unknown = count_at_thresholds(cases, outcomes.patterns == Outcome.UNKNOWN).tolist()
+def threshold_curve(outcomes: ThresholdOutcomes, *also: float) -> list[ThresholdPoint]:
+    """One point for each threshold of the table, and for any that is named."""
+    thresholds = np.union1d(outcomes.table_thresholds(), also)
+    tally = Tally(outcomes.start, outcomes.is_first, thresholds)
+    failed, unknown = (tally(outcomes.outcome == kind).tolist() for kind in (Outcome.FAILED, Outcome.UNKNOWN))
     return [
         ThresholdPoint(
-            min_confidence=THRESHOLDS[index],
+            min_confidence=float(thresholds[index]),
             ready=sums.total,
             ready_correct=sums.successes,
-            review=outcomes.cases - sums.total - failed[index] - unknown[index],
+            review=outcomes.sample.cases - sums.total - failed[index] - unknown[index],
             failed=failed[index],
             unknown=unknown[index],
             interval=sums.interval(),
         )
-        for index, sums in enumerate(ready_sums(outcomes))
+        for index, sums in enumerate(ready_sums(outcomes, thresholds))
     ]
 
 
-def ready_sums(outcomes: ThresholdOutcomes) -> list[RateSums]:
+def ready_sums(outcomes: ThresholdOutcomes, thresholds: Floats) -> list[RateSums]:
     """The sums behind ready accuracy at each threshold."""
-    correct = outcomes.patterns == Outcome.READY_CORRECT
-    ready = correct | (outcomes.patterns == Outcome.READY_WRONG)
-    if outcomes.families == outcomes.cases:
-        cases = outcomes.cases_per_pattern()
-        successes, totals = count_at_thresholds(cases, correct), count_at_thresholds(cases, ready)
-        return list(map(RateSums.of_independent_cases, successes.tolist(), totals.tolist()))
+    counted = outcomes.outcome == Outcome.READY_CORRECT, outcomes.is_ready
+    if outcomes.sample.families == outcomes.sample.cases:
+        tally = Tally(outcomes.start, outcomes.is_first, thresholds)
+        return list(map(RateSums.of_independent_cases, *(tally(steps).tolist() for steps in counted)))
 
-    # A families-by-thresholds table could take gigabytes, so one column is kept and updated with what changes.
-    correct_steps, ready_steps = (np.diff(table.T.astype(np.int8), axis=0, prepend=0) for table in (correct, ready))
-    successes, totals = np.zeros((2, outcomes.families), np.int64)
-    sums = []
-    for correct_step, ready_step in zip(correct_steps, ready_steps, strict=True):
-        changed = np.flatnonzero(((correct_step != 0) | (ready_step != 0)).take(outcomes.pattern_of_case))
-        families, patterns = outcomes.family_of_case[changed], outcomes.pattern_of_case[changed]
-        np.add.at(successes, families, correct_step[patterns])
-        np.add.at(totals, families, ready_step[patterns])
-        sums.append(RateSums.of_families(successes, totals))
-    return sums
+    # The steps of a family's cases, taken in order, are the steps of that family's two counts.
+    family = outcomes.sample.family_of_case[outcomes.case]
+    order = np.lexsort((outcomes.start, family))
+    is_first = np.diff(family[order], prepend=-1) != 0
+    right, ready = (_running_sum(changes_of(steps, outcomes.is_first)[order], is_first) for steps in counted)
+    tally = Tally(outcomes.start[order], is_first, thresholds)
+    terms = right, ready, right * right, ready * ready, right * ready, ready > 0, right > 0, right < ready
+    return list(map(RateSums, *(tally(term).tolist() for term in terms)))
+
+
+def _running_sum(values: Floats, is_first: Flags) -> Floats:
+    sums = values.cumsum()
+    running: Floats = sums - (sums - values)[is_first][is_first.cumsum() - 1]
+    return running

@@ -1,6 +1,11 @@
-"""The thresholds at which every case is decided, and what can happen at each. Imports no numpy."""
+"""The terms of every search: its risk, the table's thresholds, and what can happen at each. Imports no numpy."""
 
 from enum import IntEnum
+
+RISK = 0.05
+"""The probability of certifying any policy that breaks a promise."""
+MOST_GATES = 8
+"""More than these share one threshold."""
 
 # Dividing two integers rounds once, so each value equals its decimal literal (0.07, not 7 * 0.01).
 THRESHOLDS: tuple[float, ...] = (

@@ -6,7 +6,8 @@ import numpy as np
 from scipy import special
 
 from rehear.stats.arguments import Floats
-from rehear.stats.boundary import RISK, binomial_p_value
+from rehear.stats.boundary import binomial_p_value
+from rehear.stats.grid import RISK
 
 _DOUBT = 2.0
 """Each threshold is judged as if it had this many more cases of the model's overall accuracy."""
@@ -17,13 +18,13 @@ _TYPICAL_LEVEL = 0.01
 _POWER = 0.7
 
 
-def more_cases_needed(accuracy: Floats, evidence: Floats, cases: int, target: float) -> int | None:
+def more_cases_needed(accuracy: Floats, evidence: Floats, cases: int, target: float, risk: float) -> int | None:
     """A sample size by the arcsine approximation to the binomial test, or None if no threshold looks good enough.
 
     `accuracy` is the ready accuracy at each threshold, and `evidence` the number of independent cases behind it.
     """
     if cases == 0:
-        return math.ceil(math.log(RISK) / math.log(target))
+        return math.ceil(math.log(risk) / math.log(target))
     if not evidence.any():
         return None
     # The best of many thresholds flatters the model, most of all where few cases are ready.
@@ -40,7 +41,7 @@ def more_cases_needed(accuracy: Floats, evidence: Floats, cases: int, target: fl
     # A short run without errors does not show that there are none.
     error_rate = np.maximum(error_rate[promising], np.minimum(0.5 / evidence, (1 - target) / 5))
     effect = 2 * (np.arcsin(math.sqrt(1 - target)) - np.arcsin(np.sqrt(error_rate)))
-    needed = ((special.ndtri(1 - _TYPICAL_LEVEL) + special.ndtri(_POWER)) / effect) ** 2
+    needed = ((special.ndtri(1 - _TYPICAL_LEVEL * risk / RISK) + special.ndtri(_POWER)) / effect) ** 2
     # The sample at hand did fail, whatever the approximation says of it.
     growth = max(float((needed / evidence).min()), 1.25)
     return _round_up(cases * (growth - 1))

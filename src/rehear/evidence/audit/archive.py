@@ -245,6 +245,7 @@ class ArchiveAudit:
                 again.error = stored.error
             if is_old:
                 again.family, again.swallowed, again.unrepeatable = stored.family, [], None
+                again.outcomes, again.branches, again.on_grid = revisions.on_the_grid(again), [], False
             if not (difference := first_difference(stored, again)):
                 continue
             if rule := revisions.revision_of(run.info, checkpoint):

@@ -28,7 +28,6 @@ from rehear.running.recording import Recording
 from rehear.scoring.answer_key import AnswerKey
 from rehear.scoring.scorer import Mark
 from rehear.scoring.stored import restore_scorer
-from rehear.stats.grid import THRESHOLDS
 
 
 def first_difference(stored: Any, rebuilt: Any, *, additions_allowed: bool = False) -> str | None:
@@ -119,6 +118,7 @@ class RowAudit:
         else:
             again.error, again.code = row.error, row.code
         again.unused, again.outcomes, again.unrepeatable = row.unused, row.outcomes, row.unrepeatable
+        again.branches, again.on_grid = row.branches, row.on_grid
         if self._run.info.format != FIRST_FORMAT:
             again.family = self.copies.get(case.id, case.family)
             used = (exchange for position, exchange in enumerate(checkpoint.exchanges) if position not in row.unused)
@@ -148,10 +148,8 @@ class RowAudit:
         info = self._run.info
         if info.split != "development" or info.default_min_confidence is None:
             return not row.outcomes
-        threshold = info.policy.min_confidence
-        if threshold is None:
-            threshold = checkpoint.case.input.get(THRESHOLD_KEY, info.default_min_confidence)
-        return threshold not in THRESHOLDS or row.outcome == row.outcome_at(threshold)
+        default = checkpoint.case.input.get(THRESHOLD_KEY, info.default_min_confidence)
+        return row.agrees_with_sweep(info.policy, default, on_grid=info.format == FIRST_FORMAT)
 
 
 def _overrules_the_model(checkpoint: Checkpoint, row: Row) -> bool:

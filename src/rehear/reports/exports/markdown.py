@@ -165,7 +165,7 @@ def _found(report: Report) -> Iterator[str]:
     if rows := found_rows(report):
         yield table(FOUND_ALIGNMENT, rows)
     for path, field in [(path, field) for path, field in report.fields.items() if field.kind != "classes"][:_FIELDS]:
-        if tags := [(Code(name), *figures) for name, *figures in label_rows(field)]:
+        if tags := [(Code(name), *figures[:5]) for name, *figures in label_rows(field)]:
             header = (Code(path), "cases", "precision", "recall", "F1", "review")
             title = f"{plural(len(tags), 'tag' if field.kind == 'set' else 'key')}, the weakest first"
             yield folded(title, _listing("<>>>>>", header, tags[:_TAGS], len(tags)))

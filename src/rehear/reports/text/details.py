@@ -32,9 +32,9 @@ def _calibration(report: Report) -> Iterator[str]:
 def _labels(report: Report) -> Iterator[str]:
     for path, field in report.fields.items():
         if field.labels:
-            header = ("weakest first", "cases", "precision", "recall", "F1", "review")
+            header = ("weakest first", "cases", "precision", "recall", "F1", "review", "ready", "ready accuracy")
             title = f"{path}: {field.correct:,} of {field.items:,} correct, macro F1 {percent(field.macro_f1)}"
-            yield section(title, "<>>>>>", header, label_rows(field), _ROWS)
+            yield section(title, "<>>>>>>>", header, label_rows(field), _ROWS)
 
 
 def _slices(report: Report) -> Iterator[str]:

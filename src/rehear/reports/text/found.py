@@ -1,6 +1,7 @@
 """Precision, recall and F1 as the rows of tables, and a mistake as two cells."""
 
 from collections.abc import Sequence
+from typing import Any
 
 from rehear.archive.records import Row
 from rehear.jsonio import preview
@@ -43,9 +44,15 @@ def found_rows(report: Report) -> list[tuple[str, ...]]:
     return [("", "found", "precision (95%)", "recall (95%)", "F1 (95%)"), *rows] if rows else []
 
 
-def label_rows(field: FieldFigures) -> list[tuple[str, int, *tuple[str, ...]]]:
+def label_rows(field: FieldFigures) -> list[tuple[Any, ...]]:
     return [
-        (preview(row.label, 40), row.cases, *map(percent, (row.precision, row.recall, row.f1, row.review_rate)))
+        (
+            preview(row.label, 40),
+            row.cases,
+            *map(percent, (row.precision, row.recall, row.f1, row.review_rate)),
+            f"{row.ready:,}" if row.ready else "-",
+            ("under target: " if row.under_target else "") + percent(row.ready_accuracy),
+        )
         for row in sorted(field.labels, key=lambda row: row.f1 or 0)
     ]
 

@@ -14,10 +14,13 @@ from rehear.reports.wording import (
     cost_phrase,
     held_out_sentence,
     judge_phrase,
+    number,
     percent,
+    policy_phrase,
     prices_phrase,
     span,
     target_sentence,
+    under_target_sentence,
 )
 from rehear.scoring.matchers import rules_phrase
 
@@ -31,10 +34,14 @@ def summary(report: Report) -> str:
     if rows := found_rows(report):
         blocks.append(table(FOUND_ALIGNMENT, rows))
     if report.thresholds:
-        blocks += [table(">>>>>><", threshold_rows(report)), paragraph(certificate_sentence(report))]
+        is_shared = not (report.certification and report.certification.gates)  # Each gate has its own.
+        blocks += [table(">>>>>><", threshold_rows(report))] if is_shared else []
+        blocks.append(paragraph(certificate_sentence(report)))
     if not report.labelled:
         blocks.append(paragraph(certificate_sentence(report)))
-    blocks += map(paragraph, filter(None, [target_sentence(report), held_out_sentence(report)]))
+    blocks += map(
+        paragraph, filter(None, [target_sentence(report), held_out_sentence(report), under_target_sentence(report)])
+    )
     blocks += [] if report.evidence.log else [table("<<", resource_rows(report))]
     if first := next((failure for failure in report.failures if failure.error), None):
         counts = ", ".join(f"{count:,} {code}" for code, count in report.errors.items())
@@ -48,7 +55,7 @@ def heading(report: Report) -> tuple[str, str]:
     evidence = report.evidence
     origin = f"replay of {evidence.origin}" if evidence.mode == "replay" and not evidence.imported else evidence.origin
     families = f" in {report.families:,} families" if report.families < report.cases else ""
-    threshold = "no threshold" if report.min_confidence is None else f"threshold {report.min_confidence:g}"
+    threshold = policy_phrase(evidence.policy, report.min_confidence)
     returned = (
         f", answered by {', '.join(report.models)}" if report.models not in ([], [evidence.requested_model]) else ""
     )
@@ -90,11 +97,11 @@ def headline(report: Report) -> str:
 
 
 def threshold_rows(report: Report) -> list[tuple[object, ...]]:
-    marks = {report.min_confidence: ["this run"]}
+    marks = {} if report.evidence.policy.finer_thresholds else {report.min_confidence: ["this run"]}
     marks.setdefault(report.suggested_min_confidence, []).append("certified")
 
     def line(row: ThresholdRow) -> tuple[object, ...]:
-        name, mark = f"{row.min_confidence:g}", ", ".join(marks.get(row.min_confidence, ()))
+        name, mark = number(row.min_confidence), ", ".join(marks.get(row.min_confidence, ()))
         if row.unknown_cases:
             return name, "?", "?", "?", "?", f"{row.unknown_cases:,} unknown", mark
         accuracy, interval = percent(row.ready_accuracy), span(row.ready_accuracy_interval95)

@@ -1,0 +1,53 @@
+"""One policy for several promises: an overall target, and stricter ones for some labels."""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from rehear.stats.arguments import Floats
+from rehear.stats.certificate import Certificate, Reason, certify_outcomes
+from rehear.stats.gates import Branches, certify_gates
+
+
+class PolicyCertificate(NamedTuple):
+    gates: Floats | None
+    reason: Reason
+    more_cases: int | None = None
+    labels: Sequence[Certificate] = ()
+    """That of each label with a target of its own."""
+    floors: Sequence[float] = (0.0,)
+    """What the confidences that passed must also reach: for any other answer, and then for each such label."""
+
+
+def certify_policy(branches: Branches, targets: Sequence[float], risk: float) -> PolicyCertificate:
+    """`targets` are the overall one, and then each label's.
+
+    The answers with each label, and the rest, are certified apart, with equal shares of the risk. If every part meets
+    its target, so does the whole.
+    """
+    share = risk / len(targets)
+    if branches.is_standard_gate:
+        rest, *labels = (
+            certify_outcomes(branches.giving(number).as_gate(np.zeros(1)), target=target, risk=share)
+            for number, target in enumerate(targets)
+        )
+        if (lowest := min(floors := _floors([rest, *labels]))) == math.inf:
+            return PolicyCertificate(None, rest.reason, rest.more_cases, labels)
+        return PolicyCertificate(np.array([lowest]), "certified", None, labels, floors)
+
+    found = certify_gates(branches.giving(0), targets[0], share)
+    if found.thresholds is None:
+        return PolicyCertificate(None, found.reason, found.more_cases)
+    # The gates were chosen on these cases, so a label must hold under every policy that might have been.
+    tested = branches.only(branches.is_tested)
+    labels = [
+        certify_outcomes(tested.giving(number).as_gate(found.thresholds), target=target, risk=share / found.policies)
+        for number, target in enumerate(targets[1:], 1)
+    ]
+    return PolicyCertificate(found.thresholds, "certified", None, labels, [0.0, *_floors(labels)])
+
+
+def _floors(certificates: Sequence[Certificate]) -> list[float]:
+    return [math.inf if each.min_confidence is None else each.min_confidence for each in certificates]
