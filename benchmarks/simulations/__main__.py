@@ -25,6 +25,7 @@ def main() -> None:
         confidence, correct = map(np.array, zip(*outcomes, strict=True))
         tables.print_resampled(confidence, correct, arguments.samples)
     tables.print_synthetic(arguments.samples)
+    tables.print_policies(arguments.samples // 2 or 1)
     tables.print_advice(arguments.samples)
     tables.print_intervals(arguments.samples)
     tables.print_corrections(arguments.samples)

@@ -4,6 +4,7 @@ from itertools import product
 
 import numpy as np
 
+from simulations import policies
 from simulations.found import FIGURES, Tagger, measure_found
 from simulations.populations import resampled, synthetic
 from simulations.rates import Design, measure_comparisons, measure_intervals
@@ -41,6 +42,15 @@ def print_synthetic(samples: int) -> None:
             for found in figures
         )
         _row(name, *cells, _percent(max(found.naive_miss_rate for found in figures)))
+
+
+def print_policies(samples: int) -> None:
+    settings = list(product(("flat", "rising"), policies.FAMILY_SIZES))
+    _head("Policies on 3,000 cases: misses (automated)", "Policy", *(f"{model}, {sizes}" for model, sizes in settings))
+    for name, trial in policies.TRIALS.items():
+        traffic = (policies.synthetic(*setting, labels="stricter" in name) for setting in settings)
+        figures = (policies.measure(trial, each, cases=3000, samples=samples) for each in traffic)
+        _row(name, *(f"{_percent(found.miss_rate)} ({found.automated:.0%})" for found in figures))
 
 
 def print_advice(samples: int) -> None:

@@ -141,7 +141,7 @@ class ChatWire(Wire):
         text = _text(request, reply)
         tokens = measured(reply.tokens, alternatives_asked=bool(request.get("top_logprobs")))
         probabilities, proven = read_labels(tokens, text, self._parse(text, labels)[0], labels)
-        return question.answer(probabilities, proven) if isinstance(question, Score) else question.answer(probabilities)
+        return question.answer(probabilities, proven)
 
     def _read_stated(self, question: Question, request: dict[str, Any], response: bytes) -> Answer:
         labels = list(question.described())

@@ -62,13 +62,13 @@ class Choose(_Question, tag="choice"):
     def described(self) -> Mapping[str, Content | None]:
         return self.options
 
-    def answer(self, probabilities: Sequence[float]) -> Choice:
+    def answer(self, probabilities: Sequence[float], proven: Sequence[float] | None = None) -> Choice:
         """The answer for one probability per option, with confidence on System One's scale."""
         by_label = dict(zip(self.options, probabilities, strict=True))
         best = max(by_label, key=by_label.__getitem__)
         chance = 1 / len(by_label)
         confidence = (by_label[best] - chance) / (1 - chance) if chance < 1 else 1.0
-        return Choice(best, _unit(confidence), by_label)
+        return Choice(best, _unit(confidence, proven), by_label)
 
 
 class Score(_Question, tag="score"):
@@ -95,7 +95,7 @@ class Score(_Question, tag="score"):
             spread += (1 - sum(proven)) * max(best, levels[-1] - best)
         spread_by_chance = sum(abs(level - levels[-1] / 2) for level in levels) / len(levels)
         mean = min(sum(probabilities[level] * level for level in levels), levels[-1])
-        return Rating(best, round(mean, 6), _unit(1 - spread / spread_by_chance), list(probabilities))
+        return Rating(best, round(mean, 6), _unit(1 - spread / spread_by_chance, proven), list(probabilities))
 
 
 class YesNo(_Question, tag="noul"):
@@ -107,9 +107,10 @@ class YesNo(_Question, tag="noul"):
         criteria = self.criteria or {}
         return {"yes": criteria.get("true"), "no": criteria.get("false")}
 
-    def answer(self, probabilities: Sequence[float]) -> Verdict:
+    def answer(self, probabilities: Sequence[float], proven: Sequence[float] | None = None) -> Verdict:
         yes, no = probabilities
-        return Verdict(min(_unit(yes), 0.499999) if yes < no else _unit(yes))  # Rounding must not turn no into yes.
+        stated = _unit(yes, proven)
+        return Verdict(min(stated, 0.499999) if yes < no else stated)  # Rounding must not turn no into yes.
 
 
 Question = Choose | Score | YesNo
@@ -122,5 +123,7 @@ def question_from(fields: Mapping[str, Any]) -> Question:
     return kind(fields.get("instructions", ""), fields.get("criteria"))
 
 
-def _unit(value: float) -> float:
-    return round(min(max(value, 0.0), 1.0), 6)
+def _unit(value: float, proven: Sequence[float] | None) -> float:
+    """What logprobs have `proven` crowds against 0 and 1, and there its last digits are all that ranks it."""
+    value = min(max(value, 0.0), 1.0)
+    return round(value, 12 if proven and min(value, 1 - value) < 0.001 else 6)
