@@ -22,7 +22,7 @@ PINS = {
     "completion-gate": ("7a53db2e7493", "76526df70a7c"),
     "progress-stall": ("c0489d06abe3", "dbabeb0eeede"),
     "retry-worthwhile": ("ac5a75570f17", "407983652650"),
-    "tool-call-gate": ("47be10ffdfbb", "55b26e953259"),
+    "tool-call-gate": ("b10798f878b5", "fae821926def"),
     "action-effects": ("3960b1f32cbb", "0dbfcc6de678"),
     "route": ("552cb851d1bb", "c464a0d82ea4"),
     "route-many": ("c5c68bccdbc6", "50cc07a8017d"),

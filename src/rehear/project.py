@@ -19,6 +19,11 @@ def runs_folder() -> Path:
     return project_root() / ".rehear" / "runs"
 
 
+def suite_folder() -> Path:
+    """Where a suite goes that was given no folder. It is always the same, so that a later command can go on from it."""
+    return project_root() / ".rehear" / "suite"
+
+
 class Process:
     is_rehears = False
     """There is no host, so every thread is rehear's or the evaluated code's."""

@@ -18,9 +18,11 @@ LEVELS = {
 FOR_REVIEW = {"unclear", "ambiguous", "__review__"}
 
 
-def right_answers(case, questions):
+def right_answers(case, request):
     """The answer that the case's labels call for, to each labelled question of one request."""
-    answers, first = {}, next(iter(questions))
+    answers, questions, batch = {}, request["questions"], request["state"].get("requests")
+    first = next(iter(questions))
+    start = case["input"]["requests"].index(batch[0]) if batch else 0  # Each batch numbers its questions from 0.
     for path, label in case["expected"].items():
         if path == "suggestedSelection":
             ids = [item["id"] for value in case["input"].values() if isinstance(value, list) for item in value]
@@ -29,7 +31,8 @@ def right_answers(case, questions):
             answers[path if path in questions else first] = str(LEVELS[path].index(label))
         elif label != "matched":
             part = path.split(".")[1] if "." in path else first
-            for name in (name for name in questions if part in (name, name.rpartition("_")[2])):
+            ending = f"_{int(part) - start}" if part.isdigit() else part
+            for name in (name for name in questions if name.endswith(ending)):
                 is_gate = questions[name]["type"] == "noul"
                 answers[name] = ("yes" if label in YES else "no") if is_gate else label or "__review__"
     return answers
@@ -55,9 +58,9 @@ def test_one_confident_mistake_is_accepted_and_one_in_ten_is_not(server, name):
 
     def held_out_run(out, wrong=()):
         def respond(request):
-            case, questions = cases[asked(request.body)], request.body["questions"]
-            answers = right_answers(case, questions)
-            answers = with_a_mistake(answers, questions) if case["id"] in wrong else answers
+            case = cases[asked(request.body)]
+            answers = right_answers(case, request.body)
+            answers = with_a_mistake(answers, request.body["questions"]) if case["id"] in wrong else answers
             return answering(**{question: f"{label} 0.99" for question, label in answers.items()})(request.body)
 
         server.respond = respond
@@ -76,3 +79,12 @@ def test_one_confident_mistake_is_accepted_and_one_in_ten_is_not(server, name):
 
     _, unmet = held_out_run("worse", sorted(row.id for row in rows if row.ready)[::10])
     assert any("ready cases right" in reason for reason in unmet)
+
+
+def test_the_featured_suite_needs_no_project_prices_or_folder(server, rehear_cli):
+    command = ["suite", "--featured", "--model", "jev-1.13.0", "--budget", 5]
+    assert "Saved in .rehear/suite." in rehear_cli(*command).stdout
+    sent = len(server.requests)
+    runs = rehear_cli.json(*command)["runs"]
+    assert [(run["name"], run["passed"]) for run in runs] == [(name, True) for name in catalog.FEATURED]
+    assert len(server.requests) == sent

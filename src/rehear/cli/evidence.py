@@ -115,8 +115,8 @@ def check(
 
 def suite(
     *names: NamesArgument,
-    out: Path,
     featured: FeaturedFlag = False,
+    out: Path | None = None,
     split: Literal["development", "held-out", "both"] = "development",
     budget: BudgetFlag = None,
     write_evidence: bool = False,
@@ -126,10 +126,12 @@ def suite(
     """Run many recipes under one budget, with no retries, and judge the held-out runs for acceptance.
 
     Args:
-        out: The suite's folder. Give the same one to go on after a stop, and for the held-out split.
+        out: The suite's folder, by default .rehear/suite. Use the same one after a stop, and for the held-out split.
         split: The held-out split runs under the policy that the development split froze.
         write_evidence: Add the runs to the project's evidence, as baselines and as published results.
     """
+    from rehear.project import suite_folder
+
     options = _options(flags, out=out, split=split, budget=budget)
     try:
         with in_project(), progress_bar() as progress:
@@ -140,7 +142,8 @@ def suite(
     closing = (
         f"Added to {_evidence_folder()}. Next: rehear docs"
         if write_evidence
-        else f"Saved in {out}. Repeat the command with --write-evidence to publish these runs, at no further cost."
+        else f"Saved in {out or _shown(suite_folder())}. Repeat the command with --write-evidence to publish these "
+        "runs, at no further cost."
     )
     return _show(made, closing, as_json, lambda kept: _RESUME)
 

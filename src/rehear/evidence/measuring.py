@@ -20,7 +20,7 @@ from rehear.evidence.datasets import Dataset, ModelOptions, Project, SeriesResul
 from rehear.evidence.store import RunSummary, summarise
 from rehear.jsonio import Record
 from rehear.models.model import Model
-from rehear.project import runs_folder
+from rehear.project import runs_folder, suite_folder
 from rehear.reports.run import Run, RunSource, read_run
 from rehear.reports.text.layout import table
 from rehear.reports.wording import cautions, percent, unrepeatable_sentence
@@ -134,8 +134,8 @@ def baseline(
 
 def suite(
     *names: str,
-    out: PathLike,
     featured: bool = False,
+    out: PathLike | None = None,
     split: Split | Literal["both"] = "development",
     budget: float | None = None,
     write_evidence: bool = False,
@@ -144,8 +144,10 @@ def suite(
 ) -> DatasetRuns:
     """Run many datasets under one budget that lasts across both splits.
 
-    Each run goes in `out/NAME/SPLIT`. One that is complete is kept, and one that stopped is continued.
+    Each run goes in `out/NAME/SPLIT`, where `out` is by default the project's `.rehear/suite`. One that is complete is
+    kept, and one that stopped is continued.
     """
+    out = out or suite_folder()
     project, result, ledger = Project(**options), DatasetRuns(), Path(out, _SUITE_LEDGER).absolute()
     if budget is None and ledger.exists():
         raise RehearError(f"The suite in {out} has a budget. Give --budget again, for all of its runs together.")
