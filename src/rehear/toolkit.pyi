@@ -1,9 +1,11 @@
+from .archive.files import add_line as add_line
 from .archive.files import replacing as replacing
 from .archive.outputs import check_output as check_output
 from .archive.writer import refuse_existing as refuse_existing
 from .arrays import array_items as array_items
 from .credentials import public_url as public_url
 from .errors import describe_error as describe_error
+from .evidence.datasets import Project as Project
 from .jsonio import Record as Record
 from .jsonio import digest as digest
 from .jsonio import dumps as dumps
@@ -33,8 +35,11 @@ from .reports.review_wording import review_lines as review_lines
 from .reports.text.contract import cohort_table as cohort_table
 from .reports.text.contract import contract_lines as contract_lines
 from .reports.text.contract import counted as counted
+from .reports.text.graded import graded_text as graded_text
+from .reports.text.graded import run_tables as run_tables
 from .reports.text.layout import table as table
 from .returnable import Returnable as Returnable
 from .running.series import Series as Series
+from .scoring.names import loose_key as loose_key
 from .scoring.names import name_key as name_key
 from .sheets import Sheet as Sheet

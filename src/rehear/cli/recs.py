@@ -1,10 +1,13 @@
 """The `recs` commands: a recommendation prompt and its models, and from a listening history to a playlist."""
 
+import os
+import re
 import shlex
 import sys
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import asdict, dataclass, field
+from datetime import date
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
@@ -45,16 +48,25 @@ class SuiteFlags:
     """Your prompt builder: file.py:name, package.module:name or 'cmd:PROGRAM ARGUMENTS'."""
     example: Annotated[list[str], _MANY] = field(default_factory=list)
     """An artist whom your prompt shows as an example, and whom no answer may copy."""
+    rows: str = "15-20"
+    """How many artists a list must have, as in 10 or 10-15. Lists are graded at the most."""
+
+    def bounds(self) -> tuple[int, int]:
+        from rehear.music.quality.suite import row_bounds
+
+        found = re.fullmatch(r"(\d{1,9})(?:-(\d{1,9}))?", self.rows)
+        return row_bounds((int(found[1]), int(found[2] or found[1])) if found else 0)
 
     def suite(self) -> "PromptSuite":
         from rehear.music.quality.suite import PromptSuite
 
         with running_user_code():
-            return PromptSuite(self.fixtures, self.prompt, self.example)
+            return PromptSuite(self.fixtures, self.prompt, self.example, self.bounds())
 
     def words(self) -> list[str]:
         """The same flags, for another command."""
         given = [("--fixtures", str(file)) for file in self.fixtures] + [("--example", name) for name in self.example]
+        given += [] if self.rows == SuiteFlags.rows else [("--rows", self.rows)]
         return [word for pair in given for word in pair] + (["--prompt", self.prompt] if self.prompt else [])
 
 
@@ -105,13 +117,15 @@ def prepare(
     Args:
         out: The folder for them.
     """
-    from rehear.music.quality.prepare import CONFIG, prepare
+    from rehear.music.quality.prepare import CONFIG, EXPORT, prepare
 
-    manifest, kept_config = prepare((asked or SuiteFlags()).suite(), out, (of or ChatModelFlags()).models())
+    suite, models = (asked or SuiteFlags()).suite(), (of or ChatModelFlags()).models()
+    _ignore_home(out)
+    manifest, kept_config = prepare(suite, out, models)
     if as_json:
         say_json({"folder": str(out), "manifest": manifest, "keptConfig": kept_config})
         return
-    export = out / "promptfoo.json"
+    export = out / EXPORT
     promptfoo = shlex.join(["npx", "--yes", PROMPTFOO, "eval", "--config", str(out / CONFIG), "--output", str(export)])
     kept = f" Your edited {CONFIG} was kept." if kept_config else ""
     say(
@@ -145,6 +159,7 @@ def run(
     models = (of or ChatModelFlags()).models()
     suite, catalogue = (asked or SuiteFlags()).suite(), (lookups or LookupFlags()).catalogue()
     options = asdict(limits or LimitFlags()) | {"retries": retries, "timeout": timeout}
+    _ignore_home(out)
     with saving_on_stop(out, as_json), progress_bar() as progress:
         reports = run_models(suite, models, out, musicbrainz=catalogue, progress=progress, **options)
     return _finish(reports, out / REPORT, as_json=as_json)
@@ -170,7 +185,38 @@ def replay(
     from rehear.music.quality.runs import replay_capture
 
     suite, catalogue = (asked or SuiteFlags()).suite(), (lookups or LookupFlags()).catalogue()
-    return _finish(replay_capture(suite, capture, report, out=out, musicbrainz=catalogue), report, as_json=as_json)
+    reports = replay_capture(suite, capture, report, out=out, musicbrainz=catalogue)
+    _ignore_home(report)
+    return _finish(reports, report, as_json=as_json)
+
+
+def _ignore_home(written: Path) -> None:
+    """The default folder holds prompts and answers, which may tell of a person's listening."""
+    from rehear.music.files import keep_out_of_git
+
+    if written.resolve().is_relative_to(HOME.resolve()):
+        keep_out_of_git(HOME)
+
+
+def init(name: str = "recommendations", /, *, asked: SuiteFlags | None = None, as_json: JsonFlag = False) -> None:
+    """Make the fixtures a dataset of this project, for `rehear baseline` and `rehear check`.
+
+    Args:
+        name: The dataset's name.
+    """
+    from rehear.music.quality.dataset import add_dataset
+
+    asked = asked or SuiteFlags()
+    with running_user_code():
+        files = add_dataset(name, asked.fixtures, asked.prompt, asked.example, asked.bounds())
+    if as_json:
+        say_json({"files": list(map(str, files))})
+        return
+    say(
+        "\n  ".join(["Wrote", *map(os.path.relpath, files)]),
+        "The cases and their baseline hold the profiles, so commit them only where those may be seen. Next:\n"
+        f"  {command('baseline', name, '--model', 'openai:NAME')}\n  {command('check', name)}",
+    )
 
 
 def _finish(reports: "list[QualityReport]", path: Path, *, as_json: bool) -> int:
@@ -217,6 +263,54 @@ def profile(
         f"{plural(artist_count, 'artist')}.{listens}",
         toolkit.table("<><", [("Artist", "Weight", "Source"), *rows]),
         f"Genres: {genres}." if genres else "No genres are known. A --library with a genre column supplies them.",
+        "This fixture has no labels. To measure the lists, make fixtures with `rehear recs backtest`.",
+        *notes,
+        f"Saved in {out}. Next: {command('recs', 'run', '--fixtures', out, '--model', 'openai:NAME')}",
+    )
+
+
+def backtest(
+    exports: Exports,
+    /,
+    *,
+    out: Path,
+    cuts: int | None = None,
+    at: Annotated[list[date] | None, _MANY] = None,
+    catalogue: Annotated[list[Path] | None, _MANY] = None,
+    library: LibraryFlag = None,
+    id: str = "personal",
+    as_json: JsonFlag = False,
+) -> None:
+    """Cut your history at several dates, into fixtures whose labels are the artists that you went on to find.
+
+    Args:
+        out: A new file for the fixtures.
+        cuts: How many dates to choose; 6 by default.
+        at: A date of your own, as in 2026-03-01. May be repeated.
+        catalogue: A CSV or JSON file of artists and genres, the most popular first, for more baselines.
+        id: The listener, whose cuts are one family.
+    """
+    from rehear.music.backtest import save_backtest
+
+    files: dict[str, Any] = {"catalogue": catalogue or (), "library": library or ()}
+    fixtures, notes = save_backtest(exports, out, cuts=cuts, at=at or (), id=id, **files)
+    made = [
+        {
+            "id": each.id,
+            "listens": each.profile.listening_patterns.total_listens,
+            "excluded": len(each.profile.played()),
+            "labels": len(each.later_artists),
+        }
+        for each in fixtures
+    ]
+    if as_json:
+        say_json({"out": str(out), "cuts": made, "notes": notes})
+        return
+    header = ("Cut", "Listens before", "Artists excluded", "Found afterwards")
+    say(
+        toolkit.table("<>>>", [header, *(list(each.values()) for each in made)]),
+        f"Baselines: {', '.join(fixtures[0].baselines)}."
+        + ("" if catalogue else " A --catalogue gives stronger ones."),
         *notes,
         f"Saved in {out}. Next: {command('recs', 'run', '--fixtures', out, '--model', 'openai:NAME')}",
     )
@@ -335,6 +429,17 @@ def check(implementation: str = "rehear.music.checks:REFERENCE", /, *, seed: int
 
 
 app = App(name="recs", help="Check music recommendations, from listening history to playlist.")
-_COMMANDS: list[Callable[..., int | None]] = [prepare, run, replay, profile, seeds, playlist, generation, check]
+_COMMANDS: list[Callable[..., int | None]] = [
+    prepare,
+    run,
+    replay,
+    init,
+    profile,
+    backtest,
+    seeds,
+    playlist,
+    generation,
+    check,
+]
 for position, function in enumerate(_COMMANDS):
     app.command(function, sort_key=position)

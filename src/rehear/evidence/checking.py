@@ -22,8 +22,10 @@ from rehear.recipes.loading import RecipeSource
 from rehear.reports.compare import compare
 from rehear.reports.comparison import Change, Comparison, PairedTest
 from rehear.reports.exports import junit, markdown
+from rehear.reports.graded_comparison import newly_broken, ranks_lower
 from rehear.reports.run import Run
 from rehear.reports.text.comparison import changed_cases, failure_sentences
+from rehear.reports.text.graded import change_phrase, comparison_tables, graded_of, graded_text, unbeaten
 from rehear.reports.text.layout import section
 from rehear.reports.wording import cautions, percent, unrepeatable_sentence
 from rehear.running.replay import ChangedCalls, replay
@@ -34,6 +36,8 @@ from rehear.scoring.matchers import rules_phrase
 
 LIVE_TOLERANCE = 0.05
 """A live model's answers vary from run to run. Recorded ones do not, so offline any loss is real."""
+LIVE_GRADED_TOLERANCE = 0.2
+"""A share of the figure itself. Real lists may score a few points, and could lose them all within a fixed number."""
 _CASES = 20
 _COMMENT_LENGTH = 60_000
 """GitHub refuses a comment of more than 65,536 characters."""
@@ -208,7 +212,8 @@ def _unchecked_settings(dataset: Dataset, baseline: Run) -> list[str]:
 def _judge_change(name: str, baseline: Run, candidate: Run, tolerance: Tolerance | None) -> DatasetCheck:
     comparison = compare(baseline, candidate)
     default = 0 if candidate.info.mode == "replay" else LIVE_TOLERANCE
-    problems = _regressions(comparison, tolerance or Tolerance(), default)
+    judge = _list_regressions if comparison.graded else _regressions
+    problems = judge(comparison, tolerance or Tolerance(), default)
     problems += filter(None, [unrepeatable_sentence(candidate.report)])
     failures = failure_sentences(comparison)
     return DatasetCheck(
@@ -216,7 +221,8 @@ def _judge_change(name: str, baseline: Run, candidate: Run, tolerance: Tolerance
         status="regressed" if problems else "passed",
         problems=problems,
         worse=sorted(
-            (change for change in comparison.changed if change.is_worse), key=lambda change: change.worst_first
+            (change for change in comparison.changed if change.is_worse or (comparison.graded and ranks_lower(change))),
+            key=lambda change: change.worst_first,
         ),
         notes=[" ".join(failures)] if failures else [],
         comparison=comparison,
@@ -258,6 +264,28 @@ def _regressions(comparison: Comparison, tolerance: Tolerance, default: float) -
     return [problem for problem in found if problem]
 
 
+def _list_regressions(comparison: Comparison, tolerance: Tolerance, default: float) -> list[str]:
+    graded, passing, found = comparison.graded, comparison.tests.accuracy, []
+    assert graded
+    # Every fall of the pass rate is a list that newly fails, so that rate has no tolerance unless one is given.
+    if len(failing := sorted({*comparison.newly_failed, *newly_broken(comparison)})) > (tolerance.failures or 0):
+        found.append(f"Newly failed: {some([*map(repr, failing)], 5)}.")
+    if tolerance.accuracy is not None and -(passing.difference or 0) > tolerance.accuracy:
+        found.append(f"The pass rate fell from {percent(passing.baseline)} to {percent(passing.candidate)}.")
+    points = default if tolerance.accuracy is None else tolerance.accuracy
+    share = (LIVE_GRADED_TOLERANCE if default else 0) if tolerance.graded is None else tolerance.graded
+    for name, test in graded.figures.items():
+        is_of_names = name in ("known", "exist")
+        allowed = points if is_of_names else round(share * test.baseline, 6)
+        if name in graded.lost(allowed):
+            limit = f"{points * 100:g} points" if is_of_names else f"{share * 100:g}% of it"
+            found.append(change_phrase(graded, name) + (f", by more than {limit}." if allowed else "."))
+    before, after = graded_of(comparison.baseline.report), graded_of(comparison.candidate.report)
+    if before and after and (caught_up := [name for name in unbeaten(after) if name not in unbeaten(before)]):
+        found.append(f"It no longer beats what needs no model: {', '.join(caught_up)}.")
+    return found
+
+
 def verdict(results: Sequence[DatasetCheck]) -> str:
     unchecked = sum(checked.status in ("not-checked", "code-unchanged") for checked in results)
     failed = sum(checked.status in ("regressed", "needs-responses") for checked in results)
@@ -282,6 +310,8 @@ def _figures(checked: DatasetCheck) -> list[str]:
         (percent(before.review_rate), percent(after.review_rate)),
         (f"{before.failed:,}", f"{after.failed:,}"),
     ]
+    if checked.comparison.graded:  # No list goes to review.
+        pairs[1:3] = [("-", "-")] * 2
     return [now if was == now else f"{was} to {now}" for was, now in pairs]
 
 
@@ -289,14 +319,20 @@ def check_text(checked: DatasetCheck) -> str:
     lines = [f"{checked.name}: {_STATUS[checked.status]}"]
     remarks = [*checked.problems, *checked.notes]
     if comparison := checked.comparison:
-        lines[0] += " (accuracy {}, ready accuracy {}, review {}, failed {})".format(*_figures(checked))
+        rates = "pass rate {0}" if comparison.graded else "accuracy {0}, ready accuracy {1}, review {2}"
+        lines[0] += f" ({rates}, failed {{3}})".format(*_figures(checked))
         remarks += [f"Changed: {difference}" for difference in comparison.differences]
         remarks += [f"Caution: {caution}" for caution in cautions(comparison.baseline.report)]
+        remarks += graded_text(comparison_tables(comparison))
     lines += [f"  {line}" for remark in remarks for line in remark.split("\n")]
     if checked.worse:
         title = f"  {plural(len(checked.worse), 'case')} got worse:"
-        lines.append(section(title, "<<<", ("case", "before", "after"), changed_cases(checked.worse), _CASES))
+        lines.append(section(title, "<<<", ("case", "before", "after"), _worse_cases(checked), _CASES))
     return "\n".join(lines)
+
+
+def _worse_cases(checked: DatasetCheck) -> list[tuple[str, str, str]]:
+    return changed_cases(checked.worse, contract=bool(checked.comparison and checked.comparison.graded))
 
 
 def _outputs(results: Sequence[DatasetCheck], to_markdown: PathLike | None, to_junit: PathLike | None) -> list[Output]:
@@ -322,7 +358,7 @@ def _markdown(results: Sequence[DatasetCheck]) -> str:
 def _details(checked: DatasetCheck) -> list[str]:
     comparison = checked.comparison
     findings = [f"- Finding: {markdown.prose(remark)}" for remark in (*checked.problems, *checked.notes)]
-    changed = comparison and (comparison.changed or cautions(comparison.baseline.report))
+    changed = comparison and (comparison.changed or comparison.graded or cautions(comparison.baseline.report))
     if not (findings or changed):
         return []
     blocks = [f"### {markdown.code(checked.name)}", "\n".join(findings)]
@@ -339,6 +375,6 @@ def _suite(checked: DatasetCheck) -> junit.TestSuite:
         fault = junit.Problem("failure" if checked.comparison else "error", checked.status, "\n".join(checked.problems))
         verdicts = [junit.TestCase("no regression", fault)] + [
             junit.TestCase(case, junit.Problem("failure", "worse", f"was {before}; is now {after}"))
-            for case, before, after in changed_cases(checked.worse)
+            for case, before, after in _worse_cases(checked)
         ]
     return junit.TestSuite(f"{checked.name}.check", lambda: verdicts)

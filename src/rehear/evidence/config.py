@@ -28,6 +28,8 @@ class Tolerance(_Table, kw_only=True):
     ready_accuracy: Share | None = None
     review_rate: Share | None = None
     failures: Count | None = None
+    graded: Share | None = None
+    """The share of their hits, recall or nDCG that lists may lose: by default 0.2 live, and 0 offline."""
 
     @classmethod
     def of(cls, arguments: dict[str, float]) -> "Tolerance":

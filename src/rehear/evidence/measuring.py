@@ -21,7 +21,9 @@ from rehear.evidence.store import RunSummary, summarise
 from rehear.jsonio import Record
 from rehear.models.model import Model
 from rehear.project import runs_folder
+from rehear.reports.report import Graded
 from rehear.reports.run import Run, RunSource, read_run
+from rehear.reports.text.graded import graded_of, graded_text, run_tables
 from rehear.reports.text.layout import table
 from rehear.reports.wording import cautions, percent, unrepeatable_sentence
 from rehear.running.replay import replay
@@ -41,11 +43,13 @@ class DatasetRun(Record):
     """False if a case failed or the model changed between splits. Missing acceptance is only a measurement."""
     cautions: list[str]
     summary: RunSummary
+    graded: Graded | None = None
 
     @classmethod
     def of(cls, name: str, run: Run, *, kept: bool = True, published: bool) -> Self:
         report = run.report
-        return cls(name, str(run.path) if kept else None, published, report.passed, cautions(report), summarise(run))
+        archive = str(run.path) if kept else None
+        return cls(name, archive, published, report.passed, cautions(report), summarise(run), graded_of(report))
 
 
 class DatasetRuns(SeriesResult, kw_only=True):
@@ -61,6 +65,8 @@ class NotEvidence(RehearError):
 def _require_evidence(name: str, run: Run) -> None:
     if not run.report.completed:
         raise NotEvidence(f"{name}: every case failed, so the run is not evidence. The first: {next(run.rows()).error}")
+    if (graded := graded_of(run.report)) and graded.hits == 0:
+        raise NotEvidence(f"{name}: no list has a single hit, so no later one could be found to be worse.")
     if sentence := unrepeatable_sentence(run.report):
         raise NotEvidence(f"{name}: {sentence}")
 
@@ -79,7 +85,8 @@ def runs_text(runs: Sequence[DatasetRun]) -> str:
         rows.append((run.name, summary.split, summary.cases, *rates, summary.failed, verdict))
         remarks += [f"Caution, {run.name}: {caution}" for caution in run.cautions]
     models = f"Answered by {', '.join(sorted({run.summary.model for run in runs}))}."
-    return "\n\n".join([table("<<>>>>><", rows), "\n".join([models, *dict.fromkeys(remarks)])])
+    graded = [each._replace(title=f"{run.name}: {each.title}") for run in runs for each in run_tables(run.graded)]
+    return "\n\n".join([table("<<>>>>><", rows), *graded_text(graded), "\n".join([models, *dict.fromkeys(remarks)])])
 
 
 def baseline(

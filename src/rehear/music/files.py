@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import TextIO
 
 from rehear import RehearError
-from rehear.toolkit import Sheet, check_output
+from rehear.toolkit import Sheet, add_line, check_output
 
 _MAX_LINE_LENGTH = 2**20
 
@@ -75,6 +75,18 @@ def write_new(path: Path, data: bytes) -> None:
         except OSError:
             path.unlink()
             raise
+
+
+def keep_out_of_git(folder: Path, names: Sequence[str] | None = None) -> None:
+    """Make the folder, and have git ignore all of it, or only the named files where it may hold the user's too."""
+    folder.mkdir(parents=True, exist_ok=True)
+    file = folder / ".gitignore"
+    present = file.read_bytes().splitlines() if file.exists() else []
+    names = names if names is None or present else [file.name, *names]
+    wanted = [b"*"] if names is None else [f"/{name}".encode() for name in dict.fromkeys(names)]
+    for line in wanted if b"*" not in present else ():
+        if line not in present:
+            add_line(file, line, public=True)
 
 
 def aware(moment: datetime) -> datetime:

@@ -34,8 +34,7 @@ def save_profile(
 ) -> PersonalProfile:
     """Write a new fixture file. Besides the profile, it gets only the names of banned artists."""
     check_new(out)
-    if not re.match(FIXTURE_ID, id):
-        raise RehearError(f"The id {id!r} must be lowercase letters and digits, joined by single hyphens.")
+    check_id(id)
     if cohort not in get_args(Cohort):
         raise RehearError(f"The cohort must be one of {', '.join(get_args(Cohort))}, not {cohort!r}.")
     owned, history = read_library(*library), read_exports(*exports)
@@ -51,6 +50,11 @@ def save_profile(
     }
     write_new(out, pretty([fixture]))
     return PersonalProfile(fixture, len(profile.top_artists), history.notes)
+
+
+def check_id(id: str) -> None:
+    if not re.match(FIXTURE_ID, id):
+        raise RehearError(f"The id {id!r} must be lowercase letters and digits, joined by single hyphens.")
 
 
 def choose_seeds(

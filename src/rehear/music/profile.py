@@ -11,6 +11,7 @@ MAX_ARTISTS = 20
 MAX_GENRES = 10
 MAX_NAME_LENGTH = 200
 MAX_NEIGHBORS = 20
+MAX_ROWS = 100
 MAX_EXCLUDED_ARTISTS = 50
 MAX_DESCRIPTION_LENGTH = 500
 FIXTURE_ID = r"^[a-z0-9]+(-[a-z0-9]+)*\Z"
@@ -79,10 +80,15 @@ class TasteProfile(StrictRecord, kw_only=True):
 
     top_artists: list[ProfileArtist]
     top_genres: list[GenreWeight]
+    other_artists: list[str] = []
+    """Everyone else whom the listener has played, strongest first. They are excluded too."""
     genre_coverage: GenreCoverage | None = None
     listening_patterns: ListeningPatterns
     response_locale: Locale | None = None
     prompt_locale: Locale | None = None
+
+    def played(self) -> list[str]:
+        return [*(artist.name for artist in self.top_artists), *self.other_artists]
 
 
 class Fixture(StrictRecord, kw_only=True):
@@ -97,6 +103,12 @@ class Fixture(StrictRecord, kw_only=True):
     excluded_artists: Annotated[list[str], Meta(max_length=MAX_EXCLUDED_ARTISTS)] = []
     aliases: dict[str, list[str]] = {}
     """A name, and the other names of the same artist."""
+    family: str | None = None
+    """Shared by the cuts of one listener."""
+    later_artists: list[str] = []
+    """A back-test's labels. They count as neighbours, and may be any number."""
+    baselines: dict[str, list[str]] = {}
+    """Lists that need no model."""
 
     def __post_init__(self) -> None:
         artists, genres = self.profile.top_artists, self.profile.top_genres
@@ -114,17 +126,23 @@ class Fixture(StrictRecord, kw_only=True):
 
     def expected(self) -> dict[str, Any]:
         """What the list contract is to check."""
-        exclude = [*(artist.name for artist in self.profile.top_artists), *self.excluded_artists]
-        parts = {"exclude": exclude, "neighbors": self.expected_neighbors, "aliases": self.aliases}
+        parts = {
+            "neighbors": [*self.expected_neighbors, *self.later_artists],
+            "exclude": [*self.profile.played(), *self.excluded_artists],
+            "aliases": self.aliases,
+            "loose": bool(self.later_artists or self.profile.other_artists),
+            "baselines": self.baselines,
+        }
         return {name: part for name, part in parts.items() if part}
 
 
 def fixture_profile(profile: TasteProfile) -> TasteProfile:
     """The strongest artists and genres that a fixture can hold. An overlong name is left out, since cut it is wrong."""
-    artists = [artist for artist in profile.top_artists if fits_fixture(artist.name)][:MAX_ARTISTS]
+    artists = [artist for artist in profile.top_artists if fits_fixture(artist.name)]
     return replace(
         profile,
-        top_artists=[_without_overlong_genres(artist) for artist in artists],
+        top_artists=[_without_overlong_genres(artist) for artist in artists[:MAX_ARTISTS]],
+        other_artists=[artist.name for artist in artists[MAX_ARTISTS:]],
         top_genres=[genre for genre in profile.top_genres if fits_fixture(genre.name)][:MAX_GENRES],
     )
 

@@ -14,6 +14,7 @@ from rehear.reports.causes import Causes
 from rehear.reports.columns import ADVERSARIAL, CONTESTED, FAILED, READY, SEEN, CaseArrays
 from rehear.reports.contract import ContractTally, has_contract
 from rehear.reports.found import finds_nothing
+from rehear.reports.graded import GradedLists
 from rehear.reports.numbers import rate
 from rehear.reports.report import (
     ASSUMPTION,
@@ -38,7 +39,7 @@ def build_report(info: RunInfo, rows: Iterable[Row], search: thresholds.Search |
     """`search` is the threshold table with its certificate, if they are already known for these outcomes."""
     columns, slices, stability = CaseArrays(), Slices(), Stability(info.repeats)
     spending = Spending(info.all_prices, of_relaying_application=info.relays and info.recipe == gated.name)
-    contract = ContractTally() if has_contract(info) else None
+    contract = ContractTally(GradedLists(info.scorer)) if has_contract(info) else None
     answers = Answers(info, labelled=contract is None)
     causes = Causes(answer_key_of(info.scorer), of_black_box=info.recipe == gated.name)
     judge = _JudgeTally(info.judge, info) if info.judge else None

@@ -9,8 +9,9 @@ from rehear.cases.differences import explain_differences
 from rehear.errors import RehearError
 from rehear.jsonio import preview
 from rehear.reports.comparison import CaseOutcome, Change, Comparison, Delta, Metric, PairedTest, Side, Tests
-from rehear.reports.contract import codes_of, has_contract
+from rehear.reports.contract import has_contract
 from rehear.reports.found_comparison import SIGNIFICANCE, compare_found, holm_adjusted
+from rehear.reports.graded_comparison import compare_graded, list_outcome, lists_keep_margin
 from rehear.reports.numbers import rate, rounded, rounded_interval
 from rehear.reports.pairing import Pairing, Trials
 from rehear.reports.report import Report
@@ -78,7 +79,10 @@ def compare(
         baseline=_side(before),
         candidate=_side(after),
         fields=compare_found(before, after),
+        graded=compare_graded(before, after),
     )
+    if comparison.graded:
+        comparison.passed = lists_keep_margin(comparison)
     if margin is not None and "accuracy" in on and comparison.lost_f1(margin):
         comparison.passed = False
     return comparison
@@ -87,8 +91,7 @@ def compare(
 def _outcomes(run: Run) -> Iterator[tuple[Row, CaseOutcome]]:
     contract = has_contract(run.info)
     for row in run.folder.rows(skim=True):
-        # Generated lists differ every time, so only a change in their failure codes is a change.
-        answer = (True, {"codes": codes_of(row)}, None) if contract else (row.ready, row.actual, row.error)
+        answer = (True, list_outcome(row, run.info.scorer), None) if contract else (row.ready, row.actual, row.error)
         yield row, CaseOutcome(row.correct, *answer)
 
 

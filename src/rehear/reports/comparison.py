@@ -6,7 +6,7 @@ from rehear.cases.case import Split
 from rehear.jsonio import Record
 from rehear.policy import Policy
 from rehear.reports.numbers import Interval
-from rehear.reports.report import Report
+from rehear.reports.report import GradedTest, Report
 
 Metric = Literal["accuracy", "ready-accuracy", "review-rate"]
 
@@ -87,6 +87,17 @@ class FigureTest(Record, kw_only=True):
     verdict: Literal["better", "worse", "not-distinguishable"] = "not-distinguishable"
 
 
+class GradedComparison(Record):
+    k: int
+    figures: dict[str, GradedTest]
+    """Those of `hits`, `recall`, `ndcg`, `known` and `exist` that both runs have, over all repeats."""
+
+    def lost(self, allowed: float) -> list[str]:
+        """The figures that are worse on these cases by more than is allowed."""
+        changes = {name: test.difference for name, test in self.figures.items()}
+        return [name for name, change in changes.items() if (change if name == "known" else -change) > allowed]
+
+
 class CaseOutcome(Record, omit_defaults=True, gc=False):
     correct: bool
     ready: bool
@@ -149,6 +160,8 @@ class Comparison(Record, kw_only=True):
     candidate: Side
     fields: dict[str, dict[str, FigureTest]] = {}
     """For sets and extracted values: by path, then by the JSON name of the figure, such as `microF1`."""
+    graded: GradedComparison | None = None
+    """For lists."""
 
     def lost_f1(self, allowed: float) -> list[str]:
         """The fields whose F1 is shown to be worse, and fell by more than is allowed. Accuracy can hide that."""

@@ -1,13 +1,16 @@
 """The figures of a run that a contract scored: which checks failed, and what the lists held."""
 
 from collections import Counter, defaultdict
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from rehear.archive.records import Row, RunInfo
 from rehear.reports.report import ContractFigures, ContractTotals
 from rehear.reports.slices import MAX_VALUES
 from rehear.scoring.list_contract import KIND, unread_metrics
 from rehear.scoring.scorer import Issue
+
+if TYPE_CHECKING:
+    from rehear.reports.graded import GradedLists
 
 
 def has_contract(info: RunInfo) -> bool:
@@ -53,13 +56,16 @@ class _Totals:
 
 
 class ContractTally:
-    def __init__(self) -> None:
+    def __init__(self, graded: "GradedLists | None" = None) -> None:
+        self._graded = graded
         self._whole = _Totals()
         self._cohorts: defaultdict[str, _Totals] = defaultdict(_Totals)
         self._invalid_fields: Counter[str] = Counter()
 
     def add(self, row: Row) -> None:
         self._whole.add(row)
+        if self._graded:
+            self._graded.add(row)
         self._invalid_fields.update(issue.field or "(row)" for issue in row.issues if issue.code == "invalid-row")
         if isinstance(cohort := row.metadata.get("cohort"), str) and len(self._cohorts) <= MAX_VALUES:
             self._cohorts[cohort].add(row)
@@ -70,6 +76,7 @@ class ContractTally:
             totals=self._whole.figures(),
             cohorts={name: totals.figures() for name, totals in cohorts},
             invalid_fields=_commonest_first(self._invalid_fields),
+            graded=self._graded.figures() if self._graded else None,
         )
 
 

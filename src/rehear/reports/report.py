@@ -254,12 +254,51 @@ class ContractTotals(Record, kw_only=True):
     neighbor_checks: dict[str, int]
 
 
+class GradedTest(Record, kw_only=True):
+    """One graded figure of two sets of lists, on the cases where both have it. `hits` is a share of the k places."""
+
+    baseline: float
+    candidate: float
+    difference: float
+    higher: int
+    lower: int
+    """In how many cases the candidate's is."""
+    interval95: Interval | None = None
+    p_value: float | None = None
+    adjusted_p_value: float | None = None
+    """Allows for the figures being tested together (Holm's method)."""
+    verdict: Literal["better", "worse", "not-distinguishable", "one-family"] = "one-family"
+    """One family shows nothing of how families differ, so it gets no interval and no test."""
+
+
+class Graded(Record, kw_only=True):
+    """A failed call and an unreadable reply count as an empty list."""
+
+    k: int
+    lists: int
+    """Those whose case has neighbours. `hits`, `recall` and `ndcg` are means over them."""
+    families: int
+    hits: float | None
+    recall: float | None
+    ndcg: float | None
+    known: float | None
+    """The share of names that their case excludes."""
+    exist: float | None
+    """The share of names that were found. None unless every name was looked up."""
+    checked_against: str | None
+    unchecked: int
+    intervals95: dict[str, Interval]
+    baselines: dict[str, dict[str, GradedTest]]
+    """The run as the candidate against each list that needs no model, by its name and then by figure."""
+
+
 class ContractFigures(Record, kw_only=True):
     totals: ContractTotals
     cohorts: dict[str, ContractTotals]
     """By `metadata.cohort`."""
     invalid_fields: dict[str, int]
     """Invalid rows, by the first field at fault."""
+    graded: Graded | None = None
 
 
 class Latency(Record):

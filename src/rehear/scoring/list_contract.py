@@ -30,9 +30,9 @@ class ListContract(Scorer):
 
     `row` is a type or a JSON Schema, and `identity` the JSON name of its field that says which thing a row is.
     `wrapper` is the one key under which the list may stand in an object. `examples` are the names that the prompt
-    shows. A case's `expected` may hold `exclude`, `neighbors` and `aliases`.
+    shows. A case's `expected` may hold `exclude`, `neighbors`, `aliases`, `loose` and `baselines`.
 
-    A recipe that looks names up returns `{"output": answer, "lookups": {name: Lookup}}`.
+    A recipe that looks names up returns `{"output": answer, "lookups": {name: Lookup}}`, and `catalogue` says where.
     """
 
     def __init__(
@@ -43,7 +43,9 @@ class ListContract(Scorer):
         count: tuple[int, int],
         wrapper: str | None = None,
         examples: Sequence[str] = (),
+        catalogue: str | None = None,
     ) -> None:
+        self._catalogue = catalogue
         try:
             self._row = RowSchema(row if isinstance(row, dict) else schema_of(row))
         except (NameError, TypeError, ValueError) as error:
@@ -71,6 +73,7 @@ class ListContract(Scorer):
             "count": list(self._count),
             "wrapper": self._wrapper,
             "examples": self._examples,
+            **({"catalogue": self._catalogue} if self._catalogue else {}),
         }
 
     @classmethod

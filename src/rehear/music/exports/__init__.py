@@ -30,6 +30,15 @@ class History(NamedTuple):
 
 def read_exports(*paths: str | os.PathLike[str]) -> History:
     """Read files, zips and folders. Within a zip or a folder, files in no known format are passed over."""
+    found = gather(*paths)
+    history = history_of(found)
+    if not any(snapshot.artists for snapshot in history.snapshots):
+        why = " ".join(sorted(found.uncounted)) or "It lists no plays, or only placeholders such as Various Artists."
+        raise RehearError(f"No artist has a play that counts in {', '.join(map(str, paths))}. {why}")
+    return history
+
+
+def gather(*paths: str | os.PathLike[str]) -> Gathered:
     found = Gathered()
     for path in map(Path, paths):
         if not read_path(path, found):
@@ -39,14 +48,16 @@ def read_exports(*paths: str | os.PathLike[str]) -> History:
                 f"Found no listening history in {path}. Give an export from Spotify (JSON), Last.fm (JSON, or CSV "
                 "with artist, track and date columns), ListenBrainz (JSON) or Subsonic (JSON or XML)."
             )
+    return found
+
+
+def history_of(found: Gathered) -> History:
     snapshots, notes = list(found.snapshots), []
     for views in _overlapping_views(found):
         available = [label for label, snapshot in views.items() if snapshot.artists]
         snapshots += [_with_genres(views[label], views.values()) for label in available[:1]]
         notes += [f"Left out {label}, which overlaps {available[0]}." for label in available[1:]]
-    if not (largest := max((len(snapshot.artists) for snapshot in snapshots), default=0)):
-        why = " ".join(sorted(found.uncounted)) or "It lists no plays, or only placeholders such as Various Artists."
-        raise RehearError(f"No artist has a play that counts in {', '.join(map(str, paths))}. {why}")
+    largest = max((len(snapshot.artists) for snapshot in snapshots), default=0)
     snapshots.sort(key=lambda snapshot: (-sum(bucket.listen_count for bucket in snapshot.activity), snapshot.source))
     notes += [
         f"{each.source} has only {plural(len(each.artists), 'artist')}, yet weighs as much as any other source."

@@ -2,7 +2,7 @@
 
 from array import array
 from collections import Counter, defaultdict
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import TypeVar
 
@@ -35,6 +35,21 @@ class Plays:
             plays.append(-1 - len(plays))  # Nothing tells such a play from a repeat, so each one counts.
         else:
             plays.append(int(time) // 60 << _TRACK_BITS | hash(title) % 2**_TRACK_BITS)
+
+    def times(self) -> Iterator[tuple[Mention, list[int]]]:
+        """When each mention was played, in seconds. A play of unknown date is before 1970."""
+        for artist, plays in (*self._leading.items(), *self._guesting.items()):
+            if not is_placeholder(artist[0]):
+                yield artist, [(play >> _TRACK_BITS) * 60 for play in plays]
+
+    def before(self, time: float) -> "Plays":
+        """Only those that are known to be earlier."""
+        earlier, limit = Plays(), int(time) // 60 << _TRACK_BITS
+        for kept, whole in ((earlier._leading, self._leading), (earlier._guesting, self._guesting)):
+            for artist, plays in whole.items():
+                if dated := [play for play in plays if 0 <= play < limit]:
+                    kept[artist].extend(dated)
+        return earlier
 
     def snapshot(self, source: str) -> Snapshot:
         artists = []
@@ -111,3 +126,7 @@ class Gathered:
     snapshots: list[Snapshot] = field(default_factory=list)
     uncounted: set[str] = field(default_factory=set)
     """Why records that were read gave no play, to be said if none did."""
+
+    def plays(self) -> dict[str, Plays]:
+        """The only sources with dates, by the names of their fields."""
+        return {name: source for name, source in vars(self).items() if isinstance(source, Plays)}

@@ -1,6 +1,5 @@
 """Outputs that another tool saved: a capture, or Promptfoo's JSON export, whose config and verdicts are never read."""
 
-import contextlib
 from collections import Counter, defaultdict
 from datetime import datetime
 from pathlib import Path
@@ -11,6 +10,7 @@ from msgspec import UNSET, Meta, UnsetType
 
 from rehear import RehearError
 from rehear.music.profile import Count, StrictRecord
+from rehear.music.quality.prompt import Prompt, as_prompt, parts_of, read_prompt
 from rehear.music.quality.suite import PromptSuite
 from rehear.toolkit import Record, did_you_mean, dumps, loads, read_file
 
@@ -66,7 +66,7 @@ class Imported(Record):
     """A capture, and any prompts that its source says were sent."""
 
     capture: Capture
-    prompts: dict[str, str] = {}
+    prompts: dict[str, Prompt] = {}
 
     @property
     def name(self) -> str:
@@ -81,8 +81,10 @@ class Imported(Record):
                 raise RehearError(f"The capture has the duplicate case id {case_id!r}. Give each repeat its own file.")
 
     def changed_prompts(self, suite: PromptSuite) -> list[str]:
-        # Promptfoo drops a final newline from a variable.
-        return [name for name, sent in self.prompts.items() if sent.rstrip("\n") != suite.prompts[name].rstrip("\n")]
+        def texts(prompt: Prompt) -> list[str]:
+            return [(part or "").rstrip("\n") for part in parts_of(prompt)]  # Promptfoo drops a final newline.
+
+        return [name for name, sent in self.prompts.items() if texts(sent) != texts(suite.prompts[name])]
 
     def provenance(self, suite: PromptSuite) -> CaptureProvenance:
         hashes = [(self.capture.fixture_hash, suite.fixture_hash), (self.capture.prompt_hash, suite.prompt_hash)]
@@ -111,13 +113,9 @@ class _Provider(Record):
 class _Prompt(Record):
     raw: str = ""
 
-    def text(self) -> str:
-        """The prompt itself, which the prepared config wraps in one message."""
-        with contextlib.suppress(msgspec.DecodeError):
-            match loads(self.raw.encode("utf-8", "backslashreplace")):
-                case [{"role": "user", "content": str(content)}]:
-                    return content
-        return self.raw
+    def text(self) -> Prompt:
+        """The prompt itself, which the prepared config wraps in messages."""
+        return as_prompt(read_prompt(self.raw)) or self.raw
 
 
 class _TestCase(Record):

@@ -7,19 +7,23 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from rehear import Model, RehearError
+from rehear.music.files import keep_out_of_git
 from rehear.music.profile import Fixture
 from rehear.music.quality.capture import HASH_LABEL
+from rehear.music.quality.prompt import Messages, parts_of
 from rehear.music.quality.recipe import REVISION
 from rehear.music.quality.suite import PromptSuite
 from rehear.toolkit import ChatWire, digest, pretty, wire_for
 
-CONFIG = "promptfooconfig.yaml"
+CONFIG, EXPORT = "promptfooconfig.yaml", "promptfoo.json"
 DEFAULT_MODELS = (Model("openai:gpt-6-luna"), Model("anthropic:claude-haiku-4-5"))
 
 _NOTE = "Written by rehear recs prepare. A hash identifies what was prepared, not what a model received."
 _PROMPTFOO_PREFIXES = {"openai": "openai:chat:", "anthropic": "anthropic:messages:", "openrouter": "openrouter:"}
 # Promptfoo renders a variable as a template, loads one that names a file or a package, and drops a final newline.
 _ACTIVE = re.compile(r"\{(?=[{%#])|#(?=\})|\A(?=file://|package:)|(?<=\n)\Z")
+_SYSTEM = '{% if recommendationSystem %}{"role": "system", "content": {{ recommendationSystem | dump }} }, {% endif %}'
+_USER = '{"role": "user", "content": {{ recommendationPrompt | dump }} }'
 _ASSERTION = b'''\
 """Written by rehear recs prepare. PROMPTFOO_PYTHON must name a Python that has rehear."""
 
@@ -56,7 +60,7 @@ def prepare(suite: PromptSuite, out: Path, models: Sequence[Model] = ()) -> Prep
         "cases.json": pretty([_test(suite, fixture) for fixture in suite.fixtures.values()]),
         "checks.json": pretty({"scorer": suite.contract.spec(), "expected": expected}),
         "assertion.py": _ASSERTION,
-        CONFIG: _signed(_config(models or DEFAULT_MODELS)),
+        CONFIG: _signed(_config(suite, models or DEFAULT_MODELS)),
     }
     if kept_config := (out / CONFIG).exists() and _was_edited((out / CONFIG).read_bytes()):
         if models:
@@ -65,19 +69,21 @@ def prepare(suite: PromptSuite, out: Path, models: Sequence[Model] = ()) -> Prep
     ours = (out / "manifest.json").is_file() and _NOTE.encode() in (out / "manifest.json").read_bytes()
     if not ours and (taken := [name for name in files if (out / name).exists()]):
         raise RehearError(f"{out / taken[0]} was not written by `rehear recs prepare`. Choose another --out.")
-    out.mkdir(parents=True, exist_ok=True)
+    keep_out_of_git(out, [*files, CONFIG, EXPORT] if out.exists() else None)
     for name, data in files.items():
         (out / name).write_bytes(data)
     return Prepared(manifest, kept_config)
 
 
 def _test(suite: PromptSuite, fixture: Fixture) -> dict[str, Any]:
+    system, user = parts_of(suite.prompts[fixture.id])
+    texts = {"recommendationSystem": system, "recommendationPrompt": user}
     return {
         "description": f"{fixture.id}: {fixture.description}",
         "vars": {
             "caseId": fixture.id,
             "cohort": fixture.cohort,
-            "recommendationPrompt": _ACTIVE.sub(r'{{ "\g<0>" }}', suite.prompts[fixture.id]),
+            **{name: _ACTIVE.sub(r'{{ "\g<0>" }}', text) for name, text in texts.items() if text},
             "fixtureHash": HASH_LABEL + suite.fixture_hash,
             "promptHash": HASH_LABEL + suite.prompt_hash,
         },
@@ -85,12 +91,13 @@ def _test(suite: PromptSuite, fixture: Fixture) -> dict[str, Any]:
     }
 
 
-def _config(models: Sequence[Model]) -> bytes:
+def _config(suite: PromptSuite, models: Sequence[Model]) -> bytes:
+    system = _SYSTEM if any(isinstance(prompt, Messages) for prompt in suite.prompts.values()) else ""
     return pretty(  # JSON is YAML too.
         {
             "description": "Recommendation quality",
             # As a message, since Promptfoo drops the blank lines of plain text that it sends to Anthropic.
-            "prompts": ['[{"role": "user", "content": {{ recommendationPrompt | dump }} }]'],
+            "prompts": [f"[{system}{_USER}]"],
             "providers": [_provider(model.resolved()) for model in models],
             "tests": "file://cases.json",
             "evaluateOptions": {"cache": False},

@@ -3,19 +3,22 @@
 The part of the prompt that is the same for everyone comes first, so that providers can cache it.
 """
 
+import contextlib
 from collections.abc import Sequence
 from typing import Annotated, Any, NotRequired, TypedDict
 
+import msgspec
 from msgspec import Meta
 
 from rehear import ListContract
 from rehear.music.profile import MAX_ARTISTS, MAX_GENRES, Locale, ProfileArtist, TasteProfile
-from rehear.toolkit import dumps
+from rehear.toolkit import Record, dumps, loads
 
 COUNT = (15, 20)
 EXAMPLE_ARTIST = "Placeholder Artist Name"
 """Stands in the prompt's example. It is nobody, so copying it can never pass for a good recommendation."""
 _GENRES_PER_ARTIST = 8
+_OTHER_ARTISTS = 1000
 
 _LANGUAGES: dict[Locale, str] = {
     "en": "English",
@@ -35,8 +38,9 @@ _LANGUAGES: dict[Locale, str] = {
     "zh-CN": "简体中文",
 }
 
+_USUAL_COUNT = f"{COUNT[0]} to {COUNT[1]}"
 INSTRUCTIONS = f"""\
-You help a listener find music. From the profile below, choose {COUNT[0]} to {COUNT[1]} real artists whom this \
+You help a listener find music. From the profile below, choose {_USUAL_COUNT} real artists whom this \
 listener would probably enjoy. Name each once, and name nobody from the profile, under any spelling.
 
 Choosing
@@ -70,18 +74,21 @@ by that. All weights are relative: they are neither play counts nor probabilitie
 artist has no tags."""
 
 
-def build_prompt(profile: TasteProfile) -> str:
+def build_prompt(profile: TasteProfile, rows: tuple[int, int] = COUNT) -> str:
+    count = f"{rows[0]} to {rows[1]}" if rows[0] < rows[1] else f"exactly {rows[0]}"
+    others = profile.other_artists[:_OTHER_ARTISTS]
     artists = profile.top_artists[:MAX_ARTISTS]
     artist_lines = "\n".join(dumps(_artist(artist)).decode() for artist in artists)
     genres = ", ".join(f"{dumps(genre.name).decode()} {genre.weight:.2f}" for genre in profile.top_genres[:MAX_GENRES])
     patterns = profile.listening_patterns
     locale = profile.response_locale
     parts = [
-        INSTRUCTIONS,
+        INSTRUCTIONS.replace(_USUAL_COUNT, count),
         *([f'Write every "reasoning" in this language: {_LANGUAGES[locale]}.'] if locale else []),
         _READING,
         f"Artists, strongest first ({len(artists)} of {len(profile.top_artists)} shown; any others are unknown):\n"
         + (artist_lines or "(none known)"),
+        *([f"Also played, so name none of these either: {dumps(others).decode()}"] if others else []),
         f"Genres and their weights: {genres or '(none known)'}",
         f"Total listens: {patterns.total_listens}. Recent trend: {patterns.recent_trend}.",
     ]
@@ -100,6 +107,39 @@ def _artist(artist: ProfileArtist) -> dict[str, Any]:
     }
 
 
+class Messages(Record):
+    """A prompt with a system message."""
+
+    system: str
+    user: str
+
+
+Prompt = str | Messages
+
+
+def parts_of(prompt: Prompt) -> tuple[str | None, str]:
+    return (None, prompt) if isinstance(prompt, str) else (prompt.system, prompt.user)
+
+
+def as_prompt(built: Any) -> Prompt | None:
+    """From text or chat messages. None for anything else."""
+    match built:
+        case str(user) | [{"role": "user", "content": str(user)}] if user.strip():
+            return user
+        case [{"role": "system", "content": str(system)}, {"role": "user", "content": str(user)}] if user.strip():
+            return Messages(system, user) if system.strip() else user
+    return None
+
+
+def read_prompt(text: str) -> Any:
+    """The chat messages that a text holds as JSON, or else the text."""
+    with contextlib.suppress(msgspec.DecodeError):
+        match loads(text.encode("utf-8", "backslashreplace")):
+            case [{"role": _, "content": _}, *_] as messages:
+                return messages
+    return text
+
+
 class Recommendation(TypedDict):
     artistName: Annotated[str, Meta(min_length=1, max_length=200)]
     reasoning: Annotated[str, Meta(min_length=1, max_length=2000)]
@@ -108,7 +148,14 @@ class Recommendation(TypedDict):
     suggestedAlbum: NotRequired[Annotated[str, Meta(min_length=1, max_length=300)]]
 
 
-def recommendation_contract(examples: Sequence[str] = (EXAMPLE_ARTIST,)) -> ListContract:
+def recommendation_contract(
+    examples: Sequence[str] = (EXAMPLE_ARTIST,), rows: tuple[int, int] = COUNT, catalogue: str | None = None
+) -> ListContract:
     return ListContract(
-        Recommendation, identity="artistName", count=COUNT, wrapper="recommendations", examples=examples
+        Recommendation,
+        identity="artistName",
+        count=rows,
+        wrapper="recommendations",
+        examples=examples,
+        catalogue=catalogue,
     )

@@ -43,7 +43,7 @@ class CaseReport(Record, kw_only=True):
 
 
 class QualityReport(ContractFigures, kw_only=True):
-    """The totals and the cohorts are over all the runs."""
+    """The totals and the cohorts are over all the runs. The graded figures are the archive's, of the first repeat."""
 
     schema_version: Literal[1] = 1
     provider: str
@@ -87,6 +87,7 @@ def quality_report(suite: PromptSuite, run: Run | None, order: Sequence[str], **
             cases[case_id, 0].judgments = _judgments(review, case_id)  # Of repeats, only the first is reviewed.
     repeats = run.info.repeats if run else 1
     figures, failed, evaluated = tally.figures(), {case.case_id for case in cases.values() if not case.passed}, {*order}
+    figures.graded = run.report.contract.graded if run and run.report.contract else None
     return QualityReport(
         **source,
         evaluated_at=datetime.now(UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z"),
@@ -140,10 +141,12 @@ def _case_report(row: Row, output: str, used: Usage, elapsed_ms: float) -> CaseR
 def quality_text(reports: Sequence[QualityReport]) -> str:
     blocks = [block for report in reports for block in _blocks(report)]
     if len(reports) > 1:
-        rows = [(_name(one), _score(one), toolkit.counted(one.totals.codes)) for one in reports]
-        blocks.append("Side by side\n" + toolkit.table("<><", [("", "passed", "failed checks"), *rows]))
+        rows = [(_name(one), _score(one), _ndcg(one), toolkit.counted(one.totals.codes)) for one in reports]
+        blocks.append("Side by side\n" + toolkit.table("<>><", [("", "passed", "nDCG", "failed checks"), *rows]))
     if not any("foundCount" in report.totals.metrics for report in reports):
         blocks.append("No artist was looked up, so an invented one passes: see --musicbrainz.")
+    if any(report.graded and not report.graded.lists for report in reports):
+        blocks.append("No case has labels, so nothing shows that a list is good: see `rehear recs backtest`.")
     return "\n\n".join(blocks)
 
 
@@ -153,6 +156,10 @@ def _name(report: QualityReport) -> str:
 
 def _score(report: QualityReport) -> str:
     return f"{report.passed_cases:,}/{report.evaluated_cases:,}"
+
+
+def _ndcg(report: QualityReport) -> str:
+    return "-" if not report.graded or report.graded.ndcg is None else f"{report.graded.ndcg:.1%}"
 
 
 def _blocks(report: QualityReport) -> list[str]:
@@ -169,4 +176,5 @@ def _blocks(report: QualityReport) -> list[str]:
         lines += [("Human review", f"{review.cases:,} of {toolkit.plural(report.evaluated_cases, 'case')}"), *findings]
     else:
         lines.append(("Human review", "none, so fit is unjudged, and preview and delivery are unmeasured"))
-    return [f"{heading}\n{toolkit.table('<<', lines)}", *toolkit.cohort_table(report)]
+    graded = toolkit.graded_text(toolkit.run_tables(report.graded))
+    return [f"{heading}\n{toolkit.table('<<', lines)}", *graded, *toolkit.cohort_table(report)]

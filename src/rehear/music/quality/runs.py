@@ -9,6 +9,7 @@ from typing import Any
 from msgspec import UNSET
 
 from rehear import Model, Origin, RehearError, Response, Usage, evaluate
+from rehear.music.profile import MAX_ROWS
 from rehear.music.quality.capture import CapturedRun, Imported, read_captures
 from rehear.music.quality.musicbrainz import MusicBrainz
 from rehear.music.quality.recipe import recipe_for
@@ -17,7 +18,7 @@ from rehear.music.quality.suite import PromptSuite
 from rehear.toolkit import Series, as_completion, check_output, digest, pretty, refuse_existing, replacing
 
 REPORT = "report.json"
-_MOST_LOOKUPS_PER_CASE = 50
+_MOST_REQUESTS_PER_CASE = 2 * MAX_ROWS + 1
 
 
 def run_models(
@@ -97,7 +98,7 @@ def _replay(suite: PromptSuite, imported: Imported, out: Path | None, musicbrain
             source=lambda request: _response(captured[request.case_id], capture.model, origin),
             out=out,
             max_cases=len(captured),
-            max_requests=len(captured) * _MOST_LOOKUPS_PER_CASE,
+            max_requests=len(captured) * _MOST_REQUESTS_PER_CASE,
         )
     return quality_report(
         suite,

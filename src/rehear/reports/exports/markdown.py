@@ -20,6 +20,7 @@ from rehear.reports.run import Run
 from rehear.reports.text.comparison import changed_cases, comparison_rows, failure_sentences, margin_sentence
 from rehear.reports.text.contract import cohort_rows
 from rehear.reports.text.found import FOUND_ALIGNMENT, found_rows, label_rows, mistake_sides
+from rehear.reports.text.graded import GradedTable, comparison_tables, graded_of, run_tables
 from rehear.reports.text.layout import inert
 from rehear.reports.text.summary import heading, resource_rows, rules_sentence, threshold_rows
 from rehear.reports.wording import (
@@ -57,6 +58,7 @@ def report_markdown(run: Run) -> str:
         *_cautions([report]),
         _headline(report),
         *_found(report),
+        *_graded(run_tables(graded_of(report))),
     ]
     if report.contract and report.contract.cohorts:
         header, *cohorts = cohort_rows(report.contract)
@@ -80,6 +82,7 @@ def comparison_markdown(comparison: Comparison) -> str:
         *_rules(comparison.baseline.report),
         *_cautions([comparison.baseline.report, comparison.candidate.report]),
         table("<>>>><", comparison_rows(comparison)),
+        *_graded(comparison_tables(comparison)),
     ]
     changes = heapq.nsmallest(_ROWS, comparison.changed, lambda change: change.worst_first)
     if changes:
@@ -169,6 +172,11 @@ def _found(report: Report) -> Iterator[str]:
             header = (Code(path), "cases", "precision", "recall", "F1", "review")
             title = f"{plural(len(tags), 'tag' if field.kind == 'set' else 'key')}, the weakest first"
             yield folded(title, _listing("<>>>>>", header, tags[:_TAGS], len(tags)))
+
+
+def _graded(tables: Iterable[GradedTable]) -> Iterator[str]:
+    for each in tables:
+        yield from (f"**{each.title}**", table(each.alignment, each.rows), prose(" ".join(each.notes)))
 
 
 def _rows(run: Run) -> Iterator[str]:

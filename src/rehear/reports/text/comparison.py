@@ -4,6 +4,7 @@ from rehear.phrasing import plural
 from rehear.reports.comparison import CaseOutcome, Change, Comparison, FigureTest, PairedTest
 from rehear.reports.found import FIGURES
 from rehear.reports.report import Report
+from rehear.reports.text.graded import comparison_tables, graded_text, list_phrase, lists_margin_sentence
 from rehear.reports.text.layout import answer, inert, paragraph, section, table
 from rehear.reports.text.summary import rules_sentence
 from rehear.reports.wording import (
@@ -24,6 +25,7 @@ def comparison_text(comparison: Comparison, limit: int = 10) -> str:
     blocks = [
         f"{comparison.recipe}: {plural(comparison.cases, f'{comparison.split} case')}\n{conditions}",
         table("<>>>><", comparison_rows(comparison)),
+        *graded_text(comparison_tables(comparison)),
     ]
     if sentences := failure_sentences(comparison):
         blocks.append(paragraph(" ".join(sentences)))
@@ -56,7 +58,7 @@ def comparison_rows(comparison: Comparison) -> list[tuple[object, ...]]:
 
 
 def changed_cases(changes: list[Change], *, contract: bool = False) -> list[tuple[str, str, str]]:
-    words = _codes if contract else _outcome
+    words = list_phrase if contract else _outcome
     return [(change.id, words(change.before), words(change.after)) for change in changes]
 
 
@@ -87,6 +89,8 @@ def mended_failures(comparison: Comparison) -> str:
 def margin_sentence(comparison: Comparison) -> str | None:
     if comparison.margin is None:
         return None
+    if comparison.graded:
+        return lists_margin_sentence(comparison)
     within = f"by more than {comparison.margin * 100:g} points"
     if comparison.passed:
         return f"Shown: the candidate is not worse {within}."
@@ -123,10 +127,6 @@ def _failures(before: Report, after: Report) -> list[tuple[str, int, int]]:
         return [("Failed", before.failed, after.failed)]
     first, second = before.contract.totals.codes, after.contract.totals.codes
     return [(f"  {code}", first.get(code, 0), second.get(code, 0)) for code in first | second]
-
-
-def _codes(outcome: CaseOutcome) -> str:
-    return ", ".join((outcome.actual or {}).get("codes", ())) or "passed"
 
 
 def _test_line(name: str, test: PairedTest | FigureTest) -> tuple[str, ...]:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from rehear.reports.report import ContractFigures, ContractTotals, Report
+from rehear.reports.text.graded import graded_text, run_tables
 from rehear.reports.text.layout import paragraph, section, table
 from rehear.reports.wording import CONTRACT_LIMITS, percent, span
 
@@ -26,7 +27,12 @@ _LOOKUPS = {
 def contract_summary(report: Report, contract: ContractFigures) -> list[str]:
     passed = f"{report.correct:,} of {report.cases:,} ({percent(report.accuracy)})"
     lines = [("Passed", f"{passed}, 95% interval {span(report.accuracy_interval95)}"), *contract_lines(contract)]
-    return [table("<<", lines), *cohort_table(contract), paragraph(CONTRACT_LIMITS)]
+    return [
+        table("<<", lines),
+        *graded_text(run_tables(contract.graded)),
+        *cohort_table(contract),
+        paragraph(CONTRACT_LIMITS),
+    ]
 
 
 def contract_lines(contract: ContractFigures) -> list[tuple[str, str]]:

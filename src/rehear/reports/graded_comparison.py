@@ -1,0 +1,58 @@
+"""Two runs' lists, compared by their graded figures."""
+
+from typing import Any
+
+from rehear.archive.records import Row
+from rehear.reports.comparison import Change, Comparison, GradedComparison
+from rehear.reports.contract import codes_of, has_contract
+from rehear.reports.graded import Cases, GradedLists, names_in
+from rehear.reports.numbers import rounded
+from rehear.reports.run import Run
+from rehear.scoring.list_grades import Grader
+
+
+def list_outcome(row: Row, contract: dict[str, Any]) -> dict[str, Any]:
+    """Generated lists differ every time, so only a change in their failure codes or their grade is a change."""
+    grade = Grader(row.expected, contract["examples"], contract["count"][1]).grade(names_in(row, contract))
+    figures = {"hits": grade.hits, "ndcg": rounded(grade.ndcg), "known": grade.known, "empty": not grade.listed}
+    return {"codes": codes_of(row), **{name: value for name, value in figures.items() if value}}
+
+
+def compare_graded(before: Run, after: Run) -> GradedComparison | None:
+    """Both are graded at the baseline's k, so that a longer list gains nothing by its length."""
+    if not (has_contract(before.info) and has_contract(after.info)):
+        return None
+    cases, k = Cases(), before.info.scorer["count"][1]
+    was, now = (GradedLists(run.info.scorer, cases, k) for run in (before, after))
+    for lists, run in ((was, before), (now, after)):
+        for row in run.folder.rows(skim=True):
+            lists.add(row)
+    first, second = was.counts(), now.counts()
+    if was.checked_against != now.checked_against:
+        second["exist"][:] = 0
+    return GradedComparison(k, cases.tests(first, second))
+
+
+def newly_broken(comparison: Comparison) -> list[str]:
+    """The cases that fail a check which they passed. An empty list was put to few, so any other counts as mended."""
+    outcomes = ((change.id, change.before.actual or {}, change.after.actual or {}) for change in comparison.changed)
+    return [
+        case
+        for case, was, now in outcomes
+        if set(now["codes"]) - set(was["codes"]) and not (was["codes"] and was.get("empty"))
+    ]
+
+
+def ranks_lower(change: Change) -> bool:
+    was, now = ((side.actual or {}).get("ndcg", 0) for side in (change.before, change.after))
+    return bool(now < was)
+
+
+def lists_keep_margin(comparison: Comparison) -> bool:
+    """Few lists, or one listener's, give no interval that a margin could hold. So what got no worse on them passes."""
+    passing, margin = comparison.tests.accuracy, comparison.margin
+    if margin is None:
+        return True
+    none_broke = not newly_broken(comparison) and (passing.difference or 0) >= 0
+    lost = comparison.graded and comparison.graded.lost(margin)
+    return bool(passing.no_worse or none_broke) and not (lost or comparison.newly_failed)
