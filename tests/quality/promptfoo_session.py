@@ -10,16 +10,18 @@ from support.server import Reply, Server, completion, message
 
 import rehear
 from rehear.music.quality.prepare import CONFIG, prepare
+from rehear.music.quality.prompt import parts_of
 from rehear.music.quality.runs import run_models
 from rehear.music.quality.suite import PromptSuite
 
 
 def main(promptfoo):
-    suite, script = PromptSuite(["fixtures.json"]), json.loads(Path("script.json").read_bytes())
-    cases = {prompt: name for name, prompt in suite.prompts.items()}
+    builder = "prompt.py:build" if Path("prompt.py").exists() else None
+    suite, script = PromptSuite(["fixtures.json"], builder), json.loads(Path("script.json").read_bytes())
+    cases = {parts_of(prompt)[1]: name for name, prompt in suite.prompts.items()}
 
     def respond(request):
-        content = request.body["messages"][0]["content"]
+        content = request.body["messages"][-1]["content"]
         text, cut = script[cases[content if isinstance(content, str) else content[0]["text"]]]
         if text is None:
             return Reply({"error": {"type": "invalid_request_error", "message": "Refused."}}, 400)

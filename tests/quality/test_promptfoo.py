@@ -97,3 +97,18 @@ def test_promptfoo_and_replay_give_the_same_verdicts(promptfoo, rehear_cli, proj
             assert row["success"] == run["pass"]
             if run["caseId"] != "refused":
                 assert all(f"{code}: " in row["gradingResult"]["reason"] for code in run["codes"])
+
+
+def test_promptfoo_sends_a_system_message_and_replay_sees_it_change(promptfoo, rehear_cli, project):
+    system = 'Be "brief" {{ 6*7 }}.\n\nVery.'
+    builder = f"build = lambda p: [dict(role='system', content={system!r}), dict(role='user', content=str(p))]"
+    (project / "prompt.py").write_text(builder, encoding="utf-8")
+    done = run_both(promptfoo, project, {"bare": CASES["bare"]}, {"openai:a": {}, "anthropic:b": {}})
+    assert done.returncode == 0, done.stdout + done.stderr
+    theirs, ours = (read_json(project / f"sent-by-{tool}.json") for tool in ("promptfoo", "rehear"))
+    assert (theirs["a"], theirs["b"]["system"]) == (ours["a"], [{"type": "text", "text": system}])
+
+    replay = ("recs", "replay", "export.json", "--fixtures", "fixtures.json", "--prompt", "prompt.py:build")
+    assert [one["provenance"] for one in rehear_cli.json(*replay)["reports"]] == ["matched"] * 2
+    (project / "prompt.py").write_text(builder.replace("Very", "Not"), encoding="utf-8")
+    assert rehear_cli.json(*replay)["reports"][0]["changedPrompts"] == ["bare"]

@@ -121,15 +121,17 @@ def test_imported_captures_are_ordinary_archives(rehear_cli, project):
     before, after = capture(), capture()
     before["runs"][0] |= {"output": "Hello.", "elapsedMs": 250}
     after["runs"][0] |= {"output": "", "error": "Request aborted."}
-    after["runs"][1]["output"] = json.dumps(rows("Megadeth", "Exodus", count=20))  # Other artists, and still a pass.
+    after["runs"][1]["output"] = json.dumps(rows("Megadeth", "Exodus", count=20))
     after["runs"][2]["finishReason"] = "length"
+    after["runs"][3]["output"] = after["runs"][3]["output"].replace("Invented", "Other")  # No better and no worse.
     replayed(before, out=project / "before")
     replayed(after, out=project / "after")
 
-    comparison = rehear.compare("before", "after")
+    comparison, one_hit = rehear.compare("before", "after"), {"codes": [], "hits": 1, "ndcg": 0.253}
     assert [(change.id, change.before.actual, change.after.actual) for change in comparison.changed] == [
-        ("roots-reggae", {"codes": []}, {"codes": ["truncated"]}),
-        (SOUL, {"codes": ["prose"]}, {"codes": ["provider-error"]}),
+        ("roots-reggae", one_hit, {"codes": ["truncated"], "empty": True}),
+        (SOUL, {"codes": ["prose"], "empty": True}, {"codes": ["provider-error"], "empty": True}),
+        ("thrash-metal", one_hit, {"codes": [], "hits": 2, "ndcg": 0.413}),
     ]
     assert comparison.tests.ready_accuracy.baseline is None
     report = rehear.replay("after").report
@@ -142,7 +144,7 @@ def test_imported_captures_are_ordinary_archives(rehear_cli, project):
     for text in (*texts, report_markdown(rehear.read_run("after")), comparison_markdown(comparison)):
         assert "provider-error" in text
         assert "imported" in text
-        assert not any(word in text.lower() for word in ("ready", "review", "commonest"))
+        assert not any(word in text.lower().replace("already", "") for word in ("ready", "review", "commonest"))
 
 
 def export_row(case_id, position, column=0, **fields):
