@@ -2,9 +2,7 @@ import random
 
 import pytest
 from support.cases import PRICE, case, mixed_cases, system_one
-from support.files import write
 from support.runs import fixture_run
-from support.triage import TRIAGE
 
 import rehear
 
@@ -93,11 +91,9 @@ def test_cost_is_compared_when_both_are_known():
 
 
 def test_runs_that_differ_in_what_was_asked_are_refused_with_the_difference():
-    write("triage.py", TRIAGE)
     cases = [case(1), case(2), case(3, split="held-out")]
     base = fixture_run(cases)
     for other, message in [
-        (fixture_run(cases, "triage.py:triage"), "different recipes: route and triage"),
         (fixture_run(cases, split="held-out", policy=base.policy), "different splits"),
         (
             fixture_run([case(1), case(4)]),

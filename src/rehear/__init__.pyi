@@ -28,16 +28,15 @@ from .recipes.context import Context as Context, Tokens as Tokens
 from .recipes.judge import Judge as Judge
 from .recipes.recipe import Recipe as Recipe, recipe as recipe
 from .relaying.clients import wrap as wrap
-from .reports.comparison import Comparison as Comparison
+from .reports.comparison import Comparison as Comparison, MultiComparison as MultiComparison
 from .reports.html.comparison import comparison_html as comparison_html
 from .reports.html.report import report_html as report_html
 from .reports.report import Report as Report
 from .reports.run import Run as Run, read_run as read_run
 from .review.server import review as review
 from .running.certify import certify as certify
-from .running.estimate import estimate as estimate
-from .running.evaluate import evaluate as evaluate
 from .running.replay import replay as replay
+from .running.several_models import estimate as estimate, evaluate as evaluate
 from .scoring.list_contract import ListContract as ListContract
 from .scoring.scorer import Issue as Issue, Mark as Mark, Scorer as Scorer
 from .starting.demo import demo as demo

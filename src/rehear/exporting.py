@@ -2,11 +2,12 @@
 
 import os
 from collections.abc import Callable, Sequence
-from typing import TextIO
+from functools import partial
+from typing import TextIO, TypedDict, Unpack, overload
 
 from rehear.archive.outputs import check_output, output_file
 from rehear.errors import RehearError
-from rehear.reports.comparison import Comparison, Metric
+from rehear.reports.comparison import Comparison, Metric, MultiComparison
 from rehear.reports.report import Report
 from rehear.reports.run import RunSource, labelled_run, read_run
 
@@ -43,30 +44,70 @@ def report(
     return found.reviewed_report()
 
 
+class _CompareOptions(TypedDict, total=False):
+    margin: float | None
+    on: Sequence[Metric] | None
+    html: PathLike | None
+    no_case_text: bool
+    markdown: PathLike | None
+
+
+@overload
+def compare(baseline: RunSource, candidate: RunSource, **options: Unpack[_CompareOptions]) -> Comparison: ...
+@overload
 def compare(
+    *runs: RunSource, target_accuracy: float | None = None, **options: Unpack[_CompareOptions]
+) -> MultiComparison: ...
+def compare(  # type: ignore[misc]
     baseline: RunSource,
-    candidate: RunSource,
-    *,
+    candidate: RunSource | None = None,
+    *others: RunSource,
+    target_accuracy: float | None = None,
     margin: float | None = None,
     on: Sequence[Metric] | None = None,
     html: PathLike | None = None,
     no_case_text: bool = False,
     markdown: PathLike | None = None,
-) -> Comparison:
-    """Tell a change from noise. With a `margin`, `passed` says whether the candidate is shown no worse by more."""
-    from rehear.reports.compare import compare as compare_runs  # It loads numpy, which `report` can do without.
+) -> Comparison | MultiComparison:
+    """Tell a change from noise. With a `margin`, `passed` says whether each candidate is shown no worse by more.
 
-    found, case_text = compare_runs(baseline, candidate, margin=margin, on=on), _case_text(no_case_text, html, markdown)
+    Two runs give a `Comparison`. More, a folder of runs, or a `target_accuracy` give a `MultiComparison`.
+    """
+    case_text = _case_text(no_case_text, html, markdown)
+    if candidate is not None and not others and target_accuracy is None:
+        from rehear.reports.compare import compare as compare_two  # It loads numpy, which `report` can do without.
+
+        found = compare_two(baseline, candidate, margin=margin, on=on)
+        if html or markdown:
+            from rehear.reports.exports.markdown import comparison_markdown
+            from rehear.reports.html.comparison import comparison_html
+
+            page = partial(comparison_html, found, (baseline, candidate), case_text=case_text)
+            _write_comparison(html, page, markdown, partial(comparison_markdown, found))
+        return found
+    from rehear.reports.compare_many import compare_many
+
+    runs = [run for run in (baseline, candidate, *others) if run is not None]
+    many = compare_many(runs, target=target_accuracy, margin=margin, on=on)
     if html or markdown:
-        from rehear.reports.exports import markdown as text
-        from rehear.reports.html import comparison, page
+        from rehear.reports.exports.markdown import multi_comparison_markdown
+        from rehear.reports.html.multi_comparison import multi_comparison_html
 
-        runs = baseline, candidate
-        write_outputs(
-            (html, page.OPENING, lambda file: file.write(comparison.comparison_html(found, runs, case_text=case_text))),
-            (markdown, text.OPENING, lambda file: file.write(text.comparison_markdown(found))),
-        )
-    return found
+        page = partial(multi_comparison_html, many, case_text=case_text)
+        _write_comparison(html, page, markdown, partial(multi_comparison_markdown, many))
+    return many
+
+
+def _write_comparison(
+    html: PathLike | None, as_page: Callable[[], str], markdown: PathLike | None, as_text: Callable[[], str]
+) -> None:
+    from rehear.reports.exports import markdown as text
+    from rehear.reports.html import page
+
+    write_outputs(
+        (html, page.OPENING, lambda file: file.write(as_page())),
+        (markdown, text.OPENING, lambda file: file.write(as_text())),
+    )
 
 
 def _case_text(left_out: bool, html: PathLike | None, *others: PathLike | None) -> bool:

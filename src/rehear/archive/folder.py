@@ -132,3 +132,8 @@ class Folder:
         ]
         if faults:
             raise DamagedArchive(f"The run in {self.path} is damaged: {', '.join(faults)}.")
+
+
+def archives_in(parent: str | os.PathLike[str]) -> list[Path]:
+    """The runs under `parent`, finished or not."""
+    return [manifest.parent for manifest in sorted(Path(parent).glob(f"*/{MANIFEST}"))]

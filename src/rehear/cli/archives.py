@@ -80,10 +80,8 @@ def replay(
 
 
 def compare(
-    baseline: RunArgument,
-    candidate: RunArgument,
-    /,
-    *,
+    *runs: Annotated[Path, Parameter(required=True)],
+    target_accuracy: float | None = None,
     margin: float | None = None,
     on: Annotated[list[Literal["accuracy", "ready-accuracy", "review-rate"]] | None, Parameter(json_list=False)] = None,
     html: HtmlFlag = None,
@@ -91,19 +89,32 @@ def compare(
     markdown: MarkdownFlag = None,
     as_json: JsonFlag = False,
 ) -> int:
-    """Tell whether two runs of the same cases really differ, and which cases changed.
+    """Tell whether runs of the same cases really differ, and which to choose.
 
     Args:
-        margin: Exit 1 unless the candidate is shown to be no worse by more than this, as in 0.02.
+        runs: Two or more runs, of which the first is the baseline. Or one folder of runs.
+        target_accuracy: Show automation, cost and latency at each run's certified policy, or exit 1 if none has one.
+        margin: Exit 1 unless every other run is shown to be no worse than the first by more than this, as in 0.02.
         on: A rate to which the margin applies. By default, all three.
     """
     from rehear.reports.text.comparison import comparison_text
+    from rehear.reports.text.multi_comparison import multi_comparison_text
 
-    comparison = rehear.compare(
-        baseline, candidate, margin=margin, on=on, html=html, no_case_text=no_case_text, markdown=markdown
+    found: rehear.Comparison | rehear.MultiComparison = rehear.compare(
+        *runs,
+        target_accuracy=target_accuracy,
+        margin=margin,
+        on=on,
+        html=html,
+        no_case_text=no_case_text,
+        markdown=markdown,
     )
-    say_json(comparison) if as_json else say(comparison_text(comparison), *_wrote(html, markdown))
-    return 0 if comparison.passed else 1
+    if as_json:
+        say_json(found)
+    else:
+        text = comparison_text(found) if isinstance(found, rehear.Comparison) else multi_comparison_text(found)
+        say(text, *_wrote(html, markdown))
+    return 0 if found.passed else 1
 
 
 def report(

@@ -23,7 +23,7 @@ GROUPS = {
         "evaluate": Command("evaluation", "evaluate", "Evaluate cases, and keep every request and response."),
         "certify": Command("logs", "certify", "Certify a threshold on logged predictions, with no model."),
         "replay": Command("archives", "replay", "Decide again from a run's responses, offline."),
-        "compare": Command("archives", "compare", "Tell whether two runs really differ."),
+        "compare": Command("archives", "compare", "Tell whether runs really differ, and which to choose."),
         "report": Command("archives", "report", "Show a run's report, or write it as a page or a file."),
         "review": Command("archives", "review", "Record a person's judgements on a local page."),
         "run": Command("evaluation", "run", "Make one decision, as in production."),

@@ -19,6 +19,7 @@ from rehear.cli.flags import (
     MatchFlag,
     PlacementFlags,
     RecipeArgument,
+    Repeated,
     TableFlags,
     case_source,
     match_rules,
@@ -32,6 +33,21 @@ if TYPE_CHECKING:
     from rehear.running.estimate import Estimate
 
 _RESUME = "What was answered is saved. Repeat the command with --resume to go on."
+
+
+@Parameter(name="*", group="Model and policy")
+@dataclass(kw_only=True)
+class ModelsFlags(CallFlags):
+    model: Repeated = None  # type: ignore[assignment]
+    """local (the default), jev-*, or local, typesafe, vercel, openrouter, openai or anthropic with :NAME.
+    Repeat it to compare several, under one budget."""
+
+    def arguments(self) -> dict[str, Any]:
+        from rehear.running.several_models import with_each_name
+
+        names = self.model or [""]
+        found = self._arguments(names[0])
+        return found | {"model": with_each_name(found["model"], names)} if len(names) > 1 else found
 
 
 @Parameter(name="*", group="The run")
@@ -77,7 +93,7 @@ def evaluate(
     cases: CasesFlag,
     out: Annotated[Path | None, Parameter(help="A new folder for the evidence. Required, except in a dry run.")] = None,
     match: MatchFlag = None,
-    call: CallFlags | None = None,
+    call: ModelsFlags | None = None,
     run: RunFlags | None = None,
     judge: JudgeFlags | None = None,
     placement: PlacementFlags | None = None,
@@ -93,7 +109,7 @@ def evaluate(
 
     if out is None and not dry_run:
         raise RehearError("evaluate needs --out, a new folder for the evidence.")
-    arguments: dict[str, Any] = (call or CallFlags()).arguments() | asdict(run or RunFlags()) | {"out": out}
+    arguments: dict[str, Any] = (call or ModelsFlags()).arguments() | asdict(run or RunFlags()) | {"out": out}
     arguments |= (
         asdict(placement or PlacementFlags())
         | {"judge": (judge or JudgeFlags()).argument()}
@@ -103,17 +119,42 @@ def evaluate(
     if dry_run:
         with running_user_code():
             estimate = rehear.estimate(recipe, source, **arguments)
-        say_json(estimate) if as_json else say(_estimate_text(estimate))
+        if isinstance(estimate, list):
+            _say_estimates([model.name for model in arguments["model"]], estimate, as_json)
+        else:
+            say_json(estimate) if as_json else say(_estimate_text(estimate))
         return 0
     with saving_on_stop(out, as_json), running_user_code(), progress_bar() as progress:
         finished = rehear.evaluate(
             recipe, source, **arguments, progress=progress, on_spend=progress.spend if progress else None
         )
+    if isinstance(finished, list):
+        return _say_comparison(finished, out, match, as_json)
     if as_json:
         say_json({"archive": str(out), "runId": finished.run_id, "report": finished.report})
     else:
         say(summary(finished.report), f"Saved in {out}. Next:\n  {_next_step(finished, out, match)}")
     return 0 if finished.report.passed else 1
+
+
+def _say_comparison(runs: "list[rehear.Run]", out: Path | None, match: list[str] | None, as_json: bool) -> int:
+    from rehear.reports.compare_many import compare_many
+    from rehear.reports.text.multi_comparison import multi_comparison_text
+    from rehear.reports.text.summary import summary
+
+    info = runs[0].info
+    target = info.target_accuracy if any(run.report.certification for run in runs) else None
+    many = compare_many(runs, target=target) if info.labelled else None
+    if as_json:
+        each = [
+            {"archive": str(Path(out or "", run.path.name)), "runId": run.run_id, "report": run.report} for run in runs
+        ]
+        say_json({"archive": str(out), "runs": each, "comparison": many})
+    elif many:
+        say(f"Saved in {out}.", multi_comparison_text(many, _function_words(match)))
+    else:
+        say(*(summary(run.report) for run in runs), f"Saved in {out}.")
+    return 0 if all(run.report.passed for run in runs) else 1
 
 
 @contextmanager
@@ -130,11 +171,15 @@ def saving_on_stop(out: Path | None, as_json: bool) -> Iterator[None]:
         raise
 
 
-def _next_step(run: "rehear.Run", out: Path | None, match: list[str] | None) -> str:
+def _function_words(match: list[str] | None) -> list[str]:
+    """A replay must be given again the rules that are the user's own functions."""
     from rehear.recipes.matching import names_function
 
+    return match_words([text for text in match or () if names_function(text.partition("=")[2])])
+
+
+def _next_step(run: "rehear.Run", out: Path | None, match: list[str] | None) -> str:
     report = run.report
-    functions = match_words([text for text in match or () if names_function(text.partition("=")[2])])
     if report.unrepeatable:
         return f"Mend that, and repeat the command with --reuse {out} and a new --out."
     if report.failed:
@@ -145,13 +190,28 @@ def _next_step(run: "rehear.Run", out: Path | None, match: list[str] | None) -> 
         return command(
             "replay",
             out,
-            *functions,
+            *_function_words(match),
             "--target-accuracy",
             report.certification.target_accuracy,
             "--out",
             f"{out}-certified",
         )
     return command("report", out)
+
+
+def _say_estimates(models: list[str], estimates: "list[Estimate]", as_json: bool) -> None:
+    from rehear.reports.wording import dollars
+
+    requests, costs = sum(each.requests for each in estimates), [each.worst_case_cost for each in estimates]
+    worst = None if None in costs else round(sum(filter(None, costs)), 12)
+    pairs = list(zip(models, estimates, strict=True))
+    if as_json:
+        each = [{"model": model, "estimate": estimate} for model, estimate in pairs]
+        say_json({"requests": requests, "worstCaseCost": worst, "models": each})
+        return
+    cost = "at an unknown cost" if worst is None else f"for at most {dollars(worst)} without retries"
+    texts = (f"{model}\n{_estimate_text(estimate)}" for model, estimate in pairs)
+    say(*texts, f"Together: {plural(requests, 'new request')}, {cost}.")
 
 
 def _estimate_text(estimate: "Estimate") -> str:

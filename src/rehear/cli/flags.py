@@ -53,11 +53,14 @@ class CallFlags:
     """Seconds for each attempt, and for a recipe to hang. By default 600 for a chat model, and otherwise 60."""
 
     def arguments(self) -> dict[str, Any]:
+        return self._arguments(self.model or "")
+
+    def _arguments(self, model: str) -> dict[str, Any]:
         from rehear import Model
 
         options = dict(map(_option, self.option or ()))
         return {
-            "model": Model(self.model or "", self.base_url, self.api_key_env, options, self.confidence, self.samples),
+            "model": Model(model, self.base_url, self.api_key_env, options, self.confidence, self.samples),
             "policy": self.policy,
             "min_confidence": self.min_confidence,
             "retries": self.retries,

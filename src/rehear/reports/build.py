@@ -37,7 +37,7 @@ _JUDGED_ASSUMPTION = f"{ASSUMPTION} It rests on a judge: right means that the ju
 def build_report(info: RunInfo, rows: Iterable[Row], search: thresholds.Search | None = None) -> Report:
     """`search` is the threshold table with its certificate, if they are already known for these outcomes."""
     columns, slices, stability = CaseArrays(), Slices(), Stability(info.repeats)
-    spending = Spending(info.all_prices, of_relaying_application=info.relays and info.recipe == gated.name)
+    spending = Spending.of(info)
     contract = ContractTally() if has_contract(info) else None
     answers = Answers(info, labelled=contract is None)
     causes = Causes(answer_key_of(info.scorer), of_black_box=info.recipe == gated.name)

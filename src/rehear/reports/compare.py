@@ -5,17 +5,15 @@ from typing import Any, get_args
 
 from rehear import stats
 from rehear.archive.records import Row
-from rehear.cases.differences import explain_differences
 from rehear.errors import RehearError
-from rehear.jsonio import preview
+from rehear.jsonio import digest, preview
 from rehear.reports.comparison import CaseOutcome, Change, Comparison, Delta, Metric, PairedTest, Side, Tests
 from rehear.reports.contract import codes_of, has_contract
 from rehear.reports.found_comparison import SIGNIFICANCE, compare_found, holm_adjusted
 from rehear.reports.numbers import rate, rounded, rounded_interval
-from rehear.reports.pairing import Pairing, Trials
+from rehear.reports.pairing import Aligned, Pairing, Trials, align, has_inputs
 from rehear.reports.report import Report
 from rehear.reports.run import Run, RunSource, labelled_run
-from rehear.scoring.matchers import rules_phrase
 
 _METRICS: tuple[Metric, ...] = get_args(Metric)
 
@@ -31,17 +29,21 @@ def compare(
     With a `margin`, `passed` says whether every rate, or each named in `on`, is shown to be no worse by more,
     and no case fails that the baseline answered.
     """
+    before = labelled_run(baseline)
+    return compare_aligned(before, align(before, labelled_run(candidate)), margin, on)
+
+
+def compare_aligned(before: Run, aligned: Aligned, margin: float | None, on: Sequence[Metric] | None) -> Comparison:
     if margin is not None and not 0 <= margin < 1:
         raise RehearError(f"--margin is a share from 0 to below 1, as in 0.02 for two points, not {margin!r}.")
     on = on or _METRICS
     if not set(on) <= set(_METRICS):
         raise RehearError(f"--on takes one or more of {', '.join(_METRICS)}.")
-    before, after = labelled_run(baseline), labelled_run(candidate)
-    _require_same_cases(before, after)
+    after, (first, second) = aligned.run, _in_the_same_families(Aligned(before), aligned)
     if has_contract(before.info) and "accuracy" not in on:
         raise RehearError("A list contract has only a pass rate, so --on can only be accuracy.")
     pairing = Pairing(before.info.cases)
-    was, now = (pairing.add(_outcomes(run)) for run in (before, after))
+    was, now = pairing.add(_outcomes(first)), pairing.add(_outcomes(second))
     failed_more, failed_less = (
         now.failed * was.made > was.failed * now.made,
         now.failed * was.made < was.failed * now.made,
@@ -50,8 +52,8 @@ def compare(
 
     def measure(metric: Metric, in_baseline: Any, in_candidate: Any) -> _Measured:
         sides = ((was, in_baseline), (now, in_candidate))
-        first, second = ([pairing.by_family(count * cases) for count in _counts(metric, side)] for side, cases in sides)
-        return _measure(metric, first, second, margin if metric in on else None)
+        old, new = ([pairing.by_family(count * cases) for count in _counts(metric, side)] for side, cases in sides)
+        return _measure(metric, old, new, margin if metric in on else None)
 
     # A failure is no right answer, so accuracy covers every case. The other rates leave a failure out, and so must
     # leave its case out of the other run too: or a run that crashed on the hard cases would be rid of them.
@@ -62,11 +64,13 @@ def compare(
     mended_wrongly = has_rates and (now.ready_correct < now.ready)[failed_less].any()
     with_mended = measure("ready-accuracy", alike, ~failed_more)[0] if mended_wrongly else None
     unproven = any(test.no_worse is False for test in (*tests, with_mended) if test)
+    own_ids = {other: own for own, other in aligned.ids.items()}
     comparison = Comparison(
-        recipe=before.info.recipe,
+        recipe=" and ".join(dict.fromkeys((before.info.recipe, after.info.recipe))),
         cases=before.info.cases,
         split=before.info.split,
-        differences=_conditions_that_differ(before, after),
+        differences=_conditions_that_differ(before, after)
+        + [f"answer path: {other} -> {own}" for own, other in aligned.paths.items()],
         delta=_delta(before.report, after.report),
         tests=Tests(*tests),
         newly_failed=newly_failed,
@@ -74,21 +78,29 @@ def compare(
         ready_accuracy_with_mended=with_mended,
         margin=margin,
         passed=margin is None or not (unproven or newly_failed),
-        changed=[Change(*change) for change in pairing.changes(was, now, CaseOutcome)],
+        changed=[Change(*change, own_ids.get(change[0])) for change in pairing.changes(was, now, CaseOutcome)],
         baseline=_side(before),
         candidate=_side(after),
-        fields=compare_found(before, after),
+        fields=compare_found(first, second),
     )
     if margin is not None and "accuracy" in on and comparison.lost_f1(margin):
         comparison.passed = False
     return comparison
 
 
-def _outcomes(run: Run) -> Iterator[tuple[Row, CaseOutcome]]:
-    contract = has_contract(run.info)
-    for row in run.folder.rows(skim=True):
+def _in_the_same_families(first: Aligned, second: Aligned) -> tuple[Aligned, Aligned]:
+    """Cases take their families from the first run. If the second knows of more related cases, its own count."""
+    if second.run.report.families < first.run.report.families:
+        first = first._replace(families={row.id: row.family for row in second.rows()})
+    return first, second
+
+
+def _outcomes(side: Aligned) -> Iterator[tuple[Row, CaseOutcome]]:
+    contract = has_contract(side.run.info)
+    for row in side.rows():
+        actual = row.actual and side.renamed(row.actual)
         # Generated lists differ every time, so only a change in their failure codes is a change.
-        answer = (True, {"codes": codes_of(row)}, None) if contract else (row.ready, row.actual, row.error)
+        answer = (True, {"codes": codes_of(row)}, None) if contract else (row.ready, actual, row.error)
         yield row, CaseOutcome(row.correct, *answer)
 
 
@@ -99,31 +111,6 @@ def _counts(metric: Metric, trials: Trials) -> tuple[Any, Any]:
     if metric == "ready-accuracy":
         return trials.ready_correct, trials.ready
     return trials.made - trials.failed - trials.ready, trials.made - trials.failed
-
-
-def _require_same_cases(before: Run, after: Run) -> None:
-    first, second = before.info, after.info
-    for what, name in (("recipes", "recipe"), ("splits", "split"), ("scoring revisions", "scoring_revision")):
-        if getattr(first, name) != getattr(second, name):
-            raise RehearError(
-                f"Cannot compare runs of different {what}: {getattr(first, name)} and {getattr(second, name)}."
-            )
-    if first.match != second.match:
-        raise RehearError(
-            f"Cannot compare runs that were scored by different rules: {rules_phrase(first.match)} and "
-            f"{rules_phrase(second.match)}. Give both the same with `rehear replay RUN --match PATH=RULE --out DIR`."
-        )
-    if (first.input_fingerprint, first.answer_key_fingerprint) != (
-        second.input_fingerprint,
-        second.answer_key_fingerprint,
-    ):
-        outlines = [((row.id, row.input_hash, row.expected) for row in run.rows()) for run in (before, after)]
-        relabelled = first.input_fingerprint == second.input_fingerprint
-        advice = " Give both the same labels with `rehear replay RUN --cases FILE --out DIR`." if relabelled else ""
-        raise RehearError(
-            "Cannot compare runs of different cases: "
-            f"{explain_differences(outlines[0], outlines[1], ('the baseline', 'the candidate'))}.{advice}"
-        )
 
 
 def _measure(metric: Metric, before: list[Any], after: list[Any], margin: float | None) -> _Measured:
@@ -178,6 +165,13 @@ def _delta(before: Report, after: Report) -> Delta:
 
 
 def _conditions_that_differ(before: Run, after: Run) -> list[str]:
+    def inputs(run: Run) -> dict[str, str]:
+        """As digests, since these lines also stand on a page that leaves out case text."""
+        if before.info.input_fingerprint == after.info.input_fingerprint:
+            return {}
+        shared = {f"shared input {name}": digest(value)[:12] for name, value in run.info.shared_inputs.items()}
+        return {"inputs": run.info.input_fingerprint[:12] if has_inputs(run) else "not logged"} | shared
+
     def conditions(run: Run) -> dict[str, str]:
         model = run.info.model_settings.identity()
         identity = run.info.identity if before.info.identity and after.info.identity else None
@@ -185,8 +179,11 @@ def _conditions_that_differ(before: Run, after: Run) -> list[str]:
             name: preview(value, 200)
             for name, value in {
                 "rehear version": run.info.package_version,
+                "recipe": run.info.recipe,
                 "recipe fingerprint": run.info.recipe_fingerprint[:12],
                 **{f"file {name}": held[:12] for name, held in (identity.files if identity else {}).items()},
+                **inputs(run),
+                "families": run.report.families,
                 "requested model": model.pop("name"),
                 **{f"model {setting}": value for setting, value in model.items()},
                 "returned models": run.report.models,

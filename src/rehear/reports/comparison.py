@@ -1,4 +1,4 @@
-"""A comparison of two runs, as data."""
+"""A comparison of two runs, and one of any number, as data."""
 
 from typing import Any, Literal
 
@@ -6,7 +6,7 @@ from rehear.cases.case import Split
 from rehear.jsonio import Record
 from rehear.policy import Policy
 from rehear.reports.numbers import Interval
-from rehear.reports.report import Report
+from rehear.reports.report import Latency, Report
 
 Metric = Literal["accuracy", "ready-accuracy", "review-rate"]
 
@@ -94,10 +94,12 @@ class CaseOutcome(Record, omit_defaults=True, gc=False):
     error: str | None = None
 
 
-class Change(Record, gc=False):
+class Change(Record, omit_defaults=True, gc=False):
     id: str
     before: CaseOutcome
     after: CaseOutcome
+    candidate_id: str | None = None
+    """Set if the candidate knows the case by another id."""
 
     @property
     def rank(self) -> int:
@@ -131,7 +133,7 @@ class Comparison(Record, kw_only=True):
     cases: int
     split: Split
     differences: list[str]
-    """How the runs' conditions differ: version, recipe, model, policy, mode."""
+    """How the runs' conditions differ: version, recipe, inputs, model, policy, mode."""
     delta: Delta
     tests: Tests
     newly_failed: list[str]
@@ -154,3 +156,55 @@ class Comparison(Record, kw_only=True):
         """The fields whose F1 is shown to be worse, and fell by more than is allowed. Accuracy can hide that."""
         tests = {path: figures["microF1"] for path, figures in self.fields.items()}
         return [path for path, test in tests.items() if test.verdict == "worse" and -(test.difference or 0) > allowed]
+
+
+class Certified(Record, kw_only=True):
+    """What a run's cases come to under the policy that is certified for it."""
+
+    policy: Policy
+    automation: float
+    """The share of the cases that go through."""
+    ready: int
+    ready_correct: int
+    cost_per_thousand: float | None
+    """Dollars for 1,000 decisions, those that go to review included."""
+    cost_unknown: str | None
+    latency_ms: Latency | None
+    """None if no time was recorded, as in a log."""
+    dominated_by: list[str] = []
+    """The runs that are as good in automation, cost and latency, and better in one."""
+
+
+class ComparedRun(Record, kw_only=True):
+    name: str
+    """Its folder's name, with as much of the path as tells it from the others."""
+    archive: str
+    run_id: str
+    certified: Certified | None = None
+    """None without a target, or if nothing can be certified for it."""
+
+
+class MultiComparison(Record, kw_only=True):
+    cases: int
+    split: Split
+    runs: list[ComparedRun]
+    """The first is the baseline."""
+    comparisons: list[Comparison]
+    """Each of the others against it, as they were run. The verdicts allow for how many there are."""
+    target_accuracy: float | None
+    winner: str | None
+    """The run that automates most under its certified policy. Of equals, the cheapest that is not dominated."""
+    margin: float | None
+    passed: bool
+    """False if a run is not shown to be within the margin, or if there is a target and no winner."""
+
+    @property
+    def reports(self) -> dict[str, Report]:
+        """By the name of the run."""
+        sides = [self.comparisons[0].baseline, *(comparison.candidate for comparison in self.comparisons)]
+        return {run.name: side.report for run, side in zip(self.runs, sides, strict=True)}
+
+    @property
+    def candidates(self) -> dict[str, Comparison]:
+        """By the name of the run."""
+        return {run.name: comparison for run, comparison in zip(self.runs[1:], self.comparisons, strict=True)}

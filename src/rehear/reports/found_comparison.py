@@ -8,7 +8,7 @@ from rehear.reports.columns import Families
 from rehear.reports.comparison import FigureTest
 from rehear.reports.found import FoundItems, figures_of
 from rehear.reports.numbers import rounded, rounded_interval
-from rehear.reports.run import Run
+from rehear.reports.pairing import Aligned
 from rehear.scoring.matchers import field_of
 from rehear.scoring.stored import answer_key_of
 
@@ -20,23 +20,24 @@ def holm_adjusted(p_value: float, ascending: Sequence[float]) -> float:
     return min(max((len(ascending) - rank) * p for rank, p in enumerate(ascending) if p <= p_value), 1.0)
 
 
-def compare_found(before: Run, after: Run) -> dict[str, dict[str, FigureTest]]:
+def compare_found(before: Aligned, after: Aligned) -> dict[str, dict[str, FigureTest]]:
+    later = after.renamed(after.run.report.fields)
     figures = {
         path: applying
-        for path, field in before.report.fields.items()
-        if (applying := figures_of(field) or figures_of(after.report.fields.get(path, field)))
+        for path, field in before.run.report.fields.items()
+        if (applying := figures_of(field) or figures_of(later.get(path, field)))
     }
     families, family_of_case = Families(), dict[str, int]()
 
-    def counts_of(run: Run) -> dict[str, stats.ItemCounts]:
-        if not (figures and (key := answer_key_of(run.info.scorer))):
+    def counts_of(side: Aligned) -> dict[str, stats.ItemCounts]:
+        if not (figures and (key := answer_key_of(side.run.info.scorer))):
             return {}
         fields = {path: FoundItems(key) for path in figures}
-        for row in run.folder.rows(skim=True):
+        for row in side.rows():
             if row.id not in family_of_case:
                 family_of_case[row.id] = families.number(row.family)
             for path in row.expected:
-                if field := fields.get(field_of(path)):
+                if field := fields.get(field_of(side.paths.get(path, path))):
                     field.add(row, path, array("i", [family_of_case[row.id]]))
         return {path: field.counts for path, field in fields.items()}
 

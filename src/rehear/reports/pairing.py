@@ -1,15 +1,121 @@
 """Any number of runs of the same cases, lined up case by case."""
 
 from array import array
-from collections.abc import Iterable, Iterator
-from typing import Any, NamedTuple
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
 from rehear import stats
 from rehear.archive.records import Row
+from rehear.cases.case import THRESHOLD_KEY, Case
+from rehear.cases.content import Contents, content_hash
+from rehear.cases.differences import Outline, explain_differences
+from rehear.errors import RehearError
 from rehear.jsonio import canonical, loads, same
 from rehear.reports.columns import CORRECT, FAILED, READY, Families, Mask, Numbering, flags_of
+from rehear.reports.run import Run
+from rehear.scoring.matchers import rules_phrase
+
+T = TypeVar("T")
+
+
+class Aligned(NamedTuple):
+    """A run, with the baseline's name for each case and each answer path that it calls otherwise."""
+
+    run: Run
+    ids: Mapping[str, str] = {}
+    paths: Mapping[str, str] = {}
+    families: Mapping[str, str | None] = {}
+    """By the baseline's id, where they take the place of its own."""
+
+    def rows(self) -> Iterator[Row]:
+        """Under the baseline's ids."""
+        for row in self.run.folder.rows(skim=True):
+            row.id = self.ids.get(row.id, row.id)
+            row.family = self.families.get(row.id, row.family)
+            yield row
+
+    def renamed(self, by_path: dict[str, T]) -> dict[str, T]:
+        return {self.paths.get(path, path): value for path, value in by_path.items()} if self.paths else by_path
+
+
+def align(baseline: Run, candidate: Run) -> Aligned:
+    """Refuse a candidate that was not held to the same labels of the same cases."""
+    first, second = baseline.info, candidate.info
+    for what, was, now in (
+        ("splits", first.split, second.split),
+        ("scoring revisions", first.scoring_revision, second.scoring_revision),
+        ("scorers", first.scorer.get("kind"), second.scorer.get("kind")),
+    ):
+        if was != now:
+            raise RehearError(f"Cannot compare runs of different {what}: {was} and {now}.")
+    is_same = (
+        first.input_fingerprint == second.input_fingerprint
+        and first.answer_key_fingerprint == second.answer_key_fingerprint
+    )
+    aligned = Aligned(candidate) if is_same else _align_cases(baseline, candidate)
+    if first.match != aligned.renamed(second.match):
+        raise RehearError(
+            f"Cannot compare runs that were scored by different rules: {rules_phrase(first.match)} and "
+            f"{rules_phrase(second.match)}. Give both the same with `rehear replay RUN --match PATH=RULE --out DIR`."
+        )
+    return aligned
+
+
+def _align_cases(baseline: Run, candidate: Run) -> Aligned:
+    by_content = has_inputs(baseline) and has_inputs(candidate)
+    before, after = _outlines(baseline, by_content), _outlines(candidate, by_content)
+    ours, theirs = ({path for _, _, expected in outlines for path in expected} for outlines in (before, after))
+    moved = {(theirs - ours).pop(): (ours - theirs).pop()} if len(ours - theirs) == len(theirs - ours) == 1 else {}
+    aligned = Aligned(candidate, _other_ids(before, after) if by_content else {}, moved)
+    after = [(aligned.ids.get(name, name), content, aligned.renamed(expected)) for name, content, expected in after]
+    if sorted(map(canonical, before)) == sorted(map(canonical, after)):
+        return aligned
+    if sorted(case[:2] for case in before) == sorted(case[:2] for case in after):
+        advice = " Give both the same labels with `rehear replay RUN --cases FILE --out DIR`."
+    else:
+        advice = "" if by_content else " A log without --text is paired by its ids alone: certify it with --id."
+    raise RehearError(
+        "Cannot compare runs of different cases: "
+        f"{explain_differences(before, after, ('the baseline', 'the candidate'))}.{advice}"
+    )
+
+
+def has_inputs(run: Run) -> bool:
+    """A log may hold none."""
+    return not run.info.log or "text" in next(_cases(run)).input
+
+
+def _cases(run: Run) -> Iterator[Case]:
+    return (checkpoint.case for checkpoint in run.folder.checkpoints(skim=True) if not checkpoint.repeat)
+
+
+def _outlines(run: Run, by_content: bool) -> list[Outline]:
+    """What all of a run's cases share is its prompt. A case is the rest, whatever its fields are called."""
+    shared = {"row": True} if run.info.log else Contents.of(_cases(run), ()).shared
+
+    def content(given: dict[str, Any]) -> str:
+        own = (name for name in given if name != THRESHOLD_KEY and shared.get(name) is not True)
+        return "".join(sorted(content_hash({name: given[name]}, shared, named=False) for name in own))
+
+    return [(case.id, content(case.input) if by_content else "", case.expected) for case in _cases(run)]
+
+
+def _other_ids(before: list[Outline], after: list[Outline]) -> dict[str, str]:
+    """The ids that rehear makes up depend on the names of the fields, and a log's on the order of its rows."""
+    kept = {case[:2] for case in before} & {case[:2] for case in after}
+
+    def by_content(outlines: list[Outline]) -> dict[str, list[str]]:
+        found = defaultdict(list)
+        others = (case for case in outlines if case[:2] not in kept)
+        for case_id, content, _ in sorted(others, key=lambda case: (sorted(map(canonical, case[2].values())), case[0])):
+            found[content].append(case_id)
+        return found
+
+    ours, theirs = by_content(before), by_content(after)
+    return {own: other for content, ids in theirs.items() for own, other in zip(ids, ours[content], strict=False)}
 
 
 class Trials(NamedTuple):

@@ -4,16 +4,17 @@ import copy
 import math
 from array import array
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from typing import Any, NamedTuple
 
 import msgspec
 import numpy as np
 
-from rehear.archive.records import Row
+from rehear.archive.records import Checkpoint, Row, RunInfo
 from rehear.models.exchange import Origin, Usage
 from rehear.models.prices import Prices, Tier
 from rehear.phrasing import plural
+from rehear.recipes.gating import gated
 from rehear.reports.numbers import rounded
 from rehear.reports.report import Latency, ReusedFrom, UsageTotals
 
@@ -24,6 +25,20 @@ class Cost(NamedTuple):
     known: dict[str, Any] | None
     unknown_because: str | None = None
     at_least: float | None = None
+
+
+def with_calls(row: Row, checkpoint: Checkpoint, made: Collection[int]) -> Row:
+    """The row of a case that makes only the calls at these positions, and so is spared the time of the others."""
+    timed = [
+        (at in made, exchange.duration_ms)
+        for at, exchange in enumerate(checkpoint.exchanges)
+        if not (exchange.usage.judging or exchange.usage.within or exchange.usage.abandoned)
+    ]
+    spared_ms = sum(ms for is_made, ms in timed if not is_made)
+    # Calls that ran side by side spare less than their sum.
+    least_ms = max((ms for is_made, ms in timed if is_made), default=0.0)
+    duration_ms = rounded(max(row.duration_ms - spared_ms, least_ms), 2)
+    return msgspec.structs.replace(row, calls=[row.calls[at] for at in made], unused=[], duration_ms=duration_ms)
 
 
 class Spending:
@@ -40,6 +55,11 @@ class Spending:
         """By returned model, by whether the response was reused, and by the least input of its tier."""
         self._needed: Spending | None = None
         """Without the calls that a replay's policy does not make, once there are any."""
+
+    @classmethod
+    def of(cls, info: RunInfo) -> "Spending":
+        """For what a run's decisions took, without its judge."""
+        return cls(info.all_prices, of_relaying_application=info.relays and info.recipe == gated.name)
 
     def add(self, row: Row) -> None:
         self._durations.append(row.duration_ms)

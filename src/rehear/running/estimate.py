@@ -89,7 +89,9 @@ def estimate(settings: Settings) -> Estimate:
         reuse = resources.enter_context(closing(Reuse(plan.reusable(ask_again=False, also=resumed))))
         pricing = plan.pricing(Prices(plan.prices, {}))
         connections = Connections(plan, plan.open(plan.wire))
-        source = _Counting(connections, max_requests=settings.max_requests, reuse=reuse, pricing=pricing)
+        source = _Counting(
+            connections, max_requests=settings.max_requests, reuse=reuse, sent=settings.sent, pricing=pricing
+        )
 
         async def count(job: tuple[Selected, int]) -> None:
             (case, input_hash), repeat = job

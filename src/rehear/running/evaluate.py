@@ -51,6 +51,8 @@ def evaluate(settings: Settings) -> Run:
     Raises `RehearError` before any call if anything is wrong with the input, and `Stopped` if a limit or a fault
     ends the run early; the same call with `resume=True` then continues it. A case that fails raises nothing: it is
     counted in `run.report.failed`.
+
+    With a list as `model`, it gives a list of runs, each in a folder under `out`, within one budget and one limit.
     """
     if settings.out is not None and not settings.resume:
         refuse_existing(Path(settings.out), resumable=True)
@@ -183,7 +185,16 @@ class _Evaluation:
                 budget = Budget(ledger, spending.dollars, self._pricing, plan.timeout_for, self._stop)
                 resources.callback(budget.close)
             reuse = resources.enter_context(closing(Reuse(self._reusable))) if self._reusable else None
-            live = Live(connections, self._stop, settings.max_requests, budget, reuse, settings.source, self._journal)
+            live = Live(
+                connections,
+                self._stop,
+                settings.max_requests,
+                budget,
+                reuse,
+                settings.source,
+                self._journal,
+                settings.sent,
+            )
             self._writer.begin(info, spending)
             try:
                 run_blocking(self._work(live), plan.runner)

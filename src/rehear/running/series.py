@@ -2,21 +2,23 @@
 
 import os
 import re
-from collections.abc import Iterator, Mapping
+import uuid
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from rehear.archive.files import replacing
-from rehear.archive.folder import MANIFEST, Folder
+from rehear.archive.folder import MANIFEST, Folder, archives_in
 from rehear.archive.records import RunInfo
-from rehear.archive.writer import BUDGET_LEDGER
+from rehear.archive.writer import BUDGET_LEDGER, refuse_existing
 from rehear.errors import DamagedArchive, RehearError, Stopped
 from rehear.jsonio import Record, pretty, read_file
-from rehear.reports.run import Run, as_runs, read_run
-from rehear.running.engine import run_blocking
+from rehear.project import runs_folder
+from rehear.reports.run import Run, RunSource, as_runs, read_run
+from rehear.running.engine import run_blocking, temporary_folder
 from rehear.running.evaluate import evaluate
 from rehear.running.plan import Plan, changes_between
-from rehear.running.settings import USUAL_LIMIT, PathLike, Settings
+from rehear.running.settings import PathLike, RequestCount, Settings
 
 INDEX = "workflow.json"
 NAME = re.compile(r"\w[\w-]{0,63}")
@@ -47,6 +49,19 @@ class Series:
         elif self._options.get("budget_ledger") is None:
             self._options["budget_ledger"] = self.out / BUDGET_LEDGER
 
+    @staticmethod
+    def names_for(models: Iterable[str]) -> list[str]:
+        """A folder's name for each model, numbered where two would be the same."""
+        names: list[str] = []
+        for model in models:
+            name = stem = re.sub(r"[^a-z0-9.]+", "-", model.lower())[:80].strip("-.") or "model"
+            number = 1
+            while name in names:
+                number += 1
+                name = f"{stem}-{number}"
+            names.append(name)
+        return names
+
     def add(self, name: str, **arguments: Any) -> RunInfo:
         """Raises whatever `evaluate` would before its first call. The run goes in `out/NAME` unless it has an `out`."""
         with Plan(Settings(**self.add_unchecked(name, **arguments))) as plan:
@@ -65,25 +80,15 @@ class Series:
 
     def __iter__(self) -> Iterator[tuple[str, Run]]:
         made: list[Run] = []
-        sent = 0
+        sent = RequestCount()
         for name, arguments in self._runs.items():
-            was_complete = Path(arguments["out"], "run.json").exists()
             if self._share:
-                arguments |= {"share": list(made), "max_requests": _left(arguments.get("max_requests"), sent, made)}
+                arguments |= {"share": list(made), "sent": sent}
             try:
                 made.append(run := evaluate(**arguments))
             except Stopped as error:
                 raise Stopped(f"{name}: {error.message}", error.archive) from None
-            if not was_complete:
-                sent += run.report.usage.requests - run.report.usage.reused_requests
             yield name, run
-
-
-def _left(limit: int | None, sent: int, made: list[Run]) -> int | None:
-    """A local model answers under the name of its endpoint, and runs that asked no other have spent nothing."""
-    if limit is None and all(set(run.report.models) <= {run.info.endpoint} for run in made):
-        return None
-    return max(0, (USUAL_LIMIT if limit is None else limit) - sent)
 
 
 def _require_resumable(folder: Folder, asked: RunInfo, plan: Plan) -> None:
@@ -99,9 +104,27 @@ def _require_resumable(folder: Folder, asked: RunInfo, plan: Plan) -> None:
         )
 
 
-def archives_in(parent: PathLike) -> list[Path]:
-    """The runs under `parent`, finished or not."""
-    return [manifest.parent for manifest in sorted(Path(parent).glob(f"*/{MANIFEST}"))]
+def destination(out: PathLike | None, names: Collection[str], options: Mapping[str, Any]) -> tuple[Path, Any]:
+    """The folder for runs of these names. A temporary one comes with the object whose lifetime it shares."""
+    if out is None:
+        if options.get("resume"):
+            raise RehearError("--resume needs the --out of the comparison to continue.")
+        return temporary_folder() if mode_of(options) == "fixture" else (runs_folder() / str(uuid.uuid4()), None)
+    path = Path(out)
+    if not options.get("resume"):
+        refuse_existing(path, resumable=True)
+    elif others := {entry.name for entry in path.glob("[!.]*")} - {INDEX, *names}:
+        raise RehearError(f"Cannot resume {path}: it holds {min(others)!r}, which is none of {', '.join(names)}.")
+    return path, None
+
+
+def mode_of(options: Mapping[str, Any]) -> str:
+    return options.get("mode") or ("fixture" if options.get("client") or options.get("source") else "live")
+
+
+def runs_in(reuse: RunSource | Sequence[RunSource]) -> list[RunSource]:
+    """Each run, and the runs inside each folder of them, finished or not."""
+    return [run for folder in as_runs(reuse) for run in archives_in(folder) or [Path(folder)]]
 
 
 class _Index(Record):

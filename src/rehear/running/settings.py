@@ -5,7 +5,7 @@ import inspect
 import math
 import os
 from collections.abc import Callable, Sequence
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, field
 from typing import Any, Literal, ParamSpec, TypeVar, get_args
 
 import msgspec
@@ -95,6 +95,13 @@ class CallSettings:
             raise RehearError(f"--timeout must be above 0 and at most 86,400 seconds, not {self.timeout!r}.")
 
 
+@dataclass
+class RequestCount:
+    """The calls that have counted towards a limit."""
+
+    requests: int = 0
+
+
 @dataclass(frozen=True)
 class Settings(CallSettings, Placement):
     cases: CaseSource
@@ -126,6 +133,8 @@ class Settings(CallSettings, Placement):
     reuse: RunSource | Sequence[RunSource] = ()
     share: Sequence[RunSource] = ()
     """Like `reuse`, except that a request which failed there fails here too, so that the runs can be compared."""
+    sent: RequestCount = field(default_factory=RequestCount)
+    """Runs that are given the same one share `max_requests`."""
     looks: PathLike | None = None
     """The ledger of held-out looks; `rehear-looks.jsonl` in the project's root by default."""
     source: Callable[[Request], Response | None] | None = None

@@ -24,7 +24,7 @@ from rehear.models.wire import Wire
 from rehear.recipes.watching import SCOPE
 from rehear.running.budget import NO_BUDGET
 from rehear.running.recording import Callee
-from rehear.running.settings import USUAL_LIMIT, Settings, Setup
+from rehear.running.settings import USUAL_LIMIT, RequestCount, Settings, Setup
 
 _PLAIN_JSON = Wire(Model())
 _MOST_UNRELAYED = 20
@@ -154,7 +154,7 @@ class Live:
     reuse: Reuse | None = None
     source: Callable[[Request], Response | None] | None = None
     journal: Callable[[CaseKey, Exchange], None] | None = None
-    requests: int = 0
+    sent: RequestCount = field(default_factory=RequestCount)
     _verdicts: dict[bytes, tuple[asyncio.Lock, list[Exchange]]] = field(default_factory=dict)
     _own_code: dict[int, Exchange] = field(default_factory=dict)
     """The user's code that is running. It counts as a request until it holds one, which is counted in its place."""
@@ -213,7 +213,7 @@ class Live:
             )
         finally:
             del self._own_code[id(exchange)]
-            self.requests -= bool(exchange.usage.holds)
+            self.sent.requests -= bool(exchange.usage.holds)
         if self.payer and exchange.usage.attempts:
             self._account_for_own_code(self.payer, callee, exchange)
 
@@ -234,11 +234,11 @@ class Live:
             return None
         limit = USUAL_LIMIT if self.max_requests is None else self.max_requests
         if (
-            self.requests >= limit
-            and self.requests - sum(bool(own.usage.holds) for own in self._own_code.values()) >= limit
+            self.sent.requests >= limit
+            and self.sent.requests - sum(bool(own.usage.holds) for own in self._own_code.values()) >= limit
         ):
             return limit
-        self.requests += 1
+        self.sent.requests += 1
         return None
 
     def keep(self, case: CaseKey, exchange: Exchange) -> None:

@@ -18,7 +18,7 @@ from rehear.reports.columns import CaseArrays
 from rehear.reports.numbers import rate, rounded, rounded_interval
 from rehear.reports.pairing import Pairing, Trials
 from rehear.reports.run import Run
-from rehear.reports.spending import Cost, Spending
+from rehear.reports.spending import Cost, Spending, with_calls
 from rehear.reports.wording import cautions
 from rehear.workflows.report import (
     ChangedDecision,
@@ -72,19 +72,14 @@ def _decisions(run: Run, whole: "_Sums", by_group: Mapping[str, "_Sums"]) -> Ite
     for checkpoint, row in zip(run.checkpoints(), run.rows(), strict=True):
         if row.repeat:
             continue
-        calls = [
-            made for at, made in enumerate(checkpoint.exchanges) if at not in row.unused and not made.usage.abandoned
-        ]
-        spared_ms = sum(checkpoint.exchanges[at].duration_ms for at in row.unused)
+        made = [at for at, call in enumerate(row.calls) if at not in row.unused and not call.abandoned]
+        calls = [checkpoint.exchanges[at] for at in made]
         error = row.error if row.error is not None else next(filter(None, (call.failure for call in calls)), None)
         ending = _ending(row, error)
         judged = replace(
-            row,
+            with_calls(row, checkpoint, made),
             correct=ending.startswith("correct"),
             error=error if ending == "failed" else None,
-            unused=[],
-            calls=[call.usage for call in calls],
-            duration_ms=rounded(max(row.duration_ms - spared_ms, 0.0, *(call.duration_ms for call in calls)), 2),
         )
         whole.add(judged, calls)
         if (group := row.metadata.get("group")) is not None:

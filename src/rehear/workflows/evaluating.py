@@ -2,7 +2,6 @@
 
 import os
 import shutil
-import uuid
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
@@ -12,12 +11,11 @@ from rehear.archive.writer import refuse_existing
 from rehear.cases.source import CaseSource
 from rehear.errors import RehearError, Stopped
 from rehear.phrasing import did_you_mean
-from rehear.project import runs_folder
 from rehear.recipes.loading import RecipeSource, load_subject
-from rehear.reports.run import Run, RunSource, as_runs, read_run
+from rehear.reports.run import Run, RunSource, read_run
 from rehear.running.engine import temporary_folder
 from rehear.running.replay import replay
-from rehear.running.series import INDEX, NAME, Series, archives_in, read_index, write_index
+from rehear.running.series import INDEX, NAME, Series, destination, mode_of, read_index, runs_in, write_index
 from rehear.running.settings import OnProgress, PathLike
 from rehear.workflows.build import build_report
 from rehear.workflows.report import StrategiesReport
@@ -75,8 +73,10 @@ def compare_strategies(
     if len(recipes) < 2:
         raise RehearError("Give at least two strategies. For one recipe, use `rehear evaluate`.")
     frozen = _frozen_policies(policy, recipes, options.get("split"))
-    path, holder = _destination(out, recipes, options)
-    options |= {"cases": list(cases) if isinstance(cases, Iterator) else cases, "reuse": _runs_in(reuse)}
+    if out is not None and options.get("resume"):
+        _require_same_strategies(out, recipes)
+    path, holder = destination(out, recipes, options)
+    options |= {"cases": list(cases) if isinstance(cases, Iterator) else cases, "reuse": runs_in(reuse)}
     series = Series(path, share=True, **options)
     for name, recipe in recipes.items():
         series.add(name, policy=frozen.get(name), **_arguments(recipe, options))
@@ -131,12 +131,8 @@ def _arguments(source: RecipeSource, options: dict[str, Any]) -> dict[str, Any]:
     """The recipe, with those of the common options unset that mean nothing to it."""
     recipe, _, black_box = load_subject(source)
     if black_box:
-        return {"recipe": source, "model": None, "client": None, "mode": _mode(options)}
+        return {"recipe": source, "model": None, "client": None, "mode": mode_of(options)}
     return {"recipe": recipe} | ({"min_confidence": None} if recipe.min_confidence is None else {})
-
-
-def _mode(options: dict[str, Any]) -> str:
-    return options.get("mode") or ("fixture" if options.get("client") else "live")
 
 
 def _frozen_policies(
@@ -154,26 +150,9 @@ def _frozen_policies(
     return {name: run.path for name, run in development.runs.items()}
 
 
-def _destination(out: PathLike | None, recipes: dict[str, RecipeSource], options: dict[str, Any]) -> tuple[Path, Any]:
-    if out is None:
-        if options.get("resume"):
-            raise RehearError("--resume needs the --out of the comparison to continue.")
-        if _mode(options) == "fixture":
-            return temporary_folder()
-        return runs_folder() / str(uuid.uuid4()), None
-    path = Path(out)
-    if not options.get("resume"):
-        refuse_existing(path, resumable=True)
-    elif (path / INDEX).exists() and list(done := read_workflow(path).runs) != list(recipes):
-        raise RehearError(f"{path} is a finished comparison of {', '.join(done)}. Use --reuse {path} and a new --out.")
-    elif others := {entry.name for entry in path.glob("[!.]*")} - {INDEX, *recipes}:
-        raise RehearError(f"Cannot resume {path}: it holds {min(others)!r}, which is none of these strategies.")
-    return path, None
-
-
-def _runs_in(reuse: RunSource | Sequence[RunSource]) -> list[RunSource]:
-    """Each run, and the runs inside each comparison, finished or not."""
-    return [run for folder in as_runs(reuse) for run in archives_in(folder) or [Path(folder)]]
+def _require_same_strategies(out: PathLike, recipes: dict[str, RecipeSource]) -> None:
+    if Path(out, INDEX).exists() and list(done := read_workflow(out).runs) != list(recipes):
+        raise RehearError(f"{out} is a finished comparison of {', '.join(done)}. Use --reuse {out} and a new --out.")
 
 
 def _named(strategies: Strategies) -> dict[str, RecipeSource]:

@@ -1,8 +1,7 @@
 """Asking models, or checking saved outputs in their place. Each gets one ordinary evaluation and one archive."""
 
 import os
-import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -35,10 +34,10 @@ def run_models(
     if not options.get("resume"):
         refuse_existing(out, resumable=True)
     series = Series(out, cases=list(map(suite.case, suite.fixtures)), **options)
-    for model, folder in zip(chosen, _archive_folders(out, [model.name for model in chosen]), strict=True):
+    for model, name in zip(chosen, Series.names_for(model.name for model in chosen), strict=True):
         if model.resolved().provider.protocol not in ("openai", "anthropic") or model.vendor == "capture":
             raise RehearError(f"{model.name} is not a chat model. Use openai:NAME or anthropic:NAME.")
-        series.add(folder.name, recipe=recipe_for(suite, musicbrainz), model=model)
+        series.add(name, recipe=recipe_for(suite, musicbrainz), model=model)
     reports = [
         quality_report(
             suite,
@@ -77,7 +76,7 @@ def replay_capture(
     if out:
         refuse_existing(out)
     names = [imported.name for imported in captures]
-    folders = _archive_folders(out, names) if out and len(names) > 1 else [out] * len(names)
+    folders = [out / name for name in Series.names_for(names)] if out and len(names) > 1 else [out] * len(names)
     reports = [_replay(suite, each, folder, musicbrainz) for each, folder in zip(captures, folders, strict=True)]
     if report:
         _write(report, reports)
@@ -119,19 +118,6 @@ def _response(run: CapturedRun, model: str, origin: Origin) -> Response:
     input_tokens, output_tokens = (None if count is UNSET else count for count in counts)
     body, usage = as_completion(run.output, run.finish_reason or None), Usage(model, input_tokens, output_tokens)
     return Response(body, run.error or None, run.elapsed_ms or 0.0, origin, usage)
-
-
-def _archive_folders(out: Path, models: Iterable[str]) -> list[Path]:
-    """A folder under `out` named after each model, and numbered where two names would be the same."""
-    folders: list[Path] = []
-    for model in models:
-        name = re.sub(r"[^a-z0-9.]+", "-", model.lower())[:80].strip("-.") or "model"
-        folder, number = out / name, 1
-        while folder in folders:
-            number += 1
-            folder = out / f"{name}-{number}"
-        folders.append(folder)
-    return folders
 
 
 def document(reports: Sequence[QualityReport]) -> Any:

@@ -11,12 +11,13 @@ from collections.abc import Iterable, Iterator, Sequence
 from rehear.archive.records import Row
 from rehear.phrasing import plural
 from rehear.reports.case_list import mistakes_first
-from rehear.reports.comparison import Comparison
+from rehear.reports.comparison import Comparison, MultiComparison
 from rehear.reports.mismatches import mismatches
 from rehear.reports.numbers import rate
 from rehear.reports.report import Report
 from rehear.reports.review_wording import review_findings, review_lines, review_sentence
 from rehear.reports.run import Run
+from rehear.reports.text import multi_comparison as multi
 from rehear.reports.text.comparison import changed_cases, comparison_rows, failure_sentences, margin_sentence
 from rehear.reports.text.contract import cohort_rows
 from rehear.reports.text.found import FOUND_ALIGNMENT, found_rows, label_rows, mistake_sides
@@ -92,6 +93,25 @@ def comparison_markdown(comparison: Comparison) -> str:
     return _document(blocks)
 
 
+def multi_comparison_markdown(many: MultiComparison) -> str:
+    blocks = [f"## Comparison of {multi.heading(many)}"]
+    if many.target_accuracy is not None:
+        blocks += [f"### {multi.certified_title(many)}", table(multi.CERTIFIED_ALIGNMENT, multi.certified_rows(many))]
+        for sentence in (multi.choice_sentence(many), *multi.gap_sentences(many)):
+            pieces = enumerate(sentence.removesuffix(".").split("`"))
+            blocks.append(" ".join(code(piece) if odd % 2 else prose(piece) for odd, piece in pieces).strip() + ".")
+    if freeze := multi.freeze_command(many):
+        blocks.append(f"To freeze the winner's policy: {code(freeze)}")
+    blocks += [
+        *_quoted(multi.run_cautions(many.reports)),
+        f"### {prose(multi.tests_title(many))}",
+        table(multi.TESTS_ALIGNMENT, multi.test_rows(many)),
+        "\n".join(f"- {code(name)}: {prose('; '.join(lines))}" for name, lines in multi.what_differs(many).items()),
+        *map(prose, multi.test_sentences(many)),
+    ]
+    return _document(blocks)
+
+
 class Code(str):
     """A table cell that is set as one code span."""
 
@@ -135,7 +155,10 @@ def _listing(alignment: str, header: Sequence[str], rows: Sequence[Sequence[obje
 
 
 def _cautions(reports: Iterable[Report]) -> list[str]:
-    found = list(dict.fromkeys(caution for report in reports for caution in cautions(report)))
+    return _quoted(list(dict.fromkeys(caution for report in reports for caution in cautions(report))))
+
+
+def _quoted(found: list[str]) -> list[str]:
     more = [f"There are {len(found) - _CAUTIONS:,} more cautions."] if len(found) > _CAUTIONS else []
     return [f"> **Caution:** {prose(caution)}" for caution in found[:_CAUTIONS] + more]
 

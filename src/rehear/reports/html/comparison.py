@@ -105,10 +105,11 @@ def _changed_cases(
     if (baseline.run_id, candidate.run_id) != (comparison.baseline.run_id, comparison.candidate.run_id):
         raise RehearError("These are not the runs that were compared. Give the baseline, and then the candidate.")
     ranks = {change.id: change.worst_first for change in comparison.changed}
+    later_ranks = {change.candidate_id or change.id: change.worst_first for change in comparison.changed}
     lists, key = has_contract(baseline.info), answer_key_of(baseline.info.scorer)
     with (
         closing(CaseList(baseline, lambda row: ranks.get(row.id), MAX_CASES)) as earlier,
-        closing(CaseList(candidate, lambda row: ranks.get(row.id), MAX_CASES)) as later,
+        closing(CaseList(candidate, lambda row: later_ranks.get(row.id), MAX_CASES)) as later,
     ):
         constant = later.constant_inputs()
         for before, after in zip(earlier, later, strict=True):
@@ -117,6 +118,6 @@ def _changed_cases(
             for outcome, entry in zip(line.outcomes, (before, after), strict=True):
                 if differing := mismatches(entry.row, key):
                     outcome.answer = shown("; ".join(map(mismatch_sentence, differing)), 200)
-            kind = CHANGE_KINDS[ranks[after.row.id][1]]
+            kind = CHANGE_KINDS[ranks[before.row.id][1]]
             line.kind = _LIST_KINDS.get(kind, kind) if lists else kind
             yield line, cases.case_parts(after) + cases.paired_parts(before, after)

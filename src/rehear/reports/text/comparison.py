@@ -130,9 +130,13 @@ def _codes(outcome: CaseOutcome) -> str:
 
 
 def _test_line(name: str, test: PairedTest | FigureTest) -> tuple[str, ...]:
+    return name, percent(test.baseline), percent(test.candidate), *test_cells(test)
+
+
+def test_cells(test: PairedTest | FigureTest) -> tuple[str, str, str]:
     change = "-" if test.difference is None else f"{test.difference * 100:+.1f}"
     interval = "-" if test.interval95 is None else " to ".join(f"{bound * 100:+.1f}" for bound in test.interval95)
-    return name, percent(test.baseline), percent(test.candidate), change, interval, test.verdict.replace("-", " ")
+    return change, interval, test.verdict.replace("-", " ")
 
 
 def _outcome(outcome: CaseOutcome) -> str:
