@@ -114,7 +114,7 @@ def _certified(run: Run, target: float, among: int) -> Certified | None:
         ready=choice.ready,
         ready_correct=choice.ready_correct,
         cost_per_thousand=rounded(cost.known["estimated"] * 1000 / run.info.cases, 8) if cost.known else None,
-        cost_unknown=cost.unknown_because,
+        cost_unknown="a log does not hold it" if run.info.log else cost.unknown_because,
         latency_ms=latency if latency.total_case_time else None,
     )
 

@@ -106,7 +106,7 @@ def multi_comparison_markdown(many: MultiComparison) -> str:
         *_quoted(multi.run_cautions(many.reports)),
         f"### {prose(multi.tests_title(many))}",
         table(multi.TESTS_ALIGNMENT, multi.test_rows(many)),
-        "\n".join(f"- {code(name)}: {prose('; '.join(lines))}" for name, lines in multi.what_differs(many).items()),
+        *("\n  - ".join([f"- {code(name)}", *map(prose, lines)]) for name, lines in multi.what_differs(many).items()),
         *map(prose, multi.test_sentences(many)),
     ]
     return _document(blocks)

@@ -64,7 +64,7 @@ class CostAxis:
         self._first = len(self.ticks)
         if powers:
             self._low, high = math.floor(min(powers)), math.floor(max(powers)) + 1
-            self._step = math.ceil((high - self._low) / 3)
+            self._step = math.ceil((high - self._low) / 2)
             for power in range(self._low, high + self._step, self._step):
                 self.ticks.append(f"${10.0**power:,.{max(-power, 0)}f}")
         self.ticks += ["unknown"] if None in costs else []

@@ -1,9 +1,9 @@
 """A comparison of any number of runs, in the words and tables that every form of it shares."""
 
 import shlex
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
-from rehear.phrasing import plural
+from rehear.phrasing import plural, some
 from rehear.reports.comparison import Certified, ComparedRun, Comparison, FigureTest, MultiComparison, PairedTest
 from rehear.reports.report import Report
 from rehear.reports.text.comparison import failure_sentences, named_figures, named_tests, test_cells
@@ -43,7 +43,7 @@ def certified_title(many: MultiComparison) -> str:
 
 
 def certified_rows(many: MultiComparison) -> Rows:
-    header = ("run", "automated", "mistakes", "cost of 1,000", "median", "95th", "policy", "")
+    header = ("run", "automated", "mistakes", "cost of 1,000", "latency", "95th", "policy", "")
     return [header, *((run.name, *certified_cells(run.certified), standing(many, run)) for run in many.runs)]
 
 
@@ -54,7 +54,7 @@ def certified_cells(found: Certified | None) -> tuple[object, ...]:
     return (
         percent(found.automation),
         found.ready - found.ready_correct,
-        "unknown" if cost is None else dollars(float(f"{cost:.3g}") if cost < 1 else cost),
+        "unknown" if cost is None else f"${cost:,.2f}" if cost >= 0.1 else dollars(float(f"{cost:.2g}")),
         *((f"{latency.p50:,.1f} ms", f"{latency.p95:,.1f} ms") if latency else ("unknown", "unknown")),
         f"{found.policy.min_confidence:g}",
     )
@@ -64,7 +64,7 @@ def standing(many: MultiComparison, run: ComparedRun) -> str:
     if run.certified is None:
         return "not certified"
     if run.certified.dominated_by:
-        return f"dominated by {', '.join(run.certified.dominated_by)}"
+        return f"dominated by {some(run.certified.dominated_by, 2)}"
     return "winner" if run.name == many.winner else ""
 
 
@@ -107,14 +107,29 @@ def tests_title(many: MultiComparison) -> str:
 def test_rows(many: MultiComparison) -> Rows:
     """For each rate, the baseline's and then each candidate's."""
     tests = {name: all_tests(comparison) for name, comparison in many.candidates.items()}
-    rows: Rows = [("", "run", "rate", "points", "95% interval", "")]
+    rows: Rows = [("", "run", "", "points", "95% interval", "")]
     for title in dict.fromkeys(title for own in tests.values() for title in own):
         having = {name: own[title] for name, own in tests.items() if title in own}
         # A candidate's failures are left out of the baseline's rate too, which may so differ from test to test.
         rates = dict.fromkeys(percent(test.baseline) for test in having.values())
         rows.append((title, many.runs[0].name, " or ".join(rates), "", "", ""))
         rows += [("", name, percent(test.candidate), *test_cells(test)) for name, test in having.items()]
+    for title, figure in resources(many).items():
+        for at, (name, report) in enumerate(many.reports.items()):
+            rows.append(("" if at else title, name, figure(report), "", "", ""))
     return rows
+
+
+def resources(many: MultiComparison) -> dict[str, Callable[[Report], str]]:
+    """With a target, those at the certified policies take their place."""
+    if many.target_accuracy is not None:
+        return {}
+    return {
+        "Median latency": lambda report: (
+            f"{report.latency_ms.p50:,.1f} ms" if report.latency_ms.total_case_time else "unknown"
+        ),
+        "Cost": lambda report: dollars(report.cost["estimated"]) if report.cost else "unknown",
+    }
 
 
 def all_tests(comparison: Comparison) -> dict[str, PairedTest | FigureTest]:
