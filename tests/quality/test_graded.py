@@ -21,6 +21,7 @@ from rehear.music.quality.runs import replay_capture, run_models
 from rehear.music.quality.suite import PromptSuite
 from rehear.reports.html.comparison import comparison_html
 from rehear.reports.html.report import report_html
+from rehear.reports.text import multi_comparison
 
 ROW = {"type": "object", "properties": {"name": {"type": "string"}}, "required": ["name"]}
 WANTED = {"neighbors": ["a", "b", "c", "d"], "exclude": ["x"], "loose": True}
@@ -113,6 +114,13 @@ def test_eight_good_neighbours_are_told_from_one_and_a_run_passes_against_itself
     assert rehear.compare(eight, one).graded.figures["ndcg"].verdict == "worse"
     assert rehear.compare(one, eight, margin=0).passed
     assert "No case changed" in rehear_cli("compare", eight, eight, "--margin", 0.02).stdout
+
+
+def test_any_number_of_runs_are_graded():
+    good, fair, poor = (run_of([[*names]] * 20) for names in ("abcd", "abc", "p"))
+    rows = [row[1:] for row in multi_comparison.test_rows(rehear.compare(good, fair, poor))]
+    assert [row[1] for row in rows[3:6]] == ["100.0%", "75.0%", "0.0%"]
+    assert (rows[5][2], rows[5][-1]) == ("-100.0", "worse")
 
 
 def test_a_list_that_newly_fails_is_outside_the_margin_even_if_another_is_mended():

@@ -92,6 +92,7 @@ def _among(comparison: Comparison, comparisons: int) -> Comparison:
     for test in (
         *astuple(comparison.tests),
         *(test for field in comparison.fields.values() for test in field.values()),
+        *(comparison.graded.figures.values() if comparison.graded else ()),
     ):
         if test.adjusted_p_value is not None:
             test.adjusted_p_value = rounded(min(test.adjusted_p_value * comparisons, 1.0), 6)

@@ -7,7 +7,7 @@ from rehear.reports.comparison import Change, Comparison, GradedComparison
 from rehear.reports.contract import codes_of, has_contract
 from rehear.reports.graded import Cases, GradedLists, names_in
 from rehear.reports.numbers import rounded
-from rehear.reports.run import Run
+from rehear.reports.pairing import Aligned
 from rehear.scoring.list_grades import Grader
 
 
@@ -18,19 +18,19 @@ def list_outcome(row: Row, contract: dict[str, Any]) -> dict[str, Any]:
     return {"codes": codes_of(row), **{name: value for name, value in figures.items() if value}}
 
 
-def compare_graded(before: Run, after: Run) -> GradedComparison | None:
+def compare_graded(first: Aligned, second: Aligned) -> GradedComparison | None:
     """Both are graded at the baseline's k, so that a longer list gains nothing by its length."""
-    if not (has_contract(before.info) and has_contract(after.info)):
+    if not has_contract(first.run.info):
         return None
-    cases, k = Cases(), before.info.scorer["count"][1]
-    was, now = (GradedLists(run.info.scorer, cases, k) for run in (before, after))
-    for lists, run in ((was, before), (now, after)):
-        for row in run.folder.rows(skim=True):
+    cases, k = Cases(), first.run.info.scorer["count"][1]
+    was, now = (GradedLists(side.run.info.scorer, cases, k) for side in (first, second))
+    for lists, side in ((was, first), (now, second)):
+        for row in side.rows():
             lists.add(row)
-    first, second = was.counts(), now.counts()
+    before, after = was.counts(), now.counts()
     if was.checked_against != now.checked_against:
-        second["exist"][:] = 0
-    return GradedComparison(k, cases.tests(first, second))
+        after["exist"][:] = 0
+    return GradedComparison(k, cases.tests(before, after))
 
 
 def newly_broken(comparison: Comparison) -> list[str]:

@@ -44,8 +44,8 @@ def _verdict(many: MultiComparison) -> Headline:
     if not all(comparison.passed for comparison in many.comparisons):
         return Headline("bad", "Not every run is shown to be within the margin", reasons)
     if many.target_accuracy is None:
-        verdicts = [{test.verdict for test in words.all_tests(each).values()} for each in many.comparisons]
-        differing = sum(found != {"not-distinguishable"} for found in verdicts)
+        verdicts = [{t.verdict for t in words.all_tests(each).values() if t.difference} for each in many.comparisons]
+        differing = sum(bool(found - {"not-distinguishable"}) for found in verdicts)
         return Headline(
             "measured", f"Runs that differ from {many.runs[0].name}: {differing} of {len(verdicts)}", reasons
         )

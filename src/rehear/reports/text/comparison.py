@@ -3,7 +3,7 @@
 from rehear.phrasing import plural
 from rehear.reports.comparison import CaseOutcome, Change, Comparison, FigureTest, PairedTest
 from rehear.reports.found import FIGURES
-from rehear.reports.report import Report
+from rehear.reports.report import GradedTest, Report
 from rehear.reports.text.graded import comparison_tables, graded_text, list_phrase, lists_margin_sentence
 from rehear.reports.text.layout import answer, inert, paragraph, section, table
 from rehear.reports.text.summary import rules_sentence
@@ -133,7 +133,7 @@ def _test_line(name: str, test: PairedTest | FigureTest) -> tuple[str, ...]:
     return name, percent(test.baseline), percent(test.candidate), *test_cells(test)
 
 
-def test_cells(test: PairedTest | FigureTest) -> tuple[str, str, str]:
+def test_cells(test: PairedTest | FigureTest | GradedTest) -> tuple[str, str, str]:
     change = "-" if test.difference is None else f"{test.difference * 100:+.1f}"
     interval = "-" if test.interval95 is None else " to ".join(f"{bound * 100:+.1f}" for bound in test.interval95)
     return change, interval, test.verdict.replace("-", " ")

@@ -68,6 +68,13 @@ def comparison_tables(comparison: Comparison) -> list[GradedTable]:
     return [_paired(f"Graded at {graded.k}", ("baseline", "candidate"), tests, graded.k, notes)]
 
 
+def named_grades(comparison: Comparison) -> dict[str, GradedTest]:
+    """Those that are shares, for a table of rates."""
+    if not (graded := comparison.graded):
+        return {}
+    return {f"{TITLES[name]} at {graded.k}": test for name, test in graded.figures.items() if name != "hits"}
+
+
 def unbeaten(graded: Graded) -> list[str]:
     return [name for name, tests in graded.baselines.items() if tests["ndcg"].difference <= 0]
 

@@ -5,8 +5,9 @@ from collections.abc import Callable, Sequence
 
 from rehear.phrasing import plural, some
 from rehear.reports.comparison import Certified, ComparedRun, Comparison, FigureTest, MultiComparison, PairedTest
-from rehear.reports.report import Report
+from rehear.reports.report import GradedTest, Report
 from rehear.reports.text.comparison import failure_sentences, named_figures, named_tests, test_cells
+from rehear.reports.text.graded import named_grades
 from rehear.reports.text.layout import paragraph, table
 from rehear.reports.wording import cautions, dollars, percent
 
@@ -132,8 +133,8 @@ def resources(many: MultiComparison) -> dict[str, Callable[[Report], str]]:
     }
 
 
-def all_tests(comparison: Comparison) -> dict[str, PairedTest | FigureTest]:
-    return {**named_tests(comparison), **named_figures(comparison)}
+def all_tests(comparison: Comparison) -> dict[str, PairedTest | FigureTest | GradedTest]:
+    return {**named_tests(comparison), **named_figures(comparison), **named_grades(comparison)}
 
 
 def what_differs(many: MultiComparison) -> dict[str, list[str]]:
@@ -158,7 +159,8 @@ def test_sentences(many: MultiComparison) -> list[str]:
     if many.margin is not None:
         within = f"worse than {baseline} by more than {many.margin * 100:g} points"
         unproven = ", ".join(name for name, comparison in candidates.items() if not comparison.passed)
-        sentences.append(f"Not shown: {unproven} may be {within}." if unproven else f"Shown: no run is {within}.")
+        shown = "On these cases," if many.comparisons[0].graded else "Shown:"
+        sentences.append(f"Not shown: {unproven} may be {within}." if unproven else f"{shown} no run is {within}.")
     return sentences
 
 
