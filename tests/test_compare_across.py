@@ -88,6 +88,21 @@ def test_a_black_box_is_paired_whatever_it_calls_the_input_and_the_answer():
     assert "legal 0.9 #0" in str(case_data(rehear.comparison_html(found, (before, after))))
 
 
+def test_a_run_may_be_given_more_of_each_case_but_not_something_else():
+    def given(**fields):
+        inputs = [{name: f"{start} {n}" for name, start in fields.items()} for n in range(3)]
+        cases = [
+            {"id": str(n), "input": each, "expected": {"label": "a"}, "rationale": "-"} for n, each in enumerate(inputs)
+        ]
+        return rehear.evaluate(lambda ticket: ("a", 0.9), cases)
+
+    more = given(body="Hello", channel="mail")
+    assert rehear.compare(given(text="Hello"), more).differences[-1] == "input channel: none -> given"
+    for other in (given(body="Hello", channel="chat"), given(text="Goodbye")):
+        with pytest.raises(rehear.RehearError, match="3 cases with another input"):
+            rehear.compare(more, other)
+
+
 @pytest.mark.parametrize("seed", range(3))
 def test_a_log_is_paired_by_its_text_in_any_order(seed):
     rows = log_rows(wrong=2)
@@ -102,7 +117,7 @@ def test_a_log_without_text_is_paired_by_its_ids():
     baseline = fixture_run([case(n, id=str(n)) for n in range(40)])
     found = rehear.compare(baseline, logged(log_rows(), id="id"))
     assert [change.id for change in found.changed if not change.after.correct] == list("01234")
-    assert any(line.endswith('-> "not logged"') for line in found.differences)
+    assert found.differences[-1] == "input request: given -> none"
     with pytest.raises(rehear.RehearError, match="paired by its ids alone"):
         rehear.compare(baseline, logged(log_rows()))
 

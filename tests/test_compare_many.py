@@ -6,11 +6,14 @@ from pathlib import Path
 
 import pytest
 from support.cases import PRICE, case, system_one, write_cases
+from support.docs import blocks, commands
 from support.files import write
 from support.pages import MARKUP, fits_its_window, headline, opening
 from support.runs import fixture_run
 
 import rehear
+from rehear.catalog.demo import demo_cases
+from rehear.jsonio import dumps
 
 CASES = [case(n) for n in range(200)]
 
@@ -255,3 +258,14 @@ def test_several_models_are_refused_before_any_call(server, rehear_cli):
     refused = rehear_cli("evaluate", "route", "--cases", write_cases(CASES[:2]), *models, "--out", "out", status=2)
     assert "one key to several providers" in refused.stderr
     assert (server.requests, Path("out").exists()) == ([], False)
+
+
+def test_the_examples_of_the_docs_run(server, rehear_cli, capsys):
+    def on_the_stand_in(text):
+        return text.replace("openai:NAME", "jev-1.13.0")
+
+    write_cases(json.loads(dumps(list(demo_cases()))), "tickets.jsonl")
+    printed = [rehear_cli(*map(on_the_stand_in, words)).stdout for words in commands("comparing.md")]
+    assert "rehear replay models/local --target-accuracy 0.75 --among 2 --out chosen" in printed[1]
+    exec(on_the_stand_in(blocks("comparing.md", "python")[0]), {})
+    assert capsys.readouterr().out.startswith("local 0.")

@@ -39,8 +39,7 @@ _RESUME = "What was answered is saved. Repeat the command with --resume to go on
 @dataclass(kw_only=True)
 class ModelsFlags(CallFlags):
     model: Repeated = None  # type: ignore[assignment]
-    """local (the default), jev-*, or local, typesafe, vercel, openrouter, openai or anthropic with :NAME.
-    Repeat it to compare several, under one budget."""
+    """local (the default), jev-*, or PROVIDER:NAME, as in openai:NAME. Repeat it to compare several on one budget."""
 
     def arguments(self) -> dict[str, Any]:
         from rehear.running.several_models import with_each_name
@@ -209,7 +208,7 @@ def _say_estimates(models: list[str], estimates: "list[Estimate]", as_json: bool
         each = [{"model": model, "estimate": estimate} for model, estimate in pairs]
         say_json({"requests": requests, "worstCaseCost": worst, "models": each})
         return
-    cost = "at an unknown cost" if worst is None else f"for at most {dollars(worst)} without retries"
+    cost = "at an unknown cost" if worst is None else f"for {dollars(worst)} with every token limit used in full"
     texts = (f"{model}\n{_estimate_text(estimate)}" for model, estimate in pairs)
     say(*texts, f"Together: {plural(requests, 'new request')}, {cost}.")
 

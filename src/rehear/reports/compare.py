@@ -11,7 +11,7 @@ from rehear.reports.comparison import CaseOutcome, Change, Comparison, Delta, Me
 from rehear.reports.contract import codes_of, has_contract
 from rehear.reports.found_comparison import SIGNIFICANCE, compare_found, holm_adjusted
 from rehear.reports.numbers import rate, rounded, rounded_interval
-from rehear.reports.pairing import Aligned, Pairing, Trials, align, has_inputs
+from rehear.reports.pairing import Aligned, Pairing, Trials, align
 from rehear.reports.report import Report
 from rehear.reports.run import Run, RunSource, labelled_run
 
@@ -69,8 +69,7 @@ def compare_aligned(before: Run, aligned: Aligned, margin: float | None, on: Seq
         recipe=" and ".join(dict.fromkeys((before.info.recipe, after.info.recipe))),
         cases=before.info.cases,
         split=before.info.split,
-        differences=_conditions_that_differ(before, after)
-        + [f"answer path: {other} -> {own}" for own, other in aligned.paths.items()],
+        differences=[*_conditions_that_differ(before, after), *aligned.differences],
         delta=_delta(before.report, after.report),
         tests=Tests(*tests),
         newly_failed=newly_failed,
@@ -170,7 +169,7 @@ def _conditions_that_differ(before: Run, after: Run) -> list[str]:
         if before.info.input_fingerprint == after.info.input_fingerprint:
             return {}
         shared = {f"shared input {name}": digest(value)[:12] for name, value in run.info.shared_inputs.items()}
-        return {"inputs": run.info.input_fingerprint[:12] if has_inputs(run) else "not logged"} | shared
+        return {"inputs": run.info.input_fingerprint[:12]} | shared
 
     def conditions(run: Run) -> dict[str, str]:
         model = run.info.model_settings.identity()
@@ -183,6 +182,7 @@ def _conditions_that_differ(before: Run, after: Run) -> list[str]:
                 "recipe fingerprint": run.info.recipe_fingerprint[:12],
                 **{f"file {name}": held[:12] for name, held in (identity.files if identity else {}).items()},
                 **inputs(run),
+                "scorer": None if run.info.scorer.get("kind") == "answer-key" else digest(run.info.scorer)[:12],
                 "families": run.report.families,
                 "requested model": model.pop("name"),
                 **{f"model {setting}": value for setting, value in model.items()},

@@ -1,8 +1,8 @@
 """Any number of runs of the same cases, lined up case by case."""
 
 from array import array
-from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -27,6 +27,8 @@ class Aligned(NamedTuple):
     run: Run
     ids: Mapping[str, str] = {}
     paths: Mapping[str, str] = {}
+    differences: Sequence[str] = ()
+    """How the form of its cases differs, in words."""
     families: Mapping[str, str | None] = {}
     """By the baseline's id, where they take the place of its own."""
 
@@ -65,42 +67,55 @@ def align(baseline: Run, candidate: Run) -> Aligned:
 
 
 def _align_cases(baseline: Run, candidate: Run) -> Aligned:
-    by_content = has_inputs(baseline) and has_inputs(candidate)
-    before, after = _outlines(baseline, by_content), _outlines(candidate, by_content)
-    ours, theirs = ({path for _, _, expected in outlines for path in expected} for outlines in (before, after))
-    moved = {(theirs - ours).pop(): (ours - theirs).pop()} if len(ours - theirs) == len(theirs - ours) == 1 else {}
-    aligned = Aligned(candidate, _other_ids(before, after) if by_content else {}, moved)
+    ours, theirs = _CaseTable(baseline), _CaseTable(candidate)
+    our_columns, their_columns = set(ours.columns.values()), set(theirs.columns.values())
+    # One run may be given all that the other is, and more. A log may hold no input at all.
+    is_nested = our_columns <= their_columns or their_columns <= our_columns
+    checked = our_columns & their_columns if is_nested else our_columns | their_columns
+    before, after = ours.outlines(checked), theirs.outlines(checked)
+    lost, gained = sorted(ours.paths - theirs.paths), sorted(theirs.paths - ours.paths)
+    moved = {gained[0]: lost[0]} if len(lost) == len(gained) == 1 else {}
+    differences = [f"answer path: {other} -> {own}" for own, other in moved.items()]
+    for table, change in ((ours, "given -> none"), (theirs, "none -> given")):
+        differences += [f"input {name}: {change}" for name, column in table.columns.items() if column not in checked]
+    aligned = Aligned(candidate, _other_ids(before, after) if checked else {}, moved, differences)
     after = [(aligned.ids.get(name, name), content, aligned.renamed(expected)) for name, content, expected in after]
     if sorted(map(canonical, before)) == sorted(map(canonical, after)):
         return aligned
     if sorted(case[:2] for case in before) == sorted(case[:2] for case in after):
         advice = " Give both the same labels with `rehear replay RUN --cases FILE --out DIR`."
     else:
-        advice = "" if by_content else " A log without --text is paired by its ids alone: certify it with --id."
+        advice = "" if checked else " A log without --text is paired by its ids alone: certify it with --id."
     raise RehearError(
         "Cannot compare runs of different cases: "
         f"{explain_differences(before, after, ('the baseline', 'the candidate'))}.{advice}"
     )
 
 
-def has_inputs(run: Run) -> bool:
-    """A log may hold none."""
-    return not run.info.log or "text" in next(_cases(run)).input
-
-
-def _cases(run: Run) -> Iterator[Case]:
-    return (checkpoint.case for checkpoint in run.folder.checkpoints(skim=True) if not checkpoint.repeat)
-
-
-def _outlines(run: Run, by_content: bool) -> list[Outline]:
+class _CaseTable:
     """What all of a run's cases share is its prompt. A case is the rest, whatever its fields are called."""
-    shared = {"row": True} if run.info.log else Contents.of(_cases(run), ()).shared
 
-    def content(given: dict[str, Any]) -> str:
-        own = (name for name in given if name != THRESHOLD_KEY and shared.get(name) is not True)
-        return "".join(sorted(content_hash({name: given[name]}, shared, named=False) for name in own))
+    def __init__(self, run: Run) -> None:
+        def cases() -> Iterator[Case]:
+            return (checkpoint.case for checkpoint in run.folder.checkpoints(skim=True) if not checkpoint.repeat)
 
-    return [(case.id, content(case.input) if by_content else "", case.expected) for case in _cases(run)]
+        shared = ({"row": True} if run.info.log else Contents.of(cases(), ()).shared) | {THRESHOLD_KEY: True}
+        self.columns: Counter[str] = Counter()
+        """For each field, a digest of its values in any order."""
+        self.paths: set[str] = set()
+        self._cases = []
+        for case in cases():
+            own = [name for name in case.input if shared.get(name) is not True]
+            hashes = {name: content_hash({name: case.input[name]}, shared, named=False) for name in own}
+            self.columns.update({name: int(digits, 16) for name, digits in hashes.items()})
+            self.paths.update(case.expected)
+            self._cases.append((case.id, hashes, case.expected))
+
+    def outlines(self, columns: set[int]) -> list[Outline]:
+        return [
+            (case_id, "".join(sorted(hashes[name] for name in hashes if self.columns[name] in columns)), expected)
+            for case_id, hashes, expected in self._cases
+        ]
 
 
 def _other_ids(before: list[Outline], after: list[Outline]) -> dict[str, str]:
