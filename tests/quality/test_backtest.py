@@ -1,6 +1,5 @@
 """A history cut at dates: who is a label, who is excluded, and that nothing later reaches a profile or a baseline."""
 
-import json
 from datetime import date
 from pathlib import Path
 from random import Random
@@ -118,12 +117,15 @@ def test_the_baselines_and_the_collection_that_cannot_be_one(project):
     assert "Bill Withers" in baselines["bundled neighbours"][:20]
     assert "Al Green" not in baselines["bundled neighbours"]
 
+    Path("none.csv").write_text("artist,genre\n", encoding="utf-8")
+    with pytest.raises(RehearError, match="names no artist"):
+        cut(plays, catalogue=[project / "none.csv"], out="other.json")
     Path("mine.csv").write_text("artist,genre\nLow,slowcore\nNew,slowcore\n", encoding="utf-8")
     with pytest.raises(RehearError, match="played 2 of the catalogue's 2 artists"):
         cut(plays, catalogue=[project / "mine.csv"], out="other.json")
     fixture = cut(plays, library=[project / "mine.csv"], out="other.json")
     assert [genre.name for genre in fixture.profile.top_genres] == ["slowcore"]
-    assert "New" not in json.dumps(fixture.baselines).replace("New ", "")
+    assert list(fixture.baselines) == ["history", "bundled neighbours"]
 
 
 def test_the_dates_follow_the_plays_and_not_a_stray_early_one(rehear_cli):

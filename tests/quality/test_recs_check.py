@@ -22,7 +22,8 @@ BUILDER = """\
 import json
 
 def build(profile):
-    return [{"role": "system", "content": "Be brief."}, {"role": "user", "content": json.dumps(profile, ensure_ascii=False)}]
+    text = json.dumps(profile, ensure_ascii=False)
+    return [{"role": "system", "content": "Be brief."}, {"role": "user", "content": text}]
 
 if __name__ == "__main__":
     print(json.dumps(build(json.loads(input()))))
@@ -41,8 +42,8 @@ def test_the_page_from_an_export_to_a_failed_check(server, rehear_cli):
     assert "The share already known rose from 0.0% to 100.0%" in text
     assert "is now leak, no-neighbor; 20 known" in Path("check.xml").read_text(encoding="utf-8")
     assert "no list has a single hit" in rehear_cli("baseline", "--model", "openai:a", status=1).stderr
-    rehear_cli("check", "--offline")
-    rehear_cli("audit")
+    assert rehear.check(offline=True).passed
+    assert rehear.audit().passed
 
 
 @pytest.fixture

@@ -49,7 +49,7 @@ class SuiteFlags:
     example: Annotated[list[str], _MANY] = field(default_factory=list)
     """An artist whom your prompt shows as an example, and whom no answer may copy."""
     rows: str = "15-20"
-    """How many artists a list must have, as in 10 or 10-15. Lists are graded at the most."""
+    """How many artists a list must have, as in 10 or 10-15. The larger number is the k of nDCG at k."""
 
     def bounds(self) -> tuple[int, int]:
         from rehear.music.quality.suite import row_bounds

@@ -73,6 +73,8 @@ def save_backtest(
     heard = _heard(mentions)
     if all(artist.last < 0 for artist in heard):
         raise RehearError("A back-test needs plays with their dates, which top lists, stars and libraries do not have.")
+    if catalogue and not listed.artists():
+        raise RehearError(f"The catalogue {catalogue[0]} names no artist.")
     _refuse_own_collection(listed, heard)
     baselines, fixtures, notes = Baselines(listed), [], []
     aliases = {artist.names[0]: artist.names[1:] for artist in heard if len(set(map(loose_key, artist.names))) > 1}

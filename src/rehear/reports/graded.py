@@ -68,6 +68,7 @@ class Cases:
                 baseline=rounded(_share(was), 6),
                 candidate=rounded(_share(now), 6),
                 difference=rounded(_share(now) - _share(was), 6),
+                cases=int(in_both.sum()),
                 higher=int((gains > 0).sum()),
                 lower=int((gains < 0).sum()),
             )

@@ -260,6 +260,7 @@ class GradedTest(Record, kw_only=True):
     baseline: float
     candidate: float
     difference: float
+    cases: int
     higher: int
     lower: int
     """In how many cases the candidate's is."""

@@ -45,12 +45,16 @@ def run_tables(graded: Graded | None) -> list[GradedTable]:
     if intervals := graded.intervals95:
         spans = (" to ".join(_shown(name, bound) for bound in intervals.get(name, ())) for name in values)
         rows.append(["95% interval", *spans])
-    for baseline, tests in graded.baselines.items():
+    baselines = {
+        name[:40] + (f" ({plural(cases, 'list')})" if (cases := tests["ndcg"].cases) < graded.lists else ""): tests
+        for name, tests in graded.baselines.items()
+    }
+    for baseline, tests in baselines.items():
         figures = (figure(name, tests[name].baseline, graded.k) if name in tests else "-" for name in values)
-        rows.append([baseline[:40], *figures])
+        rows.append([baseline, *figures])
     notes = [f"Hits, recall and nDCG are means over {plural(graded.lists, 'list')}."] if graded.lists else []
     tables = [GradedTable(f"Graded at {graded.k}", "<" + ">" * len(values), rows, [*notes, _existence(graded)])]
-    if against := {name[:40]: ("ndcg", tests["ndcg"]) for name, tests in graded.baselines.items()}:
+    if against := {name: ("ndcg", tests["ndcg"]) for name, tests in baselines.items()}:
         title, sides = "nDCG against baselines that need no model", ("baseline", "this run")
         tables.append(_paired(title, sides, against, graded.k, baselines_sentence(graded)))
     return tables
