@@ -20,6 +20,7 @@ def report(
     *,
     html: PathLike | None = None,
     no_case_text: bool = False,
+    label_names: bool = False,
     markdown: PathLike | None = None,
     junit: PathLike | None = None,
     csv: PathLike | None = None,
@@ -27,7 +28,8 @@ def report(
     """A run's report with its reviewers' judgements, which is also written to each file that is named."""
     found, case_text = read_run(run), _case_text(no_case_text, html, markdown, junit, csv)
     if html or markdown or junit or csv:  # The renderers take longer to load than a report does to read.
-        labelled_run(found)
+        if markdown or junit or csv:
+            labelled_run(found)
         from rehear.reports.exports import junit as xml
         from rehear.reports.exports import markdown as text
         from rehear.reports.exports import spreadsheet
@@ -35,7 +37,11 @@ def report(
         from rehear.reports.html.report import report_html
 
         write_outputs(
-            (html, page.OPENING, lambda file: file.write(report_html(found, case_text=case_text))),
+            (
+                html,
+                page.OPENING,
+                lambda file: file.write(report_html(found, case_text=case_text, label_names=label_names)),
+            ),
             (markdown, text.OPENING, lambda file: file.write(text.report_markdown(found))),
             (junit, xml.OPENING, lambda file: xml.write_junit([xml.run_suite(found)], file)),
             (csv, spreadsheet.OPENING, lambda file: spreadsheet.write_csv(found.folder, file)),

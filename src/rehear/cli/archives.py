@@ -24,6 +24,9 @@ from rehear.phrasing import plural
 
 HtmlFlag = Annotated[Path | None, Parameter(help="Write one self-contained web page to this file.")]
 NoCaseTextFlag = Annotated[bool, Parameter(show_default=False, help="Leave all case text out of that page.")]
+LabelNamesFlag = Annotated[
+    bool, Parameter(show_default=False, help="With --no-case-text, keep the names of labels that many cases share.")
+]
 
 
 def replay(
@@ -112,6 +115,7 @@ def report(
     *,
     html: HtmlFlag = None,
     no_case_text: NoCaseTextFlag = False,
+    label_names: LabelNamesFlag = False,
     markdown: MarkdownFlag = None,
     junit: Annotated[Path | None, Parameter(help="Write JUnit XML, with a test for each case, to this file.")] = None,
     csv: Annotated[Path | None, Parameter(help="Write a row for each case, for a spreadsheet, to this file.")] = None,
@@ -120,7 +124,9 @@ def report(
     """Show a run's whole report: thresholds, calibration, labels, slices and mistakes."""
     from rehear.reports.text.details import details
 
-    found = rehear.report(run, html=html, no_case_text=no_case_text, markdown=markdown, junit=junit, csv=csv)
+    found = rehear.report(
+        run, html=html, no_case_text=no_case_text, label_names=label_names, markdown=markdown, junit=junit, csv=csv
+    )
     say_json(found) if as_json else say(*_wrote(html, markdown, junit, csv) or [details(found)])
 
 

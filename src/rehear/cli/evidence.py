@@ -145,16 +145,19 @@ def suite(
     return _show(made, closing, as_json, lambda kept: _RESUME)
 
 
-def audit(path: Path | None = None, /, *, out: Path | None = None, as_json: JsonFlag = False) -> int:
+def audit(
+    path: Path | None = None, /, *, page: Path | None = None, out: Path | None = None, as_json: JsonFlag = False
+) -> int:
     """Work evidence out again from its raw responses, offline, and exit 1 if any of it is damaged.
 
     Args:
         path: A run, or a folder to search. By default, the project's evidence.
+        page: A page of `report` or `compare`, which must be just what those archives give.
         out: A new file for the detailed audit, as JSON.
     """
     from rehear.evidence.audit.findings import audit_text
 
-    options = _options(path=path, out=out)
+    options = _options(path=path, page=page, out=out)
     with in_project():
         found = rehear.audit(**options)
     say_json(found) if as_json else say(audit_text(found))
@@ -176,8 +179,8 @@ def docs(*, check: bool = False, site: Path | None = None, as_json: JsonFlag = F
     elif changed := found.stale or found.updated:
         say("\n  ".join(["Stale; run `rehear docs` and commit:" if check else "Updated", *changed]))
     else:
-        guides = len(found.evidence) + 1  # With the index.
-        say(f"{plural(2 * guides if site else guides, 'page')} up to date.")
+        guides = plural(len(found.evidence) + 1, "page")  # With the index.
+        say(f"{guides}{' and the site' if site else ''} up to date.")
     return 0 if found.passed else 1
 
 

@@ -1,7 +1,6 @@
 """The catalog's pages, as Markdown guides and as a static site. They depend on no clock and no machine."""
 
-from collections.abc import Iterator, Sequence
-from importlib.resources import files
+from collections.abc import Sequence
 from pathlib import Path
 from urllib.parse import quote
 
@@ -34,9 +33,11 @@ def docs(*, check: bool = False, site: PathLike | None = None) -> Guides:
     """Write a guide to each of the project's recipes, and a static site in `site`. With `check`, write nothing."""
     project = Project()
     entries = prepare_all(project.select(), lambda dataset: (dataset, recipe_evidence(dataset, project.store)))
-    pages = {project.guides / name: MARK + text for name, _, text in _pages(entries, "README", ".md")}
+    _refuse_name(entries, "README")
+    pages = {project.guides / "README.md": MARK + _index(entries)}
+    pages |= {project.guides / f"{each.name}.md": MARK + _guide(each, evidence) for each, evidence in entries}
     if site:
-        pages |= _site_pages(entries, Path(site).absolute())
+        pages |= _site_pages(project, entries, Path(site).absolute())
     stale, evidence = _stale(pages), {dataset.name: found for dataset, found in entries}
     names = [project.shown(file) for file in stale]
     if check:
@@ -50,16 +51,15 @@ def docs(*, check: bool = False, site: PathLike | None = None) -> Guides:
     return Guides(passed=True, updated=names, evidence=evidence)
 
 
-def _site_pages(entries: Entries, folder: Path) -> Pages:
-    from jinja2 import Template
-    from markdown_it import MarkdownIt
+def _site_pages(project: Project, entries: Entries, folder: Path) -> Pages:
+    from rehear.evidence.site import Listed, site_pages
 
-    render = MarkdownIt("commonmark", {"html": False}).enable("table").render
-    frame = Template(files(__package__).joinpath("site.html").read_text(encoding="utf-8"), autoescape=True)
-    return {
-        folder / name: frame.render(mark=MARK, title=title, body=render(text)) + "\n"
-        for name, title, text in _pages(entries, "index", ".html")
-    }
+    _refuse_name(entries, "index")
+    own = [
+        Listed(each.name, each.card.collection or "this-project", each.recipe, each, evidence, _facts(each))
+        for each, evidence in entries
+    ]
+    return {folder / name: html for name, html in site_pages(project, own, MARK)}
 
 
 def _stale(pages: Pages) -> list[Path]:
@@ -77,16 +77,12 @@ def _read(file: Path) -> str:
     return file.read_text(encoding="utf-8-sig", errors="replace")
 
 
-def _pages(entries: Entries, index: str, suffix: str) -> Iterator[tuple[str, str, str]]:
-    """Each page's file name, title and Markdown."""
+def _refuse_name(entries: Entries, index: str) -> None:
     if clash := next((dataset.name for dataset, _ in entries if dataset.name.casefold() == index.casefold()), None):
         raise RehearError(f"The page of a dataset called {clash} would take the index's place. Rename its folder.")
-    yield index + suffix, "Recipes and their evidence", _index(entries, suffix)
-    for dataset, evidence in entries:
-        yield dataset.name + suffix, dataset.name, _guide(dataset, evidence, index + suffix)
 
 
-def _index(entries: Entries, suffix: str) -> str:
+def _index(entries: Entries) -> str:
     accepted = sum(not evidence.experimental for _, evidence in entries)
     lines = [
         "# Recipes and their evidence\n",
@@ -97,7 +93,7 @@ def _index(entries: Entries, suffix: str) -> str:
     ]
     for dataset, evidence in entries:
         name = code(dataset.name).replace("|", "\\|")
-        cells = [f"[{name}]({quote(dataset.name + suffix)})", evidence.status, evidence.kind]
+        cells = [f"[{name}]({quote(dataset.name + '.md')})", evidence.status, evidence.kind]
         if found := evidence.measurement:
             cells += [found.split, f"{found.cases:,}", percent(found.accuracy), f"{found.ready:,}"]
             cells += [percent(found.ready_accuracy), span(found.ready_accuracy_interval95)]
@@ -107,24 +103,27 @@ def _index(entries: Entries, suffix: str) -> str:
     return "\n".join(lines) + "\n"
 
 
-def _guide(dataset: Dataset, evidence: RecipeEvidence, index: str) -> str:
+def _facts(dataset: Dataset) -> list[tuple[str, str]]:
     card, counts = dataset.card, dataset.contents.counts
-    purpose = dataset.recipe.purpose
     sizes = f"{counts['development']:,} development and {counts['held-out']:,} held-out."
     facts = {
         "Split": f"{sizes} {card.family_split or ''}",
         "Labels": card.provenance,
         "Acceptance": card.acceptance and _criteria(card.acceptance),
     }
-    cases = [(name, text) for name, text in facts.items() if text] + [("Limit", text) for text in card.limitations]
+    return [(name, text) for name, text in facts.items() if text] + [("Limit", text) for text in card.limitations]
+
+
+def _guide(dataset: Dataset, evidence: RecipeEvidence) -> str:
+    purpose = dataset.recipe.purpose
     blocks = [
         f"# {code(dataset.name)}",
         purpose and f"Purpose: {prose(purpose)}",
         f"## Evidence: {evidence.status}",
         "\n".join(f"- {prose(sentence)}" for sentence in evidence.sentences()),
         "## Cases",
-        "\n".join(f"- {name}: {prose(text)}" for name, text in cases),
-        f"[All recipes]({index})",
+        "\n".join(f"- {name}: {prose(text)}" for name, text in _facts(dataset)),
+        "[All recipes](README.md)",
     ]
     return "\n\n".join(block for block in blocks if block) + "\n"
 

@@ -31,6 +31,13 @@ def answer_text(row: Row) -> str:
     return dumps(answer_of(row)).decode() if row.error is None else f"error: {row.error}"
 
 
+def class_of(row: Row, path: str, key: AnswerKey | None) -> Any:
+    """A class has one name, however it is labelled."""
+    if key is None or (matcher := key.matcher(path)) == EXACT:
+        return row.expected[path]
+    return row.actual[path] if row.actual and path not in row.wrong else matcher.accepted(row.expected[path])[0]
+
+
 @dataclass(slots=True)
 class _Label:
     cases: int = 0
@@ -50,13 +57,11 @@ class _Field:
         self.labels: defaultdict[bytes, _Label] | None = defaultdict(_Label)
 
     def add(self, row: Row, path: str, families: "array[int]") -> None:
-        actual, count, wanted = row.actual, len(families), row.expected[path]
+        actual, count, wanted = row.actual, len(families), class_of(row, path, self._key)
         correct = actual is not None and path not in row.wrong
         self.path = min(self.path or path, path)
         if self.found:
             self.found.add(row, path, families)
-        if self._key and (matcher := self._key.matcher(path)) != EXACT:  # A class has one name, however it is labelled.
-            wanted = actual[path] if actual and correct else matcher.accepted(wanted)[0]
         self.items += count
         self.correct += count * correct
         self.absent += count * (actual is not None and path not in actual)

@@ -116,6 +116,27 @@ class _Item(NamedTuple):
     labelled: bool
 
 
+def found_items(row: Row, path: str, key: AnswerKey) -> Iterator[_Item]:
+    matcher, answer = key.matcher(path), (row.actual or {}).get(path)
+    label = key.shape_at(path).strip(row.expected[path])
+    is_right = row.actual is not None and path not in row.wrong
+    if matcher.is_set:
+        wanted = matcher.members(label)
+        given = wanted if is_right else matcher.members(answer)
+        for form, name in (given | wanted).items():
+            yield _Item(form, name, form in given and form in wanted, form in given, form in wanted)
+    elif not (matcher.is_any or matcher.outside) and all(isinstance(x, dict | None) for x in (label, answer)):
+        for name in (label or {}) | (answer or {}):
+            one, other = (label or {}).get(name), (answer or {}).get(name)
+            if not (_is_empty(one) and _is_empty(other)):
+                yield _Item(name, name, matcher.equal(one, other), not _is_empty(other), not _is_empty(one))
+    else:
+        is_given = not _is_empty(answer)
+        is_labelled = is_given if is_right else not any(map(_is_empty, matcher.accepted(label)))
+        if is_given or is_labelled:
+            yield _Item(None, None, is_right, is_given, is_labelled)
+
+
 class FoundItems:
     """One field's tags or values, at a few bytes for each."""
 
@@ -131,7 +152,7 @@ class FoundItems:
 
     def add(self, row: Row, path: str, families: "array[int]") -> None:
         """`families` has the family of each case that is like this row."""
-        items, count = list(self._items(row, path)), len(families)
+        items, count = list(found_items(row, path, self._key)), len(families)
         self._both_empty += count * (not items and row.actual is not None and path not in row.wrong)
         self._unlabelled += count * (not any(item.labelled for item in items))
         for item in items:
@@ -143,26 +164,6 @@ class FoundItems:
                 self._names[tag] = min(self._names.get(tag, name), name)
                 self._completed[tag] += count * (item.labelled and row.actual is not None)
                 self._review[tag] += count * (item.labelled and row.status == "review")
-
-    def _items(self, row: Row, path: str) -> Iterator[_Item]:
-        matcher, answer = self._key.matcher(path), (row.actual or {}).get(path)
-        label = self._key.shape_at(path).strip(row.expected[path])
-        is_right = row.actual is not None and path not in row.wrong
-        if matcher.is_set:
-            wanted = matcher.members(label)
-            given = wanted if is_right else matcher.members(answer)
-            for form, name in (given | wanted).items():
-                yield _Item(form, name, form in given and form in wanted, form in given, form in wanted)
-        elif not (matcher.is_any or matcher.outside) and all(isinstance(x, dict | None) for x in (label, answer)):
-            for name in (label or {}) | (answer or {}):
-                one, other = (label or {}).get(name), (answer or {}).get(name)
-                if not (_is_empty(one) and _is_empty(other)):
-                    yield _Item(name, name, matcher.equal(one, other), not _is_empty(other), not _is_empty(one))
-        else:
-            is_given = not _is_empty(answer)
-            is_labelled = is_given if is_right else not any(map(_is_empty, matcher.accepted(label)))
-            if is_given or is_labelled:
-                yield _Item(None, None, is_right, is_given, is_labelled)
 
     @cached_property
     def counts(self) -> "stats.ItemCounts":

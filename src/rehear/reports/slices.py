@@ -23,8 +23,7 @@ class Slices:
             if key in self.skipped_keys:
                 continue
             by_value = self._positions.setdefault(key, {})
-            # A case with a list of tags belongs to the slice of each.
-            for name in set(map(_name, value)) if isinstance(value, list) else (_name(value),):
+            for name in slice_names(value):
                 if name not in by_value:
                     by_value[name] = array("i")
                 by_value[name].append(position)
@@ -37,6 +36,11 @@ class Slices:
             key: {name: columns.group(np.asarray(positions)) for name, positions in sorted(by_value.items())}
             for key, by_value in sorted(self._positions.items())
         }
+
+
+def slice_names(value: Any) -> list[str]:
+    """A case with a list of tags belongs to the slice of each."""
+    return sorted(set(map(_name, value))) if isinstance(value, list) else [_name(value)]
 
 
 def _name(value: Any) -> str:

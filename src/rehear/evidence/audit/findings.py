@@ -65,6 +65,8 @@ class Audit(Record, kw_only=True):
     errors: list[Damage]
     archives: list[ArchiveFinding]
     reports: list[SummaryFinding]
+    page: str | None = None
+    """The page that was given, if it is just what the archives give."""
 
 
 def audit_text(audit: Audit) -> str:
@@ -75,6 +77,8 @@ def audit_text(audit: Audit) -> str:
             blocks.append("\n".join([title, *entries]))
     if audit.errors:
         blocks.append("\n".join(["DAMAGED", *(_indented(error.path, [error.message]) for error in audit.errors)]))
+    if audit.page:
+        blocks.append(f"{audit.page} is unaltered: the archive gives the very same page.")
     totals = audit.summary
     damaged = sum(archive.status == "damaged" for archive in audit.archives)
     counts = {

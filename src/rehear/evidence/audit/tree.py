@@ -26,11 +26,12 @@ from rehear.reports.run import Run
 from rehear.running.settings import PathLike
 
 
-def audit(path: PathLike | None = None, *, out: PathLike | None = None) -> Audit:
+def audit(path: PathLike | None = None, *, page: PathLike | None = None, out: PathLike | None = None) -> Audit:
     """Verify a run, or all the evidence in a folder; by default, the project's. It needs no network.
 
     `passed` is false only if something is damaged. What could not be checked is listed with each archive. It writes
-    nothing but `out`, a new file for the result.
+    nothing but `out`, a new file for the result. A `page` of a report or a comparison is damaged unless the archives
+    give the very same one.
     """
     if out is not None:
         refuse_existing(Path(out))
@@ -41,7 +42,7 @@ def audit(path: PathLike | None = None, *, out: PathLike | None = None) -> Audit
         advice = " Name a folder to audit, or run `rehear baseline` first." if path is None else ""
         raise RehearError(f"There is no folder {top}.{advice}")
     with watching.offline():
-        found = _Tree(top.resolve(), project).audit()
+        found = _Tree(top.resolve(), project).audit(Path(page) if page else None)
     if out is not None:
         with output_file(out) as file:
             file.write(pretty(found).decode())
@@ -56,7 +57,7 @@ class _Tree:
         self._archives: dict[Path, ArchiveAudit] = {}
         self._damage: list[Damage] = []
 
-    def audit(self) -> Audit:
+    def audit(self, page: Path | None) -> Audit:
         stores = list(self._walk())
         for archive in self._archives.values():
             archive.perform()
@@ -70,6 +71,7 @@ class _Tree:
         archives = [archive.finding for archive in self._archives.values()]
         if not (archives or reports):
             raise RehearError(f"There is no run and no summary in {self._top}.")
+        unaltered = self._shown(page) if page and self._audit_page(page) else None
         errors = [damage for archive in self._archives.values() for damage in archive.damage] + self._damage
         statuses = Counter(finding.status for finding in archives)
         totals = AuditTotals(
@@ -84,7 +86,19 @@ class _Tree:
             unfinished=statuses["unfinished"],
             replayed=sum(finding.replay == "matched" for finding in archives),
         )
-        return Audit(passed=not errors, summary=totals, errors=errors, archives=archives, reports=reports)
+        return Audit(
+            passed=not errors, summary=totals, errors=errors, archives=archives, reports=reports, page=unaltered
+        )
+
+    def _audit_page(self, page: Path) -> bool:
+        from rehear.evidence.audit.page import page_fault  # The renderers are slow to load.
+
+        if fault := page_fault(page, {archive.run.run_id: archive.run for archive in self._sound()}):
+            self._damage.append(Damage(self._shown(page), fault))
+        return not fault
+
+    def _sound(self) -> list[ArchiveAudit]:
+        return [each for each in self._archives.values() if each.finding.status in ("current", "stale", "not-checked")]
 
     def _walk(self) -> Iterator[EvidenceFolder]:
         """Note each archive, and yield each evidence folder."""
@@ -117,11 +131,7 @@ class _Tree:
 
     def _relate_archives(self) -> None:
         first_by_id: dict[str, ArchiveAudit] = {}
-        sound = [
-            archive
-            for archive in self._archives.values()
-            if archive.finding.status in ("current", "stale", "not-checked")
-        ]
+        sound = self._sound()
         for archive in sound:
             first = first_by_id.setdefault(archive.run.run_id, archive)
             if first is not archive and not _is_published_copy(first.run, archive.run):

@@ -1,72 +1,179 @@
-"""A report with nothing left in it that a case or a model wrote, apart from the names of fields."""
+"""Reports and comparisons with nothing left in them that a case or a model wrote."""
 
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from typing import Any, TypeVar
 
-from msgspec import UNSET
 from msgspec.structs import replace
 
-from rehear.jsonio import dumps, loads
+from rehear.jsonio import canonical
+from rehear.policy import Policy
+from rehear.reports.comparison import Comparison, Side
 from rehear.reports.human_review import HumanReview
-from rehear.reports.report import Confusion, Majority, Report
+from rehear.reports.report import Cause, ContractFigures, ContractTotals, Evidence, Majority, Report
 from rehear.reports.run import Run
+from rehear.scoring.matchers import field_of
 
 T = TypeVar("T")
 
+LEAST_FAMILIES = 5
+"""A label that fewer share may be somebody's name."""
 
-def anonymous(run: Run, report: Report) -> Report:
-    """Labels and slice values may be names or free text, so they are numbered unless the result's type lists them."""
-    names = {dumps(value): value for value in (None, True, False, *_literals(run.info.scorer.get("schema")))}
-    listed = len(names)
+_WITHHELD = "withheld"
+_OWN_CODES = frozenset(
+    {"provider-error", "timeout", "connection", "malformed", "truncated", "empty", "reasoning-only", "refused"}
+    | {"no-logprobs", "prompt-cut", "call-failed", "recipe-error", "matcher-error", "unknown-shape", "hung"}
+    | {"unsupported", "unmeasured", "cancelled"}
+)
+"""A recipe can raise a `ModelError` with any other, made of any text."""
 
-    def name(value: Any) -> Any:
-        return names.setdefault(dumps(value), f"label {len(names) - listed + 1}")
 
-    def renamed(answer: str) -> str:
-        if answer.startswith("error: "):
-            return "error: "
-        return dumps({path: name(value) for path, value in loads(answer.encode()).items()}).decode()
+class Names:
+    """What a page calls paths and labels."""
 
-    def misses(entry: Confusion) -> dict[str, int]:
-        merged: dict[str, int] = {}
-        for miss, count in entry.misses.items():
-            merged[renamed(miss)] = merged.get(renamed(miss), 0) + count
-        return merged
+    def path(self, path: str) -> str:
+        return path
 
-    contract, policy, log = report.contract, report.evidence.policy, report.evidence.log
-    selected_on = policy.selected_on and replace(policy.selected_on, shared_inputs={}, judge=UNSET)
-    keys = [renamed(key) for key in report.confusion]
-    return replace(
-        report,
-        evidence=replace(
-            report.evidence,
-            log=log and replace(log, probability_of=log.probability_of and "LABEL"),
-            provenance=[replace(part, source="") for part in report.evidence.provenance],
-            policy=replace(policy, selected_on=selected_on),
-        ),
-        swallowed=report.swallowed and replace(report.swallowed, case="withheld", error="withheld"),
-        unrepeatable=report.unrepeatable and replace(report.unrepeatable, case=None, finding=""),
-        causes=[replace(cause, example=None) for cause in report.causes],
-        majority_baseline=Majority({}, report.majority_baseline.accuracy),
-        confusion={
-            key: replace(entry, misses=misses(entry))
-            for key, entry in zip(keys, report.confusion.values(), strict=True)
-        },
-        fields={
-            path: replace(field, labels=[replace(row, label=name(row.label)) for row in field.labels])
-            for path, field in report.fields.items()
-        },
-        slices={key: _numbered(key, groups) for key, groups in report.slices.items()},
-        repeats=report.repeats and replace(report.repeats, unstable_cases=[]),
-        failures=[],
-        contract=contract and replace(contract, cohorts=_numbered("cohort", contract.cohorts), invalid_fields={}),
-        judge=report.judge and replace(report.judge, rubric="withheld"),
-        human_review=report.human_review and _figures_only(report.human_review),
-    )
+    def label(self, value: Any) -> Any:
+        return value
+
+    def report(self, report: Report) -> Report:
+        return report
+
+
+class Anonymous(Names):
+    """Numbers every name that the result's type does not declare. `label_names` keeps those that many cases share."""
+
+    def __init__(self, run: Run, *, label_names: bool = False) -> None:
+        types = [run.info.scorer.get("schema"), run.info.signature and run.info.signature.result]
+        self._kept = {
+            "field": set(map(canonical, ["*", *_declared(types, "properties")])),
+            "label": set(map(canonical, [None, True, False, *_declared(types, "enum")])),
+        }
+        self._numbers: defaultdict[str, dict[bytes, str]] = defaultdict(dict)
+        if label_names:
+            self._keep_common(run)
+
+    def _keep_common(self, run: Run) -> None:
+        """A path that every case has, and a class or a tag that the input offers or that several families have."""
+        fields = {path: field for path, field in run.report.fields.items() if field.kind != "extracted"}
+        families: dict[bytes, set[str]] = {
+            canonical(row.label): set() for field in fields.values() for row in field.labels
+        }
+        paths: Counter[str] = Counter()
+        for row in run.folder.rows(skim=True):
+            paths.update({field_of(path) for path in row.expected if not row.repeat})
+            for path, value in row.expected.items():
+                for name in map(canonical, value if isinstance(value, list) else [value]):
+                    if field_of(path) in fields and name in families and len(families[name]) < LEAST_FAMILIES:
+                        families[name].add(row.family or row.id)
+        if run.report.families >= LEAST_FAMILIES:
+            offered = {canonical(name) for table in run.info.shared_inputs.values() for name in _options(table)}
+            everywhere = (path for path, cases in paths.items() if cases == run.report.cases)
+            self._kept["field"] |= {canonical(step) for path in everywhere for step in path.split(".")}
+            self._kept["label"] |= {
+                name for name, some in families.items() if len(some) == LEAST_FAMILIES or name in offered
+            }
+
+    def _name(self, noun: str, value: Any) -> Any:
+        if (form := canonical(value)) in self._kept.get(noun, ()):
+            return value
+        return self._numbers[noun].setdefault(form, f"{noun} {len(self._numbers[noun]) + 1}")
+
+    def path(self, path: str) -> str:
+        return ".".join(self._name("field", step) for step in field_of(path).split("."))
+
+    def label(self, value: Any) -> Any:
+        return self._name("label", value)
+
+    def report(self, report: Report) -> Report:
+        return replace(
+            report,
+            evidence=self._evidence(report.evidence),
+            models=self._models(report.models),
+            held_out=report.held_out
+            and replace(report.held_out, development_models=self._models(report.held_out.development_models)),
+            cost_unknown=report.cost_unknown and "not every call has a known price",
+            errors=_own_codes(report.errors, report),
+            swallowed=report.swallowed and replace(report.swallowed, case=_WITHHELD, error=_WITHHELD),
+            unrepeatable=report.unrepeatable and replace(report.unrepeatable, case=None, finding=""),
+            causes=list(map(self._cause, report.causes)),
+            majority_baseline=Majority({}, report.majority_baseline.accuracy),
+            confusion={},
+            fields={
+                self.path(path): replace(
+                    field, labels=[replace(row, label=self.label(row.label)) for row in field.labels]
+                )
+                for path, field in report.fields.items()
+            },
+            slices={
+                self._name("key", key): _numbered("value", groups)
+                for key, groups in report.slices.items()
+                if not (key == "cohort" and report.contract)
+            },
+            repeats=report.repeats and replace(report.repeats, unstable_cases=[]),
+            failures=[],
+            contract=report.contract and _contract(report.contract, report),
+            judge=report.judge and replace(report.judge, rubric=_WITHHELD),
+            human_review=report.human_review and _figures_only(report.human_review),
+        )
+
+    def comparison(self, comparison: Comparison) -> Comparison:
+        def side(own: Side) -> Side:
+            return replace(own, report=self.report(own.report))
+
+        def difference(text: str) -> str:
+            """Files' names and models' settings may hold anything."""
+            name = text.partition(":")[0]
+            if name in ("rehear version", "recipe fingerprint", "threshold", "responses", "repeats"):
+                return text
+            return "a file differs" if name.startswith("file ") else f"another {name.removesuffix('s')}"
+
+        return replace(
+            comparison,
+            differences=list(dict.fromkeys(map(difference, comparison.differences))),
+            baseline=side(comparison.baseline),
+            candidate=side(comparison.candidate),
+            fields={self.path(path): tests for path, tests in comparison.fields.items()},
+        )
+
+    def _evidence(self, evidence: Evidence) -> Evidence:
+        kind = evidence.requested_model.partition(":")[0]  # The rest of these is a file, a command or an address.
+        return replace(
+            evidence,
+            requested_model=f"{kind}:{_WITHHELD}" if kind in ("black-box", "capture") else evidence.requested_model,
+            log=evidence.log and replace(evidence.log, probability_of=evidence.log.probability_of and "LABEL"),
+            provenance=[replace(part, source="") for part in evidence.provenance],
+            policy=Policy(evidence.policy.min_confidence),
+            match={self.path(path): rule for path, rule in evidence.match.items()},
+            amendments=[replace(each, before=_WITHHELD, after=_WITHHELD) for each in evidence.amendments],
+        )
+
+    def _models(self, names: list[str]) -> list[str]:
+        """Where there are several, the cases may have chosen them."""
+        return names if len(names) < 2 else [self._name("model", name) for name in names]
+
+    def _cause(self, cause: Cause) -> Cause:
+        return replace(cause, example=None, path=cause.path and self.path(cause.path))
 
 
 def _numbered(noun: str, groups: dict[str, T]) -> dict[str, T]:
     return {f"{noun} {number}": group for number, group in enumerate(groups.values(), 1)}
+
+
+def _own_codes(counts: dict[str, int], report: Report) -> dict[str, int]:
+    merged: Counter[str] = Counter()
+    for code, count in counts.items():
+        merged["other" if code in report.errors and code not in _OWN_CODES else code] += count
+    return dict(merged)
+
+
+def _contract(contract: ContractFigures, report: Report) -> ContractFigures:
+    def totals(own: ContractTotals) -> ContractTotals:
+        return replace(own, codes=_own_codes(own.codes, report))
+
+    cohorts = _numbered("cohort", {name: totals(own) for name, own in contract.cohorts.items()})
+    return replace(contract, totals=totals(contract.totals), cohorts=cohorts, invalid_fields={})
 
 
 def _figures_only(review: HumanReview) -> HumanReview:
@@ -79,11 +186,15 @@ def _figures_only(review: HumanReview) -> HumanReview:
     )
 
 
-def _literals(schema: Any) -> Iterator[Any]:
+def _options(table: Any) -> list[Any]:
+    return list(table) if isinstance(table, dict | list) else []
+
+
+def _declared(schema: Any, keyword: str) -> Iterator[Any]:
     if isinstance(schema, dict):
-        if isinstance(listed := schema.get("enum"), list):
+        if isinstance(listed := schema.get(keyword), list if keyword == "enum" else dict):
             yield from listed
         schema = list(schema.values())
     if isinstance(schema, list):
         for part in schema:
-            yield from _literals(part)
+            yield from _declared(part, keyword)

@@ -2,16 +2,19 @@
 
 import base64
 import hashlib
+import re
 from collections.abc import Sequence
 from functools import cache
-from typing import Any
+from typing import Annotated, Any
 
 import jinja2
 from markupsafe import Markup
+from msgspec import Meta
 
-from rehear.jsonio import dumps
+from rehear.jsonio import Record, dumps, loads
 from rehear.phrasing import plural
 from rehear.reports import wording
+from rehear.reports.comparison import Metric
 from rehear.reports.html import text
 from rehear.reports.numbers import rate
 from rehear.version import VERSION
@@ -20,6 +23,24 @@ OPENING = "<!doctype html><!-- rehear -->"
 """How every page starts, so that an earlier one may be replaced."""
 
 _MAX_TEXT = 600
+
+
+class Stamp(Record):
+    """In a page's head: all that `rehear audit --page` needs to write the same page again from the archives."""
+
+    runs: Annotated[list[str], Meta(min_length=1, max_length=2)]
+    case_text: bool
+    label_names: bool = False
+    reviewed: str | None = None
+    """When the last verdict was given."""
+    margin: float | None = None
+    on: list[Metric] = []
+    version: str = VERSION
+
+    @classmethod
+    def of(cls, page: str) -> "Stamp":
+        found = re.search(r'<script id="stamp" type="application/json">(.*?)</script>', page)
+        return loads(found[1].encode() if found else b"", cls)
 
 
 def script_json(value: Any) -> Markup:
@@ -80,6 +101,7 @@ def _environment() -> jinja2.Environment:
         "name": lambda value, limit=80: text.shown(value, limit),
         "with_code": _with_code,
         "label": text.label,
+        "json": script_json,
         "at": lambda share: f"{share * 100:.2f}%",
     }
     environment.globals |= {"wording": wording, "rate": rate, "version": VERSION}

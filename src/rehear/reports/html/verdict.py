@@ -3,9 +3,10 @@
 from typing import Literal, NamedTuple
 
 from rehear.phrasing import plural
-from rehear.reports.report import HeldOut, Report
+from rehear.reports.report import HeldOut, Report, ThresholdRow
 from rehear.reports.wording import (
     CONTRACT_LIMITS,
+    UNLABELLED,
     certificate_sentence,
     contradiction_sentence,
     held_out_sentence,
@@ -25,20 +26,15 @@ class Headline(NamedTuple):
 
 def run_verdict(report: Report) -> Headline:
     """Whatever makes a run unfit as evidence takes the headline from what it measured."""
-    if report.contract:
-        found = _lists(report)
-    elif report.held_out:
-        found = _held_out(report, report.held_out)
-    else:
-        found = _development(report)
-    if report.judge and found.tone != "bad" and (report.held_out or report.suggested_min_confidence is not None):
-        found = found._replace(headline=f"{found.headline}, according to a judge")
+    found = _measurement(report)
     if sentence := contradiction_sentence(report):
         found = Headline("bad", "Not yet: people's verdicts contradict the judge's certificate", [sentence])
     reasons = found.reasons
     if found.tone != "bad" and (cause := next((each for each in report.causes if each.code == "seldom-found"), None)):
         recall = percent(report.fields[cause.path or ""].micro_recall)
         found = Headline("bad", f"Not yet: recall at {cause.path} is {recall}", reasons)
+    if report.judge and (unjudged := report.judge.unjudged):
+        found = Headline("bad", f"Not yet: the judge gave no verdict on {plural(unjudged, 'case')}", reasons)
     if failed := report.repeats.failed if report.repeats else report.failed:
         whole = (
             plural(report.cases * report.repeats.repeats, "trial") if report.repeats else plural(report.cases, "case")
@@ -53,11 +49,27 @@ def run_verdict(report: Report) -> Headline:
         found = Headline("bad", "Not yet: the policy was chosen on another model", reasons)
     if report.evidence.imported and found.tone == "good":
         found = found._replace(tone="open")
-    if report.evidence.source_mode == "fixture" and not report.evidence.imported:
-        found = Headline(
-            "open" if report.passed else "bad", "Not evidence for shipping: the responses are fixtures", reasons
-        )
+    if report.evidence.source_mode == "fixture" and not report.evidence.imported and report.passed:
+        found = Headline("open", "Not evidence for shipping: the responses are fixtures", reasons)
     return found
+
+
+def _measurement(report: Report) -> Headline:
+    if not report.labelled:
+        return Headline("open", "No labels, so nothing here is known to be right", [UNLABELLED])
+    if report.contract:
+        return _lists(report)
+    found = _held_out(report, report.held_out) if report.held_out else _development(report)
+    if report.judge and found.tone != "bad" and (report.held_out or report.suggested_min_confidence is not None):
+        return found._replace(headline=f"{found.headline}, according to a judge")
+    return found
+
+
+def own_row(report: Report) -> ThresholdRow | None:
+    """The row of the threshold table that is this very run. There is none if cases had thresholds of their own."""
+    counts = report.min_confidence, report.ready, report.ready - report.ready_correct
+    rows = report.thresholds
+    return next((row for row in rows if (row.min_confidence, row.ready_cases, row.wrong_ready_cases) == counts), None)
 
 
 def _development(report: Report) -> Headline:
@@ -74,8 +86,9 @@ def _development(report: Report) -> Headline:
     advice = "Before you ship, test the frozen policy on held-out cases."
     if report.evidence.log:
         advice = "That needs the labelled rows to be a random sample, and the model not to have been trained on them."
-    if threshold != report.min_confidence:
-        advice = f"This run used {report.min_confidence:g}: replay it at {threshold:g} to freeze that policy. {advice}"
+    if threshold != report.min_confidence or not own_row(report):
+        used = "each case's own threshold" if threshold == report.min_confidence else f"{report.min_confidence:g}"
+        advice = f"This run used {used}: replay it at {threshold:g} to freeze that policy. {advice}"
     return Headline("good", f"Threshold {threshold:g} is certified for {target} accuracy", [promise, advice])
 
 

@@ -1,25 +1,34 @@
+const STOPS = JSON.parse(byId("stops")?.textContent ?? "[]");
+const stopAt = (threshold) => STOPS.findIndex(({ text }) => text.threshold === threshold);
+
 function startSlider(slider) {
-  const stops = JSON.parse(byId("stops").textContent);
   const within = (selector) => byId("explorer").querySelectorAll(selector);
 
   function show() {
-    const { text, bar, point } = stops[slider.value];
+    const { text, bar, point } = STOPS[slider.value];
     for (const place of within("[data-show]")) place.textContent = text[place.dataset.show];
     for (const part of within("[data-part]")) part.style.flexGrow = bar[part.dataset.part];
+    for (const link of within("a")) link.setAttribute("href", link.hash.replace(/at=.*/, `at=${text.threshold}`));
     slider.ariaValueText = `${text.threshold}: ${text.ready} ready, ${text.wrong} of them wrong, ${text.review} to review`;
     const cursor = byId("cursor");
     cursor.setAttribute("visibility", point ? "visible" : "hidden");
     if (point) ["cx", "cy"].forEach((name, axis) => cursor.setAttribute(name, `${point[axis] * 100}%`));
   }
 
-  slider.addEventListener("input", show);
-  for (const button of within("[data-stop]")) {
-    button.addEventListener("click", () => {
-      slider.value = button.dataset.stop;
-      show();
-    });
+  // A list that shows the outcomes at a threshold follows the slider.
+  function choose(stop) {
+    const { threshold } = STOPS[stop].text;
+    view.change({ slider: threshold, at: view.state.at && threshold }, "confidence");
   }
-  show();
+
+  slider.addEventListener("input", show);
+  slider.addEventListener("change", () => choose(slider.value));
+  for (const button of within("[data-stop]")) button.addEventListener("click", () => choose(button.dataset.stop));
+  view.watch((state) => {
+    const stop = stopAt(state.slider);
+    slider.value = stop < 0 ? slider.defaultValue : stop;
+    show();
+  });
 }
 
 if (byId("threshold")) startSlider(byId("threshold"));
