@@ -4,6 +4,7 @@ import os
 import shutil
 import subprocess
 import sys
+from functools import cache, partial
 from pathlib import Path
 
 import pytest
@@ -65,15 +66,26 @@ def promptfoo():
     return required(shutil.which("unshare") and shutil.which("ip") and shutil.which("promptfoo"), "promptfoo on Linux")
 
 
-@pytest.fixture
-def browser():
-    """Headless Chromium. Playwright's sync API holds an event loop, so it must not outlive the test."""
+@pytest.fixture(scope="module")
+def launch():
+    """Starts a browser by name, once. Playwright's sync API holds an event loop, so it must not outlive the module."""
     from playwright.sync_api import sync_playwright
+    from support.pages import launched
 
-    program = required(shutil.which("chromium"), "chromium")
     with sync_playwright() as playwright:
-        quiet = ["--disable-background-networking", "--disable-component-update", "--disable-quic"]
-        yield playwright.chromium.launch(executable_path=program, args=quiet)
+        yield cache(partial(launched, playwright))
+
+
+@pytest.fixture
+def browser(launch):
+    yield (chromium := launch("chromium"))
+    for context in chromium.contexts:
+        context.close()
+
+
+@pytest.fixture(params=["chromium", "firefox-esr"])
+def each_browser(request, launch):
+    return launch(request.param)
 
 
 @pytest.fixture

@@ -4,15 +4,49 @@ import base64
 import gzip
 import json
 import re
+import shutil
 import threading
 from contextlib import contextmanager
 from pathlib import Path
 
 from rehear.review import Review, ReviewServer
 from support.cases import case
+from support.needs import required
 
 MARKUP = '</script><!--<script>window.ran=1</script><img src=x onerror="window.ran=1">{{7*7}}&amp;'
 BIG = 2**64 + 1
+PHONE = {"width": 360, "height": 640}
+HELD_MS = 80
+"""How long a person holds a click. An instant one hides a redraw between the press and the release."""
+
+
+def launched(playwright, name):
+    """Headless, and with nothing sent in the background. Debian's own Firefox is driven over WebDriver BiDi."""
+    program = required(shutil.which(name), name)
+    if name == "chromium":
+        quiet = ["--disable-background-networking", "--disable-component-update", "--disable-quic"]
+        return playwright.chromium.launch(executable_path=program, args=quiet)
+    off = [
+        "app.normandy.enabled",
+        "app.update.enabled",
+        "browser.region.update.enabled",
+        "browser.safebrowsing.malware.enabled",
+        "browser.safebrowsing.phishing.enabled",
+        "datareporting.healthreport.uploadEnabled",
+        "datareporting.policy.dataSubmissionEnabled",
+        "extensions.update.enabled",
+        "media.gmp-manager.updateEnabled",
+        "network.captive-portal-service.enabled",
+        "network.connectivity-service.enabled",
+        "toolkit.telemetry.enabled",
+    ]
+    preferences = dict.fromkeys(off, False) | {"network.dns.disabled": True}
+    return playwright.firefox.launch(channel="moz-firefox", executable_path=program, firefox_user_prefs=preferences)
+
+
+def click(page, selector, times=1):
+    """As a person does: with `times=2`, a double click."""
+    page.locator(selector).click(delay=HELD_MS, click_count=times)
 
 
 def marked_up_cases():
@@ -46,7 +80,7 @@ def headline(html):
 @contextmanager
 def visiting(browser, url, **options):
     """A page that must raise no error, break no rule of its policy and ask for nothing outside its own address."""
-    page, faults = browser.new_page(**options), []
+    page, faults = browser.new_context(**options).new_page(), []
     page.on("pageerror", lambda error: faults.append(str(error)))
     page.on("console", lambda said: "Failed to load" in said.text or faults.append(said.text))
     page.on("request", lambda request: request.url.startswith(url) or faults.append(request.url))
@@ -54,7 +88,7 @@ def visiting(browser, url, **options):
     yield page
     assert page.evaluate("window.ran") is None
     assert faults == []
-    page.close()
+    page.context.close()
 
 
 def opening(browser, html, **options):
@@ -68,8 +102,8 @@ def fits_its_window(page):
 
 
 @contextmanager
-def serving(run, reviewer="first"):
-    with Review(run, reviewer) as review, ReviewServer(review) as server:
+def serving(run, reviewer="first", **options):
+    with Review(run, reviewer, **options) as review, ReviewServer(review) as server:
         thread = threading.Thread(target=server.serve_forever, args=(0.01,))
         thread.start()
         try:
