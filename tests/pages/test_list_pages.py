@@ -68,8 +68,7 @@ def test_each_question_is_answered_by_keyboard_and_identity_is_reported_apart(ru
         expect(page.locator("[aria-pressed=true]")).to_have_text(["Yes", "Yes", "Yes", "No", "Yes", "Yes", "No"])
         page.set_viewport_size({"width": 340, "height": 700})
         assert fits_its_window(page)
-        page.keyboard.type("l")
-        expect(page.locator("#no-rows")).to_be_visible()
+        expect(page.locator("#total")).to_have_text(f"of {len(SUITE.fixtures) - 1}")
 
     found = rehear_cli.json("report", run.path)["humanReview"]["lists"]
     assert found["identity"] == {"correct": 1, "misdescribed": 1, "nonexistent": 1}

@@ -1,5 +1,6 @@
 """What people found when they reviewed a run: a log beside its folder, to which lines are only ever added."""
 
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, Literal
 
@@ -7,11 +8,11 @@ import msgspec
 
 from rehear.archive.files import add_line
 from rehear.errors import RehearError
-from rehear.jsonio import Record, dumps, loads
+from rehear.jsonio import Record, digest, dumps, loads
 
 FIRST_FORMAT = "rehear-review/1"
 FORMAT = "rehear-review/2"
-"""It adds verdicts on answers. Other lines keep the first format, so that earlier releases still read their logs."""
+"""It adds verdicts on answers, and settling. Other lines keep the first format, so that earlier releases read them."""
 
 LabelVerdict = Literal["confirmed", "corrected", "unsure"]
 AnswerVerdict = Literal["right", "wrong", "unsure"]
@@ -23,7 +24,12 @@ class LabelFinding(Record, tag="label", tag_field="kind", omit_defaults=True, kw
     """None withdraws an earlier verdict."""
     was: dict[str, Any] | None = None
     expected: dict[str, Any] | None = None
-    """For a correction, the case's answer key as it was and as it should be."""
+    """For a correction, the case's answer key as it was and as it should be.
+
+    In a case without a label, the run's answer stands for what it was, and a confirmation has `expected` too.
+    """
+    overrules: list[str] = []
+    """Where it settles a disagreement, the `fingerprint` of each verdict that its author had before them."""
 
 
 class ItemFinding(Record, tag="item", tag_field="kind", omit_defaults=True, kw_only=True):
@@ -48,6 +54,7 @@ class AnswerFinding(Record, tag="answer", tag_field="kind", omit_defaults=True, 
     """A digest of the input, the reference and the answer."""
     verdict: AnswerVerdict | None = None
     """None withdraws an earlier verdict."""
+    overrules: list[str] = []
 
 
 Finding = LabelFinding | ItemFinding | AnswerFinding
@@ -71,11 +78,29 @@ class Judgement(Record, omit_defaults=True, kw_only=True):
         return self.case_id, self.finding.item if isinstance(self.finding, ItemFinding) else None
 
     @property
+    def fingerprint(self) -> str:
+        return digest([self.case_id, self.reviewer, self.finding])[:16]
+
+    @property
+    def overrules(self) -> list[str]:
+        return [] if isinstance(self.finding, ItemFinding) else self.finding.overrules
+
+    @property
     def has_answers(self) -> bool:
         found = self.finding
         if not isinstance(found, ItemFinding):
             return found.verdict is not None
         return found != ItemFinding(item=found.item, name=found.name)
+
+
+def not_overruled(judgements: Iterable[Judgement]) -> list[Judgement]:
+    judgements = list(judgements)
+    overruled = {fingerprint for judgement in judgements for fingerprint in judgement.overrules}
+    return [judgement for judgement in judgements if not overruled or judgement.fingerprint not in overruled]
+
+
+class UnwritableLog(RehearError):
+    """The judgement itself is sound, and may be given again."""
 
 
 class _Versioned(Record):
@@ -89,18 +114,29 @@ class JudgementLog:
         self.run_id = run_id
 
     def read(self) -> tuple[list[Judgement], int]:
-        """Each reviewer's last word on each subject, oldest first, and how many lines are torn or of another run."""
+        """Each reviewer's last word on each subject, and how many lines are torn or of another run.
+
+        They are in the order in which their findings were made. A later note on a finding does not renew it.
+        """
         judgements, ignored = [], 0
-        if self.path.exists():
+        if self.path.is_file():
             with self.path.open("rb") as file:
                 for line in filter(bytes.strip, file):
                     if (judgement := self._decode(line)) and judgement.run_id == self.run_id:
                         judgements.append(judgement)
                     else:
                         ignored += 1
-        judgements.sort(key=lambda judgement: judgement.at)
-        last = {(judgement.reviewer, judgement.subject): index for index, judgement in enumerate(judgements)}
-        return [judgements[index] for index in sorted(last.values())], ignored
+        last: dict[object, Judgement] = {}
+        for judgement in sorted(judgements, key=lambda judgement: judgement.at):
+            key = judgement.reviewer, judgement.subject
+            if key in last and dumps(last[key].finding) != dumps(judgement.finding):
+                del last[key]
+            last[key] = judgement
+        return list(last.values()), ignored
+
+    def size(self) -> int:
+        """It grows with every judgement, whoever makes it."""
+        return self.path.stat().st_size if self.path.is_file() else 0
 
     def _decode(self, line: bytes) -> Judgement | None:
         try:
@@ -114,4 +150,4 @@ class JudgementLog:
         try:
             add_line(self.path, dumps(judgement))
         except OSError as error:
-            raise RehearError(f"Cannot write {self.path}: {error.strerror}.") from None
+            raise UnwritableLog(f"Cannot write {self.path}: {error.strerror}.") from None

@@ -2,9 +2,10 @@
 
 import contextlib
 import time
+from collections.abc import Iterator
 from dataclasses import asdict
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
 from cyclopts import Parameter
 
@@ -21,6 +22,9 @@ from rehear.cli.flags import (
 )
 from rehear.cli.output import command, progress_bar, running_user_code, say, say_json
 from rehear.phrasing import plural
+
+if TYPE_CHECKING:
+    from rehear.review.export import ExportedCases
 
 HtmlFlag = Annotated[Path | None, Parameter(help="Write one self-contained web page to this file.")]
 NoCaseTextFlag = Annotated[bool, Parameter(show_default=False, help="Leave all case text out of that page.")]
@@ -128,6 +132,26 @@ def _wrote(*files: Path | None) -> list[str]:
     return [f"Wrote {', '.join(str(file) for file in files if file)}."] if any(files) else []
 
 
+def _export_lines(run: Path, written: "ExportedCases") -> Iterator[str]:
+    from rehear.reports.review_wording import HELD_OUT_LABELS
+    from rehear.review.export import is_sheet
+
+    info, file = rehear.Run(run).info, written.file
+    yield f"Wrote {plural(written.cases, 'case')} to {file}, {written.corrected:,} of them corrected."
+    if is_sheet(file):
+        yield "It is a sheet for people to read. For cases that rehear reads back, export to a .jsonl file."
+    elif written.unlabelled:
+        yield (
+            f"Left out, since they have no label yet: {written.unlabelled:,} of the run's {info.cases:,}. "
+            "If the hard ones were skipped, the rest will flatter the model."
+        )
+        yield f"Next: {command('evaluate', 'RECIPE', '--cases', file, '--reuse', run, '--out', 'DIR')}"
+    elif info.split == "held-out":
+        yield HELD_OUT_LABELS
+    else:
+        yield f"Next: {command('replay', run, '--cases', file, '--out', 'DIR')}"
+
+
 def review(
     run: RunArgument,
     /,
@@ -135,32 +159,30 @@ def review(
     reviewer: str | None = None,
     order: Literal["mistakes", "random"] | None = None,
     labels: Annotated[bool, Parameter(show_default=False)] = False,
+    path: Annotated[list[str] | None, Parameter(negative=())] = None,
     port: int = 0,
     launch: Annotated[bool, Parameter(name="--open", show_default=False)] = False,
     export: Path | None = None,
     as_json: JsonFlag = False,
 ) -> None:
-    """Work through a run's cases on a local page: check labels or a judge, or judge recommendations.
+    """Work through a run's cases on a local page: give or check labels, check a judge, or judge recommendations.
 
     Args:
         reviewer: The name to record. By default, your login name.
-        order: Confident mistakes first, or a random order for a fair sample. Only a judged run is random by default.
+        order: Confident mistakes first, or a random order for a fair sample. A judged or unlabelled run is random.
         labels: In a judged run, check the labels, and not the answers.
+        path: In a run without labels, a part of the result to label. Repeatable. By default, all of the decision.
         port: The port on 127.0.0.1. By default, a free one.
         launch: Open the page in your browser.
-        export: Serve nothing; write all the cases, with their corrections, to this new file.
+        export: Serve nothing; write the reviewed cases to this new .jsonl file, or a .csv for people to read.
     """
-    from rehear.reports.review_wording import HELD_OUT_LABELS
     from rehear.reports.text.details import review_blocks
 
     if export:
         written = rehear.review(run, export=export)
-        held_out = rehear.Run(run).info.split == "held-out"
-        advice = HELD_OUT_LABELS if held_out else f"Next: {command('replay', run, '--cases', export, '--out', 'DIR')}"
-        text = f"Wrote {plural(written.cases, 'case')} to {export}, {written.corrected:,} of them corrected.\n{advice}"
-        say_json(written) if as_json else say(text)
+        say_json(written) if as_json else say("\n".join(_export_lines(run, written)))
         return
-    page = rehear.review(run, reviewer=reviewer, order=order, labels=labels, port=port, open=launch)
+    page = rehear.review(run, reviewer=reviewer, order=order, labels=labels, path=path or (), port=port, open=launch)
     with page, contextlib.suppress(KeyboardInterrupt):
         text = f"Open {page.url}\nEach judgement is saved at once in {page.log}. Press Ctrl-C to finish."
         say_json(page) if as_json else say(text)
@@ -170,6 +192,6 @@ def review(
     if not as_json:
         reviewed = rehear.report(run)
         found = reviewed.human_review
-        corrected = found and found.labels and found.labels.corrected
+        corrected = found and found.labels and (found.labels.corrected or not reviewed.labelled)
         next_step = ("review", run, "--export", "reviewed.jsonl") if corrected else ("report", run)
         say(*review_blocks(reviewed, limit=5), f"Next: {command(*next_step)}" if found else "Nothing was recorded.")

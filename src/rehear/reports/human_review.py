@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
-from rehear.archive.judgements import Identity, ItemFinding, Judgement, LabelFinding, LabelVerdict
+from rehear.archive.judgements import Identity, ItemFinding, Judgement, LabelFinding, LabelVerdict, not_overruled
 from rehear.jsonio import Record, same
 from rehear.reports.numbers import Interval
 
@@ -26,7 +26,7 @@ class LabelReview(Record, kw_only=True):
     corrected: int
     unsure: int
     disputed: int
-    """Cases for which reviewers chose different labels."""
+    """Cases for which reviewers chose different labels, and which nobody has settled."""
 
 
 class Interest(Record):
@@ -101,7 +101,7 @@ class Ruling(NamedTuple):
 
 def rulings(judgements: Iterable[Judgement]) -> dict[str, Ruling]:
     found: dict[str, Ruling] = {}
-    for judgement in judgements:
+    for judgement in not_overruled(judgements):
         if not (isinstance(finding := judgement.finding, LabelFinding) and finding.verdict):
             continue
         earlier = found.get(judgement.case_id)
@@ -119,7 +119,7 @@ def human_review(judgements: list[Judgement], ignored_lines: int) -> HumanReview
     return HumanReview(
         cases=len({judgement.case_id for judgement in answered}),
         reviewers=sorted({judgement.reviewer for judgement in standing}),
-        last_at=standing[-1].at if standing else None,
+        last_at=max((judgement.at for judgement in standing), default=None),
         labels=_labels(rulings(answered)),
         lists=_lists([(each.case_id, each.finding) for each in answered if isinstance(each.finding, ItemFinding)]),
         ignored_lines=ignored_lines,

@@ -30,9 +30,15 @@ def review_sentence(report: Report, review: HumanReview, quote: Callable[[str], 
         sentences.append(
             f"{review.cases:,} of {plural(report.cases, 'case')} reviewed by {who}, last on {review.last_at[:10]}."
         )
-    if review.labels and review.labels.corrected:
+    if review.labels and not report.labelled:
+        sentences.append("`rehear review RUN --export FILE` writes the cases that now have a label.")
+    elif review.labels and review.labels.corrected:
         advice = "To apply corrections, give the file of `rehear review RUN --export FILE` to `replay --cases`."
         sentences.append(HELD_OUT_LABELS if report.held_out else advice)
+    if review.labels and review.labels.disputed:
+        sentences.append(
+            f"Reviewers disagree on {plural(review.labels.disputed, 'case')}: `rehear review RUN` shows them."
+        )
     if review.answers:
         sentences += _sample_sentences(review.answers)
     if review.ignored_lines:

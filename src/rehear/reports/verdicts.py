@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
 from rehear import stats
-from rehear.archive.judgements import AnswerFinding, AnswerVerdict, Judgement
+from rehear.archive.judgements import AnswerFinding, AnswerVerdict, Judgement, not_overruled
 from rehear.archive.records import Row, RunInfo
 from rehear.jsonio import digest, same
 from rehear.reports.human_review import AnswerReview, Corrected, Disagreement
@@ -41,7 +41,7 @@ def family_turn(row: Row) -> str:
 def standing_verdicts(judgements: Iterable[Judgement]) -> dict[tuple[str, str], AnswerVerdict]:
     """By case and by what was shown. Doubt undoes nobody's verdict, but opposite verdicts leave the case unsure."""
     said: dict[tuple[str, str], set[AnswerVerdict]] = {}
-    for judgement in judgements:
+    for judgement in not_overruled(judgements):
         if isinstance(finding := judgement.finding, AnswerFinding) and finding.verdict:
             said.setdefault((judgement.case_id, finding.shown), set()).add(finding.verdict)
     sure = {subject: verdicts - {"unsure"} for subject, verdicts in said.items()}

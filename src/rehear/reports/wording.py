@@ -14,7 +14,7 @@ from rehear.reports.report import Cause, CauseCode, JudgeFigures, Report
 CONTRACT_LIMITS = "A pass shows that a list keeps its contract. It does not show that the list is true or useful."
 UNLABELLED = (
     "This run has no labels, so nothing in it is known to be right. Learn from its answers with `rehear fit RECIPE "
-    "--from RUN`, or add labels with `rehear replay RUN --cases FILE`."
+    "--from RUN`, label it with `rehear review RUN`, or add labels with `rehear replay RUN --cases FILE`."
 )
 _MAX_CAUSES = 8
 
@@ -273,7 +273,7 @@ def cautions(report: Report) -> list[str]:
             f"and measured on {', '.join(report.models)}. Pin a versioned model, and choose the policy again."
         )
     found += _amendment_sentences(report)
-    if (review := report.human_review) and review.labels and (corrected := review.labels.corrected):
+    if report.labelled and (review := report.human_review) and review.labels and (corrected := review.labels.corrected):
         found.append(f"Review has corrected {plural(corrected, 'label')}. These figures use the labels as they were.")
     # Failed cases and calls have sentences of their own.
     causes = [cause for cause in report.causes or _first_causes(report) if cause.code not in ("failed", "swallowed")]

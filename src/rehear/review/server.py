@@ -7,7 +7,7 @@ import re
 import secrets
 import threading
 import webbrowser
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cached_property
 from http import HTTPStatus
 from http.server import BaseHTTPRequestHandler
@@ -19,8 +19,9 @@ import msgspec
 from rehear.errors import RehearError
 from rehear.jsonio import Record, dumps
 from rehear.reports.run import RunSource
+from rehear.review.export import ExportedCases, export_cases
 from rehear.review.page import ReviewPage
-from rehear.review.session import ExportedCases, Order, Review, export_cases
+from rehear.review.session import Guide, Order, Review
 
 MAX_BODY = 2**20
 
@@ -65,6 +66,8 @@ def review(
     reviewer: str | None = ...,
     order: Order | None = ...,
     labels: bool = ...,
+    path: Sequence[str] = ...,
+    guide: Guide | None = ...,
     port: int = ...,
     open: bool = ...,
 ) -> OpenReview: ...
@@ -74,6 +77,8 @@ def review(
     reviewer: str | None = None,
     order: Order | None = None,
     labels: bool = False,
+    path: Sequence[str] = (),
+    guide: Guide | None = None,
     port: int = 0,
     open: bool = False,
     export: str | os.PathLike[str] | None = None,
@@ -83,7 +88,7 @@ def review(
         return export_cases(run, export)
     with contextlib.ExitStack() as resources:
         session = resources.enter_context(
-            Review(run, _login() if reviewer is None else reviewer, order=order, labels=labels)
+            Review(run, _login() if reviewer is None else reviewer, order=order, labels=labels, paths=path, guide=guide)
         )
         server = resources.enter_context(ReviewServer(session, port))
         threading.Thread(target=server.serve_forever, daemon=True).start()

@@ -1,10 +1,9 @@
-"""One person's review of one run, and the run's cases with what its reviewers decided about their labels."""
+"""One person's review of one run."""
 
-import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 from itertools import islice
-from typing import Any, Literal, Self, TypedDict, Unpack, get_args
+from typing import Any, Literal, NamedTuple, Protocol, Self, TypedDict, Unpack, get_args
 
 import msgspec
 from msgspec.structs import replace
@@ -20,21 +19,21 @@ from rehear.archive.judgements import (
     Judgement,
     LabelFinding,
 )
-from rehear.archive.outputs import output_file
 from rehear.archive.records import Row, now
-from rehear.cases.case import UNSPECIFIED, Case, Provenance
+from rehear.cases.case import Case
 from rehear.cases.selection import recipe_problems
 from rehear.errors import RehearError
-from rehear.jsonio import Record, digest, dumps, loads, same
+from rehear.jsonio import digest, dumps, loads
+from rehear.phrasing import some
 from rehear.recipes.loading import load_located
 from rehear.recipes.matching import scorer_for
 from rehear.recipes.recipe import Recipe
 from rehear.reports.case_list import CaseList, ListedCase, mistakes_first
-from rehear.reports.contract import has_contract
-from rehear.reports.human_review import Ruling, rulings
-from rehear.reports.run import RunSource, labelled_run, read_run
+from rehear.reports.human_review import rulings
+from rehear.reports.run import RunSource, read_run
 from rehear.reports.verdicts import JudgedPaths, family_turn, standing_verdicts
-from rehear.scoring.matchers import Matchers
+from rehear.review.labels import Labels, SettledLabel
+from rehear.scoring.matchers import Matchers, covers, field_of
 from rehear.scoring.stored import restore_scorer
 
 Order = Literal["mistakes", "random"]
@@ -51,65 +50,129 @@ class ItemAnswers(TypedDict, total=False):
     exported: bool | None
 
 
+class Advice(NamedTuple):
+    cases: Sequence[str]
+    """The ids to ask about next, in order. With none that still needs a verdict, the review stops."""
+    status: str = ""
+    """A sentence for the page."""
+
+
+class Guide(Protocol):
+    """Chooses which cases a person labels, and when they may stop."""
+
+    def advise(self, labels: Mapping[str, SettledLabel], /) -> Advice:
+        """Given every reviewer's labels so far. It is asked again whenever they change, and they may be withdrawn."""
+
+
 class Review:
     """Each judgement is on disk when its method returns, and replaces this reviewer's earlier one on that subject."""
 
-    def __init__(self, run: RunSource, reviewer: str, *, order: Order | None = None, labels: bool = False) -> None:
-        """A judged run is reviewed for its answers, in a random order, unless `labels` is set."""
+    def __init__(
+        self,
+        run: RunSource,
+        reviewer: str,
+        *,
+        order: Order | None = None,
+        labels: bool = False,
+        paths: Sequence[str] = (),
+        guide: Guide | None = None,
+    ) -> None:
+        """A judged run is reviewed for its answers, in a random order, unless `labels` is set.
+
+        In a run without labels, `paths` are the parts of the result to label. A `guide` overrides the order.
+        """
         if not reviewer.strip():
             raise RehearError("The reviewer's name is blank. Give one with --reviewer.")
-        self.run = labelled_run(run)
-        self.reviewer = reviewer.strip()
-        self.identity_field: str | None = self.run.info.scorer.get("identity")
+        self.run, self.reviewer, self.guide = read_run(run), reviewer.strip(), guide
+        info = self.run.info
+        self.identity_field: str | None = info.scorer.get("identity")
         """For a run of lists, the field that names a row."""
-        self.of_answers = self.run.info.judge is not None and not labels
-        if self.of_answers and order == "mistakes":
+        self.of_answers = info.judge is not None and info.labelled and not labels
+        if self.of_answers and (order == "mistakes" or guide):
             raise RehearError(
                 "Verdicts on a judge's answers count only in a random order, and this one would give the judge's away. "
                 "Leave --order out, or add --labels to check the labels."
             )
-        self.judged = JudgedPaths(self.run.info)
-        standing, _ = self.run.judgement_log.read()
-        self.own = {judgement.subject: judgement for judgement in standing if judgement.reviewer == self.reviewer}
-        self._others = standing_verdicts(judgement for judgement in standing if judgement.reviewer != self.reviewer)
+        self.is_random = self.of_answers or order == "random" or not (order or info.labelled)
+        self.judged, self.labels = JudgedPaths(info), Labels(info, paths)
+        if paths:
+            self._check_paths(paths)
+        self._log_size, self._standing = -1, list[Judgement]()
         self._asked: dict[str, str] = {}
-        rank = self._turn if self.of_answers else _shuffled if order == "random" else mistakes_first
-        self.book = CaseList(self.run, rank)
-        self.total = len(self._asked) if self.of_answers else len(self.book)
+        self._left_out = 0
+        self.book = CaseList(self.run, self._turn if self.of_answers else self._rank)
+        self.total = len(self.book) - self._left_out
         """How many of the book's cases, from the first, the page asks about."""
         self._positions = {case_id: position for position, case_id in enumerate(self.book.ids)}
+
+    def _check_paths(self, paths: Sequence[str]) -> None:
+        if self.run.info.labelled:
+            raise RehearError("--path is for a run without labels. In this one, each case says what is labelled.")
+        usual = Labels(self.run.info)
+        answered = {path for row in self.run.rows() for path in self.labels.answer(row)}
+        for pattern in paths:
+            if not any(covers(pattern, path) for path in answered):
+                known = {field_of(path) for row in islice(self.run.rows(), 100) for path in usual.answer(row)}
+                raise RehearError(f"No answer has {pattern!r} to label. They have {some(sorted(known), 10)}.")
 
     def _turn(self, row: Row) -> tuple[bool, str, str]:
         if shown := self.judged.shown(row):
             self._asked[row.id] = shown
+        self._left_out += not shown
         return not shown, family_turn(row), digest(row.id)
+
+    def _rank(self, row: Row) -> tuple[Any, ...]:
+        """A random order is the same every time, so that a review can be resumed."""
+        is_empty = bool(self.identity_field) and not self.items(row)
+        self._left_out += is_empty
+        return is_empty, digest(row.id) if self.is_random else mistakes_first(row)
+
+    @property
+    def standing(self) -> list[Judgement]:
+        """Every reviewer's last word, as the log has it now. It is the same list until the log grows."""
+        if (size := self.run.judgement_log.size()) != self._log_size:
+            self._log_size, self._standing = size, self.run.judgement_log.read()[0]
+        return self._standing
+
+    @property
+    def own(self) -> dict[Any, Judgement]:
+        return {each.subject: each for each in self.standing if each.reviewer == self.reviewer}
+
+    def advice(self) -> Advice:
+        if not self.guide:
+            return Advice(self.book.ids[: self.total])
+        ruled = ((case_id, ruling) for case_id, ruling in rulings(self.standing).items() if case_id in self._positions)
+        return self.guide.advise({case_id: self.labels.settled(self.entry(case_id).row, it) for case_id, it in ruled})
 
     def waiting(self) -> Iterator[str]:
         """The cases whose answer has nobody's verdict yet, in the order in which verdicts count."""
         if not self.of_answers:
             raise RehearError("Only the answers of a judged run wait for verdicts, in a review without labels=True.")
-        for case_id in islice(self.book.ids, self.total):
-            own = self.own.get((case_id, "answer"))
-            if not (own and own.has_answers) and (case_id, self._asked[case_id]) not in self._others:
-                yield case_id
+        given = standing_verdicts(self.standing)
+        return (each for each in islice(self.book.ids, self.total) if (each, self._asked[each]) not in given)
 
     def judge_answer(self, case_id: str, verdict: AnswerVerdict | None, note: str = "") -> Judgement:
         """Say whether an answer that the judge marked is `right` or `wrong`, or be `unsure`. None withdraws."""
+        return self.record(case_id, self.answer_finding(case_id, verdict), note)
+
+    def answer_finding(self, case_id: str, verdict: AnswerVerdict | None) -> AnswerFinding:
         if verdict not in (None, *get_args(AnswerVerdict)):
             raise RehearError(f"A verdict is 'right', 'wrong' or 'unsure', not {verdict!r}.")
-        if not (shown := self.judged.shown(self._entry(case_id).row)):
+        if not (shown := self.judged.shown(self.entry(case_id).row)):
             raise RehearError(f"No answer of case {case_id!r} was put to a judge, so it needs no verdict.")
-        return self.record(case_id, AnswerFinding(shown=shown, verdict=verdict), note)
+        return AnswerFinding(shown=shown, verdict=verdict)
 
     def position(self, case_id: str) -> int:
         if case_id not in self._positions:
             raise RehearError(f"The run has no case {case_id!r}.")
         return self._positions[case_id]
 
+    def entry(self, case_id: str) -> ListedCase:
+        return self.book[self.position(case_id)]
+
     def confirm(self, case_id: str, note: str = "") -> Judgement:
-        """The label is right."""
-        self._labelled(case_id)
-        return self.record(case_id, LabelFinding(verdict="confirmed"), note)
+        """The label is right. In a case without one, the run's answer becomes the label."""
+        return self.correct(case_id, {}, note)
 
     def doubt(self, case_id: str, note: str = "") -> Judgement:
         """The label cannot be settled. The case is exported as contested."""
@@ -117,26 +180,36 @@ class Review:
         return self.record(case_id, LabelFinding(verdict="unsure"), note)
 
     def correct(self, case_id: str, expected: dict[str, Any], note: str = "") -> Judgement:
-        """Give new values for some or all of the case's expected paths."""
-        case = self._labelled(case_id)
-        expected = case.expected | loads(dumps(expected))
-        if same(expected, case.expected):
-            return self.confirm(case_id, note)
-        if problems := self._problems(msgspec.structs.replace(case, expected=expected)):
+        """Give new values for some or all of the label's paths."""
+        return self.record(case_id, self.label_finding(case_id, expected), note)
+
+    def label_finding(self, case_id: str, changes: dict[str, Any]) -> LabelFinding:
+        row, checkpoint = self._labelled(case_id)
+        was = self.labels.standing(row)
+        expected = was | loads(dumps(changes))
+        if not expected:
+            raise RehearError(f"Case {case_id!r} has neither a label nor an answer to confirm. Give it a label.")
+        if row.expected and self.labels.alike(expected, was):
+            return LabelFinding(verdict="confirmed")
+        if problems := self._problems(replace(checkpoint.case, expected=expected)):
             raise RehearError(f"That cannot be the label: {'; '.join(problems)}.")
-        return self.record(case_id, LabelFinding(verdict="corrected", was=case.expected, expected=expected), note)
+        if self.labels.alike(expected, was):
+            return LabelFinding(verdict="confirmed", expected=was)
+        return LabelFinding(verdict="corrected", was=was, expected=expected)
 
     def judge_item(self, case_id: str, item: int, note: str = "", **answers: Unpack[ItemAnswers]) -> Judgement:
         """Answer any of the questions about the row at position `item` of a case's list."""
-        items = self.items(self._entry(case_id).row)
+        return self.record(case_id, self.item_finding(case_id, item, answers), note)
+
+    def item_finding(self, case_id: str, item: int, answers: Mapping[str, Any]) -> ItemFinding:
+        items = self.items(self.entry(case_id).row)
         if not 0 <= item < len(items):
             raise RehearError(f"Case {case_id!r} has no list with a row at position {item}.")
         name = items[item].get(self.identity_field) or ""
         try:
-            finding = loads(dumps(ItemFinding(item=item, name=name, **answers)), ItemFinding)
+            return loads(dumps(ItemFinding(item=item, name=name, **answers)), ItemFinding)
         except msgspec.ValidationError as error:
             raise RehearError(f"That is not an answer: {error}.") from None
-        return self.record(case_id, finding, note)
 
     def items(self, row: Row) -> list[Any]:
         return row.actual["items"] if self.identity_field and row.actual else []
@@ -144,8 +217,9 @@ class Review:
     def record(self, case_id: str, finding: Finding, note: str) -> Judgement:
         if len(note) > MAX_NOTE:
             raise RehearError(f"A note can have at most {MAX_NOTE:,} characters.")
+        is_first = isinstance(finding, ItemFinding) or (isinstance(finding, LabelFinding) and not finding.overrules)
         judgement = Judgement(
-            format=FORMAT if isinstance(finding, AnswerFinding) else FIRST_FORMAT,
+            format=FIRST_FORMAT if is_first else FORMAT,
             run_id=self.run.run_id,
             case_id=case_id,
             reviewer=self.reviewer,
@@ -154,16 +228,12 @@ class Review:
             note=note.strip(),
         )
         self.run.judgement_log.append(judgement)
-        self.own[judgement.subject] = judgement
         return judgement
 
-    def _entry(self, case_id: str) -> ListedCase:
-        return self.book[self.position(case_id)]
-
-    def _labelled(self, case_id: str) -> Case:
+    def _labelled(self, case_id: str) -> ListedCase:
         if self.identity_field:
             raise RehearError("A run of lists has no labels. Judge the rows of its lists instead.")
-        return self._entry(case_id).checkpoint.case
+        return self.entry(case_id)
 
     def _problems(self, case: Case) -> list[str]:
         """What `replay --cases` would say, as far as can be known where the recipe is not at hand."""
@@ -186,45 +256,3 @@ class Review:
 
     def __exit__(self, *exception: object) -> None:
         self.book.close()
-
-
-def _shuffled(row: Row) -> tuple[str]:
-    """The same order every time, so that a review can be resumed."""
-    return (digest(row.id),)
-
-
-class ExportedCases(Record):
-    file: str
-    cases: int
-    corrected: int
-
-
-def reviewed_cases(run: RunSource) -> Iterator[Case]:
-    """Every case of the run, reviewed or not, as `replay(run, cases=...)` takes them."""
-    run = read_run(run)
-    if has_contract(run.info):
-        raise RehearError("A run of lists has no labels to export. `rehear report RUN --json` gives its judgements.")
-    ruled = rulings(run.judgement_log.read()[0])
-    cases = (checkpoint.case for checkpoint in run.checkpoints() if not checkpoint.repeat)
-    return (_amended(case, ruled[case.id]) if case.id in ruled else case for case in cases)
-
-
-def export_cases(run: RunSource, path: str | os.PathLike[str]) -> ExportedCases:
-    """Write `reviewed_cases` to a new case file."""
-    cases = reviewed_cases(run := read_run(run))
-    with output_file(path) as file:
-        file.writelines(f"{dumps(case).decode()}\n" for case in cases)
-    found = run.reviewed_report().human_review
-    return ExportedCases(os.fspath(path), run.info.cases, found.labels.corrected if found and found.labels else 0)
-
-
-def _amended(case: Case, ruling: Ruling) -> Case:
-    if ruling.verdict == "unsure":
-        return replace(case, contested=True)
-    credit = "" if case.provenance == UNSPECIFIED else f" First labelled: {case.provenance.source}"
-    source = f"{ruling.verdict.capitalize()} by {ruling.judgement.reviewer}.{credit}"
-    case = replace(case, provenance=Provenance("human-reviewed", source), contested=case.contested or ruling.disputed)
-    if ruling.expected is None:
-        return case
-    # The old rationale argued for the old label.
-    return replace(case, expected=ruling.expected, rationale=ruling.judgement.note or "Corrected in review.")

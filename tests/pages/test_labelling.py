@@ -1,0 +1,94 @@
+"""Giving labels to a run that has none."""
+
+import csv
+from pathlib import Path
+
+import pytest
+from support.cases import ROUTES
+from support.files import write
+from support.runs import fixture_run
+
+import rehear
+from rehear.review import Advice, Review, reviewed_cases, settled_labels
+
+
+def unlabelled(inputs, recipe="route", **options):
+    rows = [{"id": f"case-{n}", "input": given} for n, given in enumerate(inputs)]
+    return fixture_run(rehear.CaseFile(rows, unlabelled=True), recipe, out="run", **options)
+
+
+@pytest.fixture
+def run():
+    return unlabelled({"request": f"billing 0.9 #{n}", "routes": ROUTES} for n in range(5))
+
+
+def test_confirmed_and_corrected_answers_become_a_case_file_and_the_rest_is_counted(run, rehear_cli):
+    assert "No case has a label yet" in rehear_cli("review", "run", "--export", "none.jsonl", status=2).stderr
+    with Review(run, "first") as review:
+        review.confirm("case-0")
+        review.correct("case-1", {"suggestedRoute": "legal"}, note="It threatens to sue.")
+        review.doubt("case-2")
+        with pytest.raises(rehear.RehearError, match="did you mean 'billing'"):
+            review.correct("case-3", {"suggestedRoute": "biling"})
+
+    assert settled_labels(run) == {
+        "case-0": ({"suggestedRoute": "billing"}, True, False),
+        "case-1": ({"suggestedRoute": "legal"}, False, False),
+        "case-2": (None, None, False),
+    }
+    assert "no label yet: 3 of the run's 5" in rehear_cli("review", "run", "--export", "some.jsonl").stdout
+    again = fixture_run("some.jsonl")
+    assert (again.report.cases, again.report.correct) == (2, 1)
+    assert "3 of 5 cases reviewed" in rehear_cli("report", "run").stdout
+    assert rehear.audit("run").passed
+
+    rehear.review(run, export="sheet.csv")
+    rows = {row["id"]: row for row in csv.DictReader(Path("sheet.csv").read_text("utf-8-sig").splitlines())}
+    assert [(rows[f"case-{n}"]["label"], rows[f"case-{n}"]["verdict"]) for n in range(4)] == [
+        ("billing", "confirmed"),
+        ("legal", "corrected"),
+        ("", "unsure"),
+        ("", "not reviewed"),
+    ]
+
+    with Review(run, "second") as review:
+        for n in (2, 3, 4):
+            review.confirm(f"case-{n}")
+    assert "Next: rehear replay" in rehear_cli("review", "run", "--export", "all.jsonl").stdout
+    assert rehear.replay(run, cases="all.jsonl").report.correct == 4
+
+
+def test_only_the_decision_becomes_a_label():
+    source = """
+import rehear
+
+@rehear.recipe
+async def tag(given: dict, ctx: rehear.Context) -> dict:
+    status = "ready" if ctx.confident(0.9) else "review"
+    items = [{"id": "x", "kind": "fee", "confidence": 0.9}]
+    return {"queue": "a", "suggested_queue": "a", "tags": ["x", "y"], "items": items, "status": status}
+"""
+    run = unlabelled([{"text": "one"}], f"{write('desk.py', source)}:tag", match={"tags": "set"})
+    with Review(run, "first") as review:
+        assert review.correct("case-0", {"tags": ["y", "x"]}).finding.verdict == "confirmed"
+    assert next(reviewed_cases(run)).expected == {"suggested_queue": "a", "tags": ["x", "y"], "items.0.kind": "fee"}
+    with Review(run, "first", paths=["items.*.kind"]) as review:
+        review.confirm("case-0")
+    assert next(reviewed_cases(run)).expected == {"items.0.kind": "fee"}
+    with pytest.raises(rehear.RehearError, match=r"No answer has 'tag' to label. They have items\.\*\.kind, sugg"):
+        Review(run, "first", paths=["tag"])
+
+
+class UntilAMistake:
+    def advise(self, labels):
+        if any(label.right is False for label in labels.values()):
+            return Advice([], "A mistake was found.")
+        return Advice([each for each in ("case-4", "case-2", "case-0") if each not in labels], f"{len(labels)} right.")
+
+
+def test_a_guide_is_told_everyones_labels(run):
+    with Review(run, "first", guide=UntilAMistake()) as review, Review(run, "second") as other:
+        other.confirm("case-4")
+        assert review.advice() == (["case-2", "case-0"], "1 right.")
+        review.correct("case-2", {"suggestedRoute": None})
+        assert review.advice() == ([], "A mistake was found.")
