@@ -178,9 +178,9 @@ def test_pages_keep_text_as_text_and_touch_only_their_own(server, rehear_cli, br
     rehear_cli("docs", "--site", "site")
     page = browser.new_page()
     page.goto(Path("site/index.html").absolute().as_uri())
-    assert page.locator("tr", has_text="triage").locator("td").nth(1).inner_text() == "accepted"
+    assert page.locator("li", has_text="triage").locator(".badge").inner_text() == "accepted"
     page.get_by_role("link", name="triage").click()
-    assert (page.title(), page.locator("li").last.inner_text()) == ("triage", f"Limit: {hostile}")
+    assert (page.title(), page.locator("li").last.inner_text()) == ("triage · rehear", f"Limit: {hostile}")
 
     Path("evals/gone").rename("evals/renamed")
     mine = write("evidence/guides/renamed.md", "My own notes.")

@@ -175,7 +175,7 @@ def test_any_answer_makes_a_page(value):
     run = fixture_run([echo_case(0, value, "other"), echo_case(1, [value], [value])], echo)
     html = rehear.report_html(run)
     assert [line["id"] for line in case_data(html)["lines"]] == ["e0", "e1"]
-    assert html.encode().count(b"</script>") == 2
+    assert html.encode().count(b"</script>") == 3
 
 
 def test_without_case_text_nothing_of_the_cases_remains(browser):
@@ -223,7 +223,7 @@ def test_without_case_text_labels_that_the_code_declares_keep_their_names():
 def test_a_long_run_lists_its_worst_cases_and_says_what_it_left_out(monkeypatch):
     monkeypatch.setattr("rehear.reports.html.report.MAX_CASES", 30)
     html = rehear.report_html(fixture_run([*mixed_cases(99), case(99, "legal", 0.9)]))
-    assert "lists the first 30 of 100 cases and leaves out 70" in html
+    assert "of 100 cases are listed and searched.</b> To stay small, this page has the first 30," in html
     assert case_data(html)["lines"][0]["id"] == "case-99"
 
 
@@ -237,7 +237,7 @@ def test_few_but_huge_cases_stay_under_the_byte_bound():
     html = rehear.report_html(fixture_run(cases, echo))
     evidence = unpacked_evidence(html)
     assert listing.MAX_BYTES * 0.9 < len(html.encode()) < 10_000_000
-    assert f"lists the first {len(evidence)} of 150 cases" in html
+    assert f"Only {len(evidence)} of 150 cases" in html
     assert evidence[0]["Input"].endswith("Cut at 20,000 characters. The archive has it all.")
 
 
@@ -247,7 +247,7 @@ def test_a_comparison_lists_the_worst_changes_first_with_both_answers(browser):
     comparison = rehear.compare(run, other, margin=0.01)
     html = rehear.comparison_html(comparison, (run, other))
     tone, heading, text = headline(html)
-    assert (tone, heading) == ("bad", "The candidate is worse on ready accuracy, and better on review rate")
+    assert (tone, heading.partition("the margin: ")[2]) == ("bad", "it is worse on ready accuracy, and better on review rate")
     assert "went from 0 to 20" in text
     assert "Not shown" in text
     with opening(browser, html) as page:

@@ -13,8 +13,10 @@ from collections import Counter
 from pathlib import Path
 
 import pytest
+from playwright.sync_api import expect
 from support.cases import system_one
 from support.files import write
+from support.pages import PHONE, click, fits_its_window, visiting
 from support.server import Reply, answer_anything
 
 import rehear
@@ -58,8 +60,6 @@ def post(port, body, **headers):
 
 
 def test_in_chromium_the_fitted_model_asks_then_routes(start, browser):
-    from playwright.sync_api import expect
-
     page = browser.new_page()
     problems = []
     page.on("pageerror", lambda error: problems.append(error))
@@ -129,6 +129,40 @@ def test_a_hanging_model_ends_the_turn_with_a_person(start, server):
     finally:
         released.set()
     assert (reply["action"], reply["reason"]) == ("review", "timed-out")
+
+
+def test_the_page_says_so_when_the_model_hangs_and_sends_a_double_click_once(start, server, each_browser):
+    released = threading.Event()
+    server.respond = lambda request: released.wait(60) and system_one(request.body)
+    port = start("--model", "jev-1.13.0", "--desk", write("hasty.toml", "max_seconds = 1" + DESK))
+    try:
+        with visiting(each_browser, f"http://127.0.0.1:{port}/", viewport=PHONE) as page:
+            page.fill("#text", "present 0.9")
+            click(page, "#send", times=2)
+            expect(page.locator("#log p")).to_have_text(
+                ["present 0.9", "A person should read this. The model took too long."], timeout=30_000
+            )
+            assert fits_its_window(page)
+    finally:
+        released.set()
+    assert len(server.requests) == 1
+
+
+def test_a_real_chat_model_answers_clarify(start, llama_server):
+    """The model is tiny, so its verdict is not asserted, only that the turn follows from it."""
+    desk = write("desk.toml", Path("desk.toml").read_text(encoding="utf-8").replace("seconds = 15", "seconds = 30"))
+    port = start("--model", "openai:smol", "--base-url", f"{llama_server}/v1", "--desk", desk)
+    for message in ("I need help", "I was charged twice and want a refund"):
+        status, reply = post(port, {"request": message})
+        check, *routing = reply["trace"]
+        assert (status, check["stage"], check["requirementId"]) == (200, "clarify", "topic")
+        assert 0 <= check["confidence"] <= 1
+        if check["confidence"] < 0.8:
+            assert (reply["reason"], routing) == ("clarification-uncertain", [])
+        elif check["verdict"] == "present":
+            assert [stage["stage"] for stage in routing] == ["primary"]
+        else:
+            assert (reply["action"], reply["reason"]) == ("propose_question", f"{check['verdict']}-information")
 
 
 def test_each_way_a_turn_can_end(start, server):
