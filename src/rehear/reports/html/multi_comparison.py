@@ -4,7 +4,7 @@ import math
 from typing import NamedTuple
 
 from rehear.reports.comparison import ComparedRun, MultiComparison
-from rehear.reports.html.anonymous import anonymous
+from rehear.reports.html.anonymous import Anonymous
 from rehear.reports.html.page import render
 from rehear.reports.html.plots import Axis
 from rehear.reports.html.verdict import Headline
@@ -19,7 +19,7 @@ _NEAR = 0.07
 def multi_comparison_html(many: MultiComparison, *, case_text: bool = True) -> str:
     reports = many.reports
     if not case_text:
-        reports = {run.name: anonymous(Run(run.archive), reports[run.name]) for run in many.runs}
+        reports = {run.name: Anonymous(Run(run.archive)).report(reports[run.name]) for run in many.runs}
     costs = CostAxis([run.certified.cost_per_thousand for run in many.runs if run.certified])
     return render(
         "multi_comparison.html",
