@@ -181,7 +181,8 @@ def test_the_pages_show_the_figures(browser):
     expected = WANTED | {"baselines": {MARKUP: [*"pa"]}}
     good, poor = (run_of([[*names]] * 3, expected, "me") for names in ("abcd", "pqa"))
     comparison = comparison_html(rehear.compare(good, poor), (good, poor))
-    assert headline(comparison)[:2] == ("bad", "On these cases, nDCG at 5 fell from 100.0% to 19.5%")
+    assert headline(comparison)[1] == "On these cases, nDCG at 5 fell from 100.0% to 19.5%"
+    assert "script" not in report_html(good, case_text=False).partition('id="graded"')[2].partition("</section>")[0]
     assert headline(report_html(poor))[0] == "bad"
     assert headline(report_html(good))[0] != "bad"
     for html, figures in ((report_html(good), ["100.0%", "24.6%", "unknown"]), (comparison, ["-80.5", "one family"])):

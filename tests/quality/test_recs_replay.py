@@ -127,11 +127,11 @@ def test_imported_captures_are_ordinary_archives(rehear_cli, project):
     replayed(before, out=project / "before")
     replayed(after, out=project / "after")
 
-    comparison, one_hit = rehear.compare("before", "after"), {"codes": [], "hits": 1, "ndcg": 0.253}
+    comparison, one_hit = rehear.compare("before", "after"), {"codes": [], "hits": 1}
     assert [(change.id, change.before.actual, change.after.actual) for change in comparison.changed] == [
         ("roots-reggae", one_hit, {"codes": ["truncated"], "empty": True}),
         (SOUL, {"codes": ["prose"], "empty": True}, {"codes": ["provider-error"], "empty": True}),
-        ("thrash-metal", one_hit, {"codes": [], "hits": 2, "ndcg": 0.413}),
+        ("thrash-metal", one_hit, {"codes": [], "hits": 2}),
     ]
     assert comparison.tests.ready_accuracy.baseline is None
     report = rehear.replay("after").report

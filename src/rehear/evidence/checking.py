@@ -22,7 +22,7 @@ from rehear.recipes.loading import RecipeSource
 from rehear.reports.compare import compare
 from rehear.reports.comparison import Change, Comparison, PairedTest
 from rehear.reports.exports import junit, markdown
-from rehear.reports.graded_comparison import newly_broken, ranks_lower
+from rehear.reports.graded_comparison import newly_broken
 from rehear.reports.run import Run
 from rehear.reports.text.comparison import changed_cases, failure_sentences
 from rehear.reports.text.graded import change_phrase, comparison_tables, graded_of, graded_text, unbeaten
@@ -221,8 +221,7 @@ def _judge_change(name: str, baseline: Run, candidate: Run, tolerance: Tolerance
         status="regressed" if problems else "passed",
         problems=problems,
         worse=sorted(
-            (change for change in comparison.changed if change.is_worse or (comparison.graded and ranks_lower(change))),
-            key=lambda change: change.worst_first,
+            (change for change in comparison.changed if change.is_worse), key=lambda change: change.worst_first
         ),
         notes=[" ".join(failures)] if failures else [],
         comparison=comparison,

@@ -101,9 +101,10 @@ def _in_the_same_families(first: Aligned, second: Aligned) -> tuple[Aligned, Ali
 def _outcomes(side: Aligned) -> Iterator[tuple[Row, CaseOutcome]]:
     contract = has_contract(side.run.info)
     for row in side.rows():
-        actual = row.actual and side.renamed(row.actual)
-        answer = (True, list_outcome(row, side.run.info.scorer), None) if contract else (row.ready, actual, row.error)
-        yield row, CaseOutcome(row.correct, *answer)
+        if contract:
+            yield row, list_outcome(row, side.run.info.scorer)
+        else:
+            yield row, CaseOutcome(row.correct, row.ready, row.actual and side.renamed(row.actual), row.error)
 
 
 def _counts(metric: Metric, trials: Trials) -> tuple[Any, Any]:

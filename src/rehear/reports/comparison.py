@@ -103,6 +103,8 @@ class CaseOutcome(Record, omit_defaults=True, gc=False):
     ready: bool
     actual: dict[str, Any] | None = None
     error: str | None = None
+    ndcg: float = 0
+    """Of a list."""
 
 
 class Change(Record, omit_defaults=True, gc=False):
@@ -131,7 +133,8 @@ class Change(Record, omit_defaults=True, gc=False):
     def is_worse(self) -> bool:
         """A mistake that now goes to review is no worse, but a right answer that does is."""
         kind = CHANGE_KINDS[self.rank]
-        return kind in CHANGE_KINDS[:3] or (kind == "newly-review" and self.before.correct)
+        ranks_lower = self.after.ndcg < self.before.ndcg
+        return ranks_lower or kind in CHANGE_KINDS[:3] or (kind == "newly-review" and self.before.correct)
 
     @property
     def worst_first(self) -> tuple[bool, int, str]:

@@ -3,7 +3,7 @@
 from typing import Any
 
 from rehear.archive.records import Row
-from rehear.reports.comparison import Change, Comparison, GradedComparison
+from rehear.reports.comparison import CaseOutcome, Comparison, GradedComparison
 from rehear.reports.contract import codes_of, has_contract
 from rehear.reports.graded import Cases, GradedLists, names_in
 from rehear.reports.numbers import rounded
@@ -11,11 +11,12 @@ from rehear.reports.pairing import Aligned
 from rehear.scoring.list_grades import Grader
 
 
-def list_outcome(row: Row, contract: dict[str, Any]) -> dict[str, Any]:
+def list_outcome(row: Row, contract: dict[str, Any]) -> CaseOutcome:
     """Generated lists differ every time, so only a change in their failure codes or their grade is a change."""
     grade = Grader(row.expected, contract["examples"], contract["count"][1]).grade(names_in(row, contract))
-    figures = {"hits": grade.hits, "ndcg": rounded(grade.ndcg), "known": grade.known, "empty": not grade.listed}
-    return {"codes": codes_of(row), **{name: value for name, value in figures.items() if value}}
+    figures = {"hits": grade.hits, "known": grade.known, "empty": not grade.listed}
+    actual = {"codes": codes_of(row), **{name: value for name, value in figures.items() if value}}
+    return CaseOutcome(row.correct, True, actual, ndcg=rounded(grade.ndcg))
 
 
 def compare_graded(first: Aligned, second: Aligned) -> GradedComparison | None:
@@ -41,11 +42,6 @@ def newly_broken(comparison: Comparison) -> list[str]:
         for case, was, now in outcomes
         if set(now["codes"]) - set(was["codes"]) and not (was["codes"] and was.get("empty"))
     ]
-
-
-def ranks_lower(change: Change) -> bool:
-    was, now = ((side.actual or {}).get("ndcg", 0) for side in (change.before, change.after))
-    return bool(now < was)
 
 
 def lists_keep_margin(comparison: Comparison) -> bool:

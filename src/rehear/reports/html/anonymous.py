@@ -173,7 +173,12 @@ def _contract(contract: ContractFigures, report: Report) -> ContractFigures:
         return replace(own, codes=_own_codes(own.codes, report))
 
     cohorts = _numbered("cohort", {name: totals(own) for name, own in contract.cohorts.items()})
-    return replace(contract, totals=totals(contract.totals), cohorts=cohorts, invalid_fields={})
+    graded = contract.graded and replace(
+        contract.graded,
+        baselines=_numbered("baseline", contract.graded.baselines),
+        checked_against=contract.graded.checked_against and "a catalogue whose name is withheld",
+    )
+    return replace(contract, totals=totals(contract.totals), cohorts=cohorts, invalid_fields={}, graded=graded)
 
 
 def _figures_only(review: HumanReview) -> HumanReview:

@@ -63,6 +63,8 @@ def outcome(row: Row, key: AnswerKey | None = None, *, lists: bool) -> ShownOutc
         text = row.code or "error"
     else:
         text = ", ".join(dict.fromkeys(issue.code for issue in row.issues)) if lists else answer(answer_alone(row, key))
+        if lists and (hits := row.metrics.get("neighborHitCount")):
+            text = "; ".join(filter(None, [text, plural(hits, "hit")]))
     confidence = "" if row.confidence is None or lists else _cut(row.confidence)
     return ShownOutcome(kind_of(row, lists=lists), shown(text, _MAX_ANSWER), confidence)
 

@@ -31,6 +31,7 @@ from rehear.reports.text.comparison import (
     named_tests,
     new_failures,
 )
+from rehear.reports.text.graded import change_phrase, comparison_tables, named_grades
 from rehear.reports.wording import cautions, held_out_sentence
 from rehear.scoring.answer_key import AnswerKey
 from rehear.scoring.stored import answer_key_of
@@ -61,6 +62,7 @@ def comparison_html(comparison: Comparison, runs: tuple[RunSource, RunSource], *
         verdict=_verdict(comparison),
         cautions=list(dict.fromkeys(cautions(before) + cautions(after))),
         tests=tests,
+        graded=comparison_tables(comparison),
         differences=plots.Axis(-reach, reach),
         axis=axis,
         curves=axis and {"baseline": plots.risk_curve(before, axis), "candidate": plots.risk_curve(after, axis)},
@@ -75,6 +77,7 @@ def comparison_html(comparison: Comparison, runs: tuple[RunSource, RunSource], *
 def _verdict(comparison: Comparison) -> Headline:
     tests: dict[str, Any] = {name.lower(): test for name, test in named_tests(comparison).items()}
     tests |= {f"F1 at {path}": figures["microF1"] for path, figures in comparison.fields.items()}
+    tests |= {name: test for name, test in named_grades(comparison).items() if not name.startswith("Recall")}
     better, worse = (
         " and ".join(name for name, test in tests.items() if test.verdict == verdict) for verdict in ("better", "worse")
     )
@@ -93,6 +96,10 @@ def _verdict(comparison: Comparison) -> Headline:
     if unseen[0] != unseen[1] and not (after.contract or fewer_by_failing):
         reasons.append(f"Mistakes that go through unreviewed went from {unseen[0]:,} to {unseen[1]:,}.")
     reasons += filter(None, [margin_sentence(comparison), held_out_sentence(after)])
+    if comparison.graded and (ndcg := comparison.graded.figures.get("ndcg")) and ndcg.difference:
+        moved = f"On these cases, {change_phrase(comparison.graded, 'ndcg')}"
+        is_news = ndcg.verdict == "one-family" and comparison.margin is None and not comparison.newly_failed
+        headline, reasons = (moved, reasons) if is_news else (headline, [f"{moved}.", *reasons])
     if not comparison.passed:
         return Headline("bad", headline, reasons)
     if comparison.margin is None and (worse or comparison.newly_failed):

@@ -23,6 +23,7 @@ from rehear.reports.review_wording import review_figures, review_findings, revie
 from rehear.reports.run import Run, RunSource, read_run
 from rehear.reports.text.contract import COUNTS, contract_lines
 from rehear.reports.text.found import measured_fields
+from rehear.reports.text.graded import graded_of, run_tables
 from rehear.scoring.stored import answer_key_of
 
 _MAX_ANSWERS = 10_000
@@ -58,6 +59,7 @@ def report_html(run: RunSource, *, case_text: bool = True, label_names: bool = F
         list_cases=partial(_listing, run, link) if case_text else None,
         unsearched=cases.shared_tables(run.info),
         review=_review(report),
+        graded=run_tables(graded_of(report)),
         checks=report.contract and {"lines": contract_lines(report.contract), "counts": COUNTS},
         unit=plots.Axis(0, 1),
     )

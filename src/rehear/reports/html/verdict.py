@@ -4,6 +4,7 @@ from typing import Literal, NamedTuple
 
 from rehear.phrasing import plural
 from rehear.reports.report import HeldOut, Report, ThresholdRow
+from rehear.reports.text.graded import baselines_sentence, graded_of, unbeaten
 from rehear.reports.wording import (
     CONTRACT_LIMITS,
     UNLABELLED,
@@ -126,6 +127,10 @@ def _lists(report: Report) -> Headline:
         *filter(None, [held_out_sentence(report)]),
     ]
     headline = f"{report.correct:,} of {plural(report.cases, 'list')} passed every check"
+    if graded := graded_of(report):
+        reasons += baselines_sentence(graded)
+        if unbeaten(graded):
+            return Headline("bad", f"{headline}, and a baseline that needs no model does as well", reasons)
     return Headline("good" if report.correct == report.cases else "bad", headline, reasons)
 
 

@@ -93,7 +93,7 @@ def list_phrase(outcome: CaseOutcome) -> str:
     found = outcome.actual or {}
     phrases = [", ".join(found.get("codes", ())) or "passed"]
     if "hits" in found:
-        phrases.append(f"{plural(found['hits'], 'hit')}, nDCG {percent(found.get('ndcg', 0))}")
+        phrases.append(f"{plural(found['hits'], 'hit')}, nDCG {percent(outcome.ndcg)}")
     if "known" in found:
         phrases.append(f"{found['known']:,} known")
     return "; ".join(phrases)
