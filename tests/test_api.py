@@ -84,6 +84,8 @@ NAMED_OTHERWISE = {
     "recs prepare": "music.quality.prepare.prepare",
     "recs run": "music.quality.runs.run_models",
     "recs replay": "music.quality.runs.replay_capture",
+    "recs init": "music.quality.dataset.add_dataset",
+    "recs backtest": "music.backtest.save_backtest",
     "recs profile": "music.personal.save_profile",
     "recs seeds": "music.personal.choose_seeds",
     "recs playlist": "music.jobs.make_playlist",

@@ -119,8 +119,8 @@ def test_eight_good_neighbours_are_told_from_one_and_a_run_passes_against_itself
 def test_any_number_of_runs_are_graded():
     good, fair, poor = (run_of([[*names]] * 20) for names in ("abcd", "abc", "p"))
     rows = [row[1:] for row in multi_comparison.test_rows(rehear.compare(good, fair, poor))]
-    assert [row[1] for row in rows[3:6]] == ["100.0%", "75.0%", "0.0%"]
-    assert (rows[5][2], rows[5][-1]) == ("-100.0", "worse")
+    assert [row[1] for row in rows[4:7]] == ["100.0%", "75.0%", "0.0%"]
+    assert (rows[6][2], rows[6][-1]) == ("-100.0", "worse")
 
 
 def test_a_list_that_newly_fails_is_outside_the_margin_even_if_another_is_mended():
