@@ -14,6 +14,12 @@ import rehear
 from rehear.catalog.demo import demo_cases
 
 PAINTED = "new Promise((done) => requestAnimationFrame(() => setTimeout(() => done(performance.now()))))"
+SEARCHED = """async () => {
+  const start = performance.now();
+  view.change({ q: "refund" });
+  while (byId("found").textContent.startsWith("Searching")) await new Promise((done) => setTimeout(done));
+  return performance.now() - start;
+}"""
 
 
 def cases(count):
@@ -40,15 +46,17 @@ def measure(browser, file, render):
     start = time.perf_counter()
     file.write_text(render(), encoding="utf-8")
     written = time.perf_counter() - start
-    openings = []
+    openings, searches = [], []
     for _ in range(5):
         page = browser.new_page()
         page.goto(file.as_uri())
         openings.append(page.evaluate(PAINTED) / 1000)
         listed = page.inner_text("#found").split()[0]
+        searches.append(page.evaluate(SEARCHED) / 1000)
         page.close()
     size, opened = file.stat().st_size / 1e6, statistics.median(openings)
     print(f"{file.stem}: {size:.1f} MB, {listed} cases listed, written in {written:.1f} s, opens in {opened:.2f} s")
+    print(f"  the first search takes {statistics.median(searches):.2f} s")
 
 
 def main(count):

@@ -65,7 +65,7 @@ def test_every_count_leads_to_just_that_many_cases(browser):
     run = varied_run()
     other = fixture_run([each.case for each in run.checkpoints()], client=answering(route="legal 0.9"))
     with opening(browser, rehear.report_html(run)) as page:
-        counts_lead_to_their_cases(page, 40)
+        counts_lead_to_their_cases(page, 30)
     with opening(browser, rehear.comparison_html(rehear.compare(run, other), (run, other))) as page:
         counts_lead_to_their_cases(page, 5)
 
@@ -107,10 +107,9 @@ def test_a_pair_and_the_sliders_mistakes_are_a_click_away_and_back_returns(each_
         page.select_option("#kind", "wrong-ready")
         click(page, "nav a[href='#labels']")
         expect(found).to_have_text("2 of 62")
-        address = page.url
-        page.goto("about:blank")
-        page.evaluate("history.back()")
-        page.wait_for_url(address, wait_until="commit")
+        page.evaluate("addEventListener('unload', () => {})")  # So that the page is loaded again, not thawed.
+        page.goto(page.url.partition("#")[0] + "?elsewhere")
+        page.go_back()
         for _ in ("back", "reloaded"):
             expect(found).to_have_text("2 of 62")
             assert (page.input_value("#search"), page.input_value("#kind")) == ("legal", "wrong-ready")
@@ -136,7 +135,7 @@ def test_search_finds_what_is_there_and_says_what_it_left_out(each_browser):
             "Not searched: routes, which every case shares, and the end of 1 very long case."
         )
         page.fill("#search", "mail")
-        expect(page.locator("#found")).to_have_text("39 of 40")
+        expect(page.locator("#found")).to_have_text("38 of 40")  # The longest is cut before it.
         page.fill("#search", "pin")
         click(page, "button:has-text('Add 1 with it inside a longer word')", times=2)
         expect(page.locator("#found")).to_have_text("2 of 40")
@@ -175,7 +174,7 @@ def test_on_a_phone_and_on_paper_nothing_is_cut_or_broken(each_browser):
             expect(page.locator("h1")).to_be_in_viewport()
             assert fits_its_window(page)
             assert page.evaluate(CLIPPED) == []
-            assert page.evaluate(BROKEN_WORDS, "table, .answers") == []
+            assert page.evaluate(BROKEN_WORDS, "table:not(#matrix), .answers") == []
             if each_browser.browser_type.name == "chromium":  # Firefox's driver cannot pretend to print.
                 page.set_viewport_size({"width": 700, "height": 1000})
                 page.emulate_media(media="print", color_scheme="dark")

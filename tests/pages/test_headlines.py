@@ -1,5 +1,6 @@
 """A headline agrees with the exit status. The commands exit 1 just when `passed` is false."""
 
+import re
 from itertools import count, product
 
 from hypothesis import given, settings
@@ -71,12 +72,12 @@ def test_so_is_one_that_does_not_repeat_or_whose_judge_failed(server):
 
 @settings(max_examples=25)
 @given(faults, faults, st.sampled_from([None, 0.01, 0.9]), st.sampled_from([None, ["accuracy"], ["review-rate"]]))
-def test_a_comparison_says_that_it_is_within_its_margin_just_when_it_exits_0(before, after, margin, on):
+def test_a_comparison_speaks_against_the_candidate_just_when_it_misses_its_margin(before, after, margin, on):
     runs = tuple(fixture_run(CASES, client=model(**found), mode="live") for found in (before, after))
     comparison = rehear.compare(*runs, margin=margin, on=on if margin else None)
     tone, heading, text = headline(rehear.comparison_html(comparison, runs, case_text=False))
     if margin:
-        assert comparison.passed == heading.startswith("The candidate is within the margin") == (tone != "bad")
+        assert comparison.passed == (tone != "bad") == (not re.match("The candidate (fails|is not|is worse)", heading))
     else:
         assert (tone == "bad") == ("exits 0" in text)
     if comparison.newly_failed:

@@ -203,8 +203,8 @@ def test_without_case_text_nothing_of_the_cases_remains(browser):
     with opening(browser, html) as page:
         expect(page.locator("#cases")).to_contain_text("leaves out all case text")
         assert page.locator("#mistakes tbody tr").all_inner_texts() == [
-            "label 1\tlabel 2\t4 of 5",
-            "label 1\t(failed)\t1 of 5",
+            "label 2\tlabel 1\t4 of 5",
+            "label 2\t(failed)\t1 of 5",
         ]
 
 

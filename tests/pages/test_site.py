@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 from playwright.sync_api import expect
+from support.files import write_json
 from support.pages import PHONE, click, fits_its_window
 
 import rehear
@@ -25,6 +26,8 @@ def site(project):
 def test_every_recipes_command_and_code_run(site, server, capsys):
     pages = {file.stem: file.read_text(encoding="utf-8") for file in site.glob("*.html") if file.stem != "index"}
     assert pages.keys() == {*catalog.RECIPES, *rehear.docs().evidence}
+    own = json.loads(Path("evals/triage/cases.jsonl").read_bytes().splitlines()[0])  # It has no example.
+    write_json("input.json", own["input"])
     for name, page in pages.items():
         command, code = (html.unescape(text) for text in re.findall(r"<pre .*?>(.*?)</pre>", page, re.DOTALL))
         shell = f'PATH="{Path(sys.executable).parent}:$PATH"; {command}'
@@ -41,10 +44,11 @@ def test_a_recipe_is_found_by_its_purpose_and_back_keeps_the_search(site, each_b
     assert fits_its_window(page)
     page.fill("#search", "legal actions")
     expect(page.locator("h2:visible, h3:visible")).to_have_text(["Others", "game-action"])
+    page.evaluate("addEventListener('unload', () => {})")  # So that the page is loaded again, not thawed.
     click(page, "text=game-action")
     expect(page.locator("#input")).to_contain_text("legalActions")
     assert fits_its_window(page)
-    page.evaluate("history.back()")
+    page.go_back()
     expect(page.locator("h3:visible")).to_have_text(["game-action"])
     expect(page.locator("#search")).to_have_value("legal actions")
     page.close()

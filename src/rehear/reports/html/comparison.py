@@ -109,14 +109,12 @@ def _headline(comparison: Comparison, better: str, worse: str) -> str:
     change = f"worse on {worse}" + (f", and better on {better}" if better else "")
     if not comparison.passed:
         return "The candidate is not shown to be within the margin" + (f": it is {change}" if worse else "")
-    if comparison.margin is not None:
-        remark = f", though {change}" if worse else f", and better on {better}" if better else ""
-        return f"The candidate is within the margin{remark}"
+    within = "" if comparison.margin is None else "The candidate is within the margin"
     if worse:
-        return f"The candidate is {change}"
+        return f"{within}, though {change}" if within else f"The candidate is {change}"
     if better:
         return f"The candidate is better on {better}"
-    return mended_failures(comparison) if comparison.mended else "These cases cannot tell the runs apart"
+    return mended_failures(comparison) if comparison.mended else within or "These cases cannot tell the runs apart"
 
 
 def _groups(change: Change) -> list[str]:

@@ -25,16 +25,21 @@ const view = {
   },
 };
 
-let jumped = false;
+const DOUBLE_CLICK_MS = 500;
+let jump = null; // The last click, if it moved the page or replaced the button that it fell on.
+
+// The second click of a double one would land on whatever the first has brought under the pointer.
+function isEcho({ detail, timeStamp, x, y }) {
+  return detail > 0 && jump && timeStamp - jump.timeStamp < DOUBLE_CLICK_MS && Math.hypot(x - jump.x, y - jump.y) < 8;
+}
 
 function follow(event) {
-  // The second click of a double one would land on whatever the first has brought under the pointer.
-  if (jumped && event.detail > 1) {
+  if (isEcho(event)) {
     event.preventDefault();
     return event.stopPropagation();
   }
   const link = event.target.closest("a[href^='#']");
-  jumped = Boolean(link ?? event.target.closest("#chips"));
+  jump = link || event.target.closest("#chips") ? event : null;
   if (!link || event.ctrlKey || event.metaKey || event.shiftKey) return;
   event.preventDefault();
   const [section, query] = link.hash.slice(1).split("?");
@@ -46,6 +51,6 @@ function follow(event) {
 }
 
 document.addEventListener("click", follow, { capture: true });
-document.addEventListener("mousedown", (event) => jumped && event.detail > 1 && event.preventDefault());
+document.addEventListener("mousedown", (event) => isEcho(event) && event.preventDefault());
 addEventListener("popstate", () => view.show());
 if (performance.getEntriesByType("navigation")[0]?.type === "navigate") byId(view.section)?.scrollIntoView();
