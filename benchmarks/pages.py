@@ -43,9 +43,9 @@ def guess(request):
 
 
 def measure(browser, file, render):
-    start = time.perf_counter()
+    start = time.process_time()
     file.write_text(render(), encoding="utf-8")
-    written = time.perf_counter() - start
+    written = time.process_time() - start
     openings, searches = [], []
     for _ in range(5):
         page = browser.new_page()
@@ -55,7 +55,7 @@ def measure(browser, file, render):
         searches.append(page.evaluate(SEARCHED) / 1000)
         page.close()
     size, opened = file.stat().st_size / 1e6, statistics.median(openings)
-    print(f"{file.stem}: {size:.1f} MB, {listed} cases listed, written in {written:.1f} s, opens in {opened:.2f} s")
+    print(f"{file.stem}: {size:.1f} MB, {listed} cases listed, written in {written:.1f} s of CPU, opens in {opened:.2f} s")
     print(f"  the first search takes {statistics.median(searches):.2f} s")
 
 
