@@ -55,7 +55,9 @@ def measure(browser, file, render):
         searches.append(page.evaluate(SEARCHED) / 1000)
         page.close()
     size, opened = file.stat().st_size / 1e6, statistics.median(openings)
-    print(f"{file.stem}: {size:.1f} MB, {listed} cases listed, written in {written:.1f} s of CPU, opens in {opened:.2f} s")
+    print(
+        f"{file.stem}: {size:.1f} MB, {listed} cases listed, written in {written:.1f} s of CPU, opens in {opened:.2f} s"
+    )
     print(f"  the first search takes {statistics.median(searches):.2f} s")
 
 

@@ -117,12 +117,26 @@ def test_a_pair_and_the_sliders_mistakes_are_a_click_away_and_back_returns(each_
 
 
 def test_search_finds_what_is_there_and_says_what_it_left_out(each_browser):
-    texts = ["my PIN is blocked", "topping up", "a top-up failed", "Café, don’t", "退款没有到账", "x " * 30_000 + "needle"]
+    texts = [
+        "my PIN is blocked",
+        "topping up",
+        "a top-up failed",
+        "Café, don’t",
+        "退款没有到账",
+        "x " * 30_000 + "needle",
+    ]
     texts += ["y " * 110_000 + "beyond", "the bank (really)", "top of the list, up there"]
     metadata = {f"key{number}": f"value{number}" for number in range(9)}
     cases = [
         case(n, id=f"bank-{n}", metadata=metadata | {"tenth": "oslo" if n == 3 else "rome"})
-        | {"input": {"request": "billing 0.9", "text": text, "routes": ROUTES, "via": {"app": "sms" if n == 20 else "mail"}}}
+        | {
+            "input": {
+                "request": "billing 0.9",
+                "text": text,
+                "routes": ROUTES,
+                "via": {"app": "sms" if n == 20 else "mail"},
+            }
+        }
         for n, text in enumerate(texts + [f"filler {n}" for n in range(31)])
     ]
     wanted = {"pin": [0], '"top up"': [2], "top up": [2, 8], "cafe don't": [3], "到账": [4], "needle": [5], "oslo": [3]}
@@ -155,7 +169,9 @@ def test_a_comparison_shows_what_got_worse_at_the_path_that_differs(each_browser
         said = [f"labels.{last}.verdict: {verdict}" for verdict in ("present", "present", "absent")]
         expect(page.locator(".said > :first-child")).to_have_text(said)
     with opening(each_browser, rehear.report_html(after)) as page:
-        expect(page.locator("#mistakes tbody tr > *")).to_have_text([f"labels.{last}.verdict", "present", "absent", "1 of 1"])
+        expect(page.locator("#mistakes tbody tr > *")).to_have_text(
+            [f"labels.{last}.verdict", "present", "absent", "1 of 1"]
+        )
 
 
 def test_on_a_phone_and_on_paper_nothing_is_cut_or_broken(each_browser):

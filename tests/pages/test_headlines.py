@@ -43,7 +43,9 @@ def agrees(run):
 
 
 @settings(max_examples=20)
-@given(faults, st.sampled_from(["live", "fixture"]), st.sampled_from([1, 2]), st.sampled_from([None, "stand-in", "new"]))
+@given(
+    faults, st.sampled_from(["live", "fixture"]), st.sampled_from([1, 2]), st.sampled_from([None, "stand-in", "new"])
+)
 def test_a_run_that_exits_1_is_headed_not_yet(tmp_path_factory, found, mode, repeats, held_out_model):
     options = {"mode": mode, "repeats": repeats}
     if held_out_model:

@@ -247,7 +247,10 @@ def test_a_comparison_lists_the_worst_changes_first_with_both_answers(browser):
     comparison = rehear.compare(run, other, margin=0.01)
     html = rehear.comparison_html(comparison, (run, other))
     tone, heading, text = headline(html)
-    assert (tone, heading.partition("the margin: ")[2]) == ("bad", "it is worse on ready accuracy, and better on review rate")
+    assert (tone, heading.partition("the margin: ")[2]) == (
+        "bad",
+        "it is worse on ready accuracy, and better on review rate",
+    )
     assert "went from 0 to 20" in text
     assert "Not shown" in text
     with opening(browser, html) as page:

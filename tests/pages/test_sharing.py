@@ -73,7 +73,9 @@ def test_a_rare_label_keeps_its_name_if_the_input_offers_it(rehear_cli):
     fixture_run([*mixed_cases(20), case(100, "legal", 0.9, "legal")], out="run")
     rehear_cli("report", "run", "--html", "page.html", "--no-case-text", "--label-names")
     assert all(f">{name}<" in Path("page.html").read_text(encoding="utf-8") for name in ("billing", "legal"))
-    assert "goes with --no-case-text" in rehear_cli("report", "run", "--html", "a.html", "--label-names", status=2).stderr
+    assert (
+        "goes with --no-case-text" in rehear_cli("report", "run", "--html", "a.html", "--label-names", status=2).stderr
+    )
     assert not Path("a.html").exists()
 
 
