@@ -14,7 +14,7 @@ from rehear.models import chat_form
 from rehear.models.exchange import Usage
 from rehear.models.faults import Fault, Remedy
 from rehear.models.logprobs import NO_LOGPROBS, Token, is_missing, measured, read_labels
-from rehear.models.questions import Answer, Content, Question, Score, Verdict
+from rehear.models.questions import Answer, Content, Question, Verdict
 from rehear.models.refusals import REASONING_TOKEN_LIMIT, TOKEN_LIMIT_FIELDS, was_cut
 from rehear.models.settling import all_settled
 from rehear.models.wire import Message, Recorder, Wire
