@@ -178,8 +178,8 @@ def test_review_serves_until_it_is_closed():
 
     run = fixture_run(mixed_cases(3), out="run")
     with rehear.review(run, reviewer="Ann") as page:
-        with urlopen(f"{page.url}cases/0") as reply:
-            assert json.load(reply)["total"] == 3
+        with urlopen(page.url) as reply:
+            assert b"reviewing as Ann" in reply.read()
         assert msgspec.to_builtins(page).keys() == {"url", "log", "reviewer"}
     with pytest.raises(OSError, match="refused"):
         urlopen(page.url)

@@ -4,12 +4,15 @@ import csv
 from pathlib import Path
 
 import pytest
+from playwright.sync_api import expect
 from support.cases import ROUTES
 from support.files import write
+from support.pages import at_case, click, serving, visited, visiting
 from support.runs import fixture_run
 
 import rehear
 from rehear.review import Advice, Review, reviewed_cases, settled_labels
+from rehear.review.page import ReviewPage
 
 
 def unlabelled(inputs, recipe="route", **options):
@@ -92,3 +95,40 @@ def test_a_guide_is_told_everyones_labels(run):
         assert review.advice() == (["case-2", "case-0"], "1 right.")
         review.correct("case-2", {"suggestedRoute": None})
         assert review.advice() == ([], "A mistake was found.")
+
+
+def test_the_page_follows_a_guide_and_stops_when_it_says_so(run, browser):
+    with serving(run, guide=UntilAMistake()) as server, visiting(browser, server.url) as page:
+        at_case(page, "case-4")
+        expect(page.locator("#comparison")).to_have_text("Modelbilling Payments")
+        click(page, "#confirm")
+        at_case(page, "case-2")
+        expect(page.locator("#advice")).to_have_text("1 right.")
+        page.keyboard.type("eleg\n")
+        expect(page.locator("#advice")).to_have_text("A mistake was found.")
+        at_case(page, "case-2")
+        expect(page.locator("#started")).to_have_text("2 of 5 reviewed")
+    assert {case_id: label.right for case_id, label in settled_labels(run).items()} == {"case-4": True, "case-2": False}
+
+
+def test_what_a_filter_or_a_skip_leaves_out_of_a_sample_is_said(run):
+    with Review(run, "first") as review:
+        page, order = ReviewPage(review), review.book.ids
+        assert visited(page)["caution"] == ""
+        assert "hides 4 cases without a verdict" in visited(page, filter={"words": "case-3"})["caution"]
+        review.confirm(order[2])
+        assert visited(page)["caution"].startswith("2 cases skipped")
+        assert visited(page, case=order[3], to="skipped")["view"]["id"] == order[0]
+
+
+def test_a_case_on_which_the_model_failed_can_still_be_labelled():
+    @rehear.recipe(min_confidence=None)
+    async def fragile(given: dict, ctx: rehear.Context) -> dict:
+        return {"team": given["team"]}
+
+    run = unlabelled([{"team": "amber"}, {"other": 1}], fragile)
+    with Review(run, "first") as review:
+        page = ReviewPage(review)
+        assert not visited(page, case="case-1")["view"]["canConfirm"]
+        visited(page, ("case-1", "verdict", {"verdict": "corrected", "texts": [["amber"]]}))
+    assert settled_labels(run)["case-1"] == ({"team": "amber"}, False, False)

@@ -1,10 +1,11 @@
 import json
+from pathlib import Path
 
 import pytest
 from playwright.sync_api import expect
 from support.files import write_json
 from support.lists import SOUL, SUITE, capture, good_answer, rows
-from support.pages import MARKUP, fits_its_window, headline, opening, serving, visiting
+from support.pages import MARKUP, at_case, click, fits_its_window, headline, opening, serving, visiting
 
 import rehear
 from rehear.review import Review, reviewed_cases
@@ -60,12 +61,12 @@ def test_each_question_is_answered_by_keyboard_and_identity_is_reported_apart(ru
     with serving(run) as server, visiting(browser, server.url) as page:
         expect(page.locator("#name")).to_have_text(MARKUP)
         expect(page.locator("#input")).to_contain_text("bluegrass, fado, idm, metalcore")
-        page.keyboard.type("if122upee" + "jiiiff" + "jiiff2")
-        page.evaluate("queue")
-        page.keyboard.type("nWrong decade.\n")
-        page.evaluate("queue")
+        at_case(page)
+        page.keyboard.type("if122upee" + "jiiiff" + "jiiff2" + "nWrong decade.\n")
         page.reload()
-        expect(page.locator("[aria-pressed=true]")).to_have_text(["Yes", "Yes", "Yes", "No", "Yes", "Yes", "No"])
+        expect(page.locator("[aria-pressed=true]")).to_have_text(["Described wrongly", "No", "Yes"])
+        expect(page.locator("#note")).to_have_value("Wrong decade.")
+        at_case(page)
         page.set_viewport_size({"width": 340, "height": 700})
         assert fits_its_window(page)
         expect(page.locator("#total")).to_have_text(f"of {len(SUITE.fixtures) - 1}")
@@ -80,6 +81,27 @@ def test_each_question_is_answered_by_keyboard_and_identity_is_reported_apart(ru
         identity, taste = report.partition("Identity mistakes")[2].split("Poor fits", 1)
         assert all(text in identity for text in ("Twice: does not exist", "Twice: described wrongly", "Wrong decade."))
         assert "Twice: does not fit" in taste
+
+
+def test_two_tabs_on_one_row_keep_every_answer_and_both_notes(run, each_browser):
+    with serving(run) as server, visiting(each_browser, server.url) as one, visiting(each_browser, server.url) as two:
+        at_case(one)
+        at_case(two)
+        with server.lock:
+            for page, note, question in ((one, "Mine.", "#fits"), (two, "Also mine.", "#preview")):
+                page.locator("#note").press_sequentially(note)
+                click(page, f"{question} button >> nth=0", times=2)
+                expect(page.locator("#status")).to_have_text("Saving…")
+        at_case(one)
+        at_case(two)
+        click(two, "#undo")
+        click(two, "#exported button >> nth=1")
+        at_case(two)
+    (judgement,) = run.reviewed_report().human_review.judgements
+    assert (judgement.finding.fits, judgement.finding.preview, judgement.finding.exported) == (True, None, False)
+    assert sorted(judgement.note.split(" / ")) == ["Also mine.", "Mine."]
+    rehear.review(run, export="sheet.csv")
+    assert ",true,{},,,false," in Path("sheet.csv").read_text("utf-8")
 
 
 def test_a_list_takes_only_the_judgements_of_a_list(run):

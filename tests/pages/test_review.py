@@ -1,3 +1,4 @@
+import csv
 import http.client
 import json
 import shutil
@@ -6,19 +7,14 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 from playwright.sync_api import expect
 from support.cases import both_splits, case, mixed_cases
 from support.docs import blocks
-from support.pages import BIG, MARKUP, fits_its_window, headline, marked_up_cases, serving, visiting
+from support.pages import BIG, MARKUP, at_case, fits_its_window, headline, marked_up_cases, serving, visiting
 from support.runs import every_byte, fixture_run
 
 import rehear
-from rehear.jsonio import same
-from rehear.reports.html.text import label
 from rehear.review import Review, ReviewServer, reviewed_cases
-from rehear.review.page import read_label
 
 LOG = Path("run.review.jsonl")
 
@@ -48,19 +44,20 @@ def findings(run):
     return {each.case_id: each.finding for each in run.reviewed_report().human_review.judgements}
 
 
+def verdict(case_id, word="confirmed", **more):
+    change = {"id": f"{case_id} {word}", "case": case_id, "field": "verdict", "value": {"verdict": word} | more}
+    return {"changes": [change]}
+
+
 def test_a_review_by_keyboard_is_reported_exported_and_replayed(run, browser, rehear_cli):
     sealed = every_byte("run")
     with serving(run) as server, visiting(browser, server.url) as page:
-        for keys, then in (("c", 1), ("m", 2), ("nA dispute.\n", 2), ("eLEG\n", 3), ("u", 4)):
-            expect(page.locator("#about")).not_to_be_empty()
+        for number, keys in enumerate(("c", "m", "nA dispute.\neLEG\n", "u")):
+            at_case(page, f"case-{number}")
             page.keyboard.type(keys)
-            expect(page.locator("#about")).to_have_text(f"case-{then}")
-            page.evaluate("queue")
-        expect(page.locator("#started")).to_have_text("4 reviewed")
-        page.reload()
-        expect(page.locator("#about")).to_have_text("case-4")
-        page.keyboard.type("kk")
-        expect(page.locator("#expected")).to_have_text("billing legal")
+        expect(page.locator("#started")).to_have_text("4 of 5 reviewed")
+        page.keyboard.type("k")
+        expect(page.locator("#comparison")).to_contain_text("Your labellegal Disputesbilling")
     assert every_byte("run") == sealed
 
     review = rehear_cli.json("report", "run")["humanReview"]
@@ -81,69 +78,17 @@ def test_a_review_by_keyboard_is_reported_exported_and_replayed(run, browser, re
     assert "already exists" in rehear_cli("review", "run", "--export", "fixed.jsonl", status=2).stderr
 
 
-def test_a_double_click_confirms_one_label(run, browser):
-    with serving(run) as server, visiting(browser, server.url) as page:
-        expect(page.locator("#about")).to_have_text("case-0")
-        page.dblclick("#confirm", delay=80)
-        page.evaluate("queue")
-    assert list(findings(run)) == ["case-0"]
-
-
-def test_a_label_that_replay_would_refuse_is_refused_and_a_verdict_can_be_withdrawn(run, browser):
-    with serving(run) as server, visiting(browser, server.url) as page:
-        expect(page.locator("#about")).to_have_text("case-0")
-        page.keyboard.type("ebiling\n")
-        expect(page.locator("#problem")).to_contain_text("did you mean 'billing'")
-        assert not LOG.exists()
-        page.keyboard.press("Escape")
-        page.keyboard.type("ckx")
-        expect(page.locator("#status")).to_have_text("Saved case-0: withdrawn.")
-    assert len(LOG.read_bytes().splitlines()) == 2
-    assert not run.reviewed_report().human_review
-
-
-def test_the_page_says_when_a_judgement_was_not_saved(run, browser):
-    with serving(run) as server, visiting(browser, server.url) as page:
-        expect(page.locator("#about")).to_have_text("case-0")
-        LOG.mkdir()
-        page.keyboard.type("cj")
-        page.evaluate("queue")
-        expect(page.locator("#problem")).to_contain_text("Not saved: case-0. Cannot write")
-        expect(page.locator("#started")).to_have_text("0 reviewed")
-
-
 def test_markup_stays_text_on_a_narrow_screen(browser):
     with (
         serving(fixture_run(marked_up_cases(), out="run"), MARKUP) as server,
         visiting(browser, server.url, viewport={"width": 340, "height": 700}) as page,
     ):
-        expect(page.locator("#expected")).to_have_text(MARKUP)
+        expect(page.locator("#comparison .value").first).to_have_text(MARKUP)
         expect(page.locator("#input")).to_contain_text(str(BIG))
         page.keyboard.type("de")
-        expect(page.locator("#choices")).to_contain_text(MARKUP)
+        expect(page.locator(".options")).to_contain_text(MARKUP)
         assert page.locator("img").count() == 0
         assert fits_its_window(page)
-
-
-def test_a_large_integer_is_corrected_exactly(browser):
-    @rehear.recipe(min_confidence=None)
-    async def order(given: dict, ctx: rehear.Context) -> dict:
-        return {"order": BIG, "code": "007"}
-
-    labelled = {"id": "a", "input": {}, "expected": {"order": 1, "code": "007"}, "rationale": "A test."}
-    run = fixture_run([labelled], order, out="run")
-    with serving(run) as server, visiting(browser, server.url) as page:
-        expect(page.locator("#answer")).to_have_text(f"order: {BIG}, code: 007")
-        page.keyboard.type(f"e{BIG + 2}")
-        page.keyboard.press("Tab")
-        page.keyboard.type("12\n")
-        expect(page.locator("#verdict")).to_have_text("corrected")
-    assert next(reviewed_cases(run)).expected == {"order": BIG + 2, "code": "12"}
-
-
-@given(st.none() | st.booleans() | st.integers() | st.text() | st.sampled_from(["null", "12", "007", '"a"', " a"]))
-def test_a_label_that_is_left_alone_reads_back_the_same(value):
-    assert same(read_label(label(value), value), value)
 
 
 def test_judgements_outlive_a_kill_and_a_torn_line(run, rehear_cli):
@@ -152,14 +97,14 @@ def test_judgements_outlive_a_kill_and_a_torn_line(run, rehear_cli):
         return process, process.stdout.readline().split()[1]
 
     process, url = start()
-    assert ask(url, "cases/0", {"action": "accept"})[0] == 200
+    assert ask(url, "visit", verdict("case-0", "accepted"))[0] == 200
     process.kill()
     process.communicate()
     with LOG.open("ab") as file:
         file.write(LOG.read_bytes()[:50])
 
     process, new_url = start()
-    assert ask(new_url, "cases/1", {"action": "confirm"})[0] == 200
+    assert ask(new_url, "visit", verdict("case-1"))[0] == 200
     process.send_signal(signal.SIGINT)
     out, err = process.communicate()
     assert (process.returncode, err) == (0, "")
@@ -171,23 +116,23 @@ def test_judgements_outlive_a_kill_and_a_torn_line(run, rehear_cli):
 
 
 def test_only_the_page_itself_is_admitted(run):
-    confirm = {"action": "confirm"}
+    confirm = verdict("case-0")
     with serving(run) as server:
         assert server.server_address[0] == "127.0.0.1"
         url, root = server.url, server.url.replace(f"{server.token}/", "")
         other = f"other.invalid:{server.server_address[1]}"
         refused = [
             ask(root),
-            ask(root, "cases/0"),
-            ask(root, "wrong/cases/0", confirm),
-            ask(url, "cases/0", Host=other),
-            ask(url, "cases/0", Origin=f"http://{other}"),
-            ask(url, "cases/0", confirm, Host=other, Origin=f"http://{other}"),
-            *(ask(url, "cases/0", confirm, Origin=origin) for origin in (None, "null", "http://127.0.0.1:1")),
+            ask(root, "reviewed.csv"),
+            ask(root, "wrong/visit", confirm),
+            ask(url, "reviewed.csv", Host=other),
+            ask(url, "reviewed.csv", Origin=f"http://{other}"),
+            ask(url, "visit", confirm, Host=other, Origin=f"http://{other}"),
+            *(ask(url, "visit", confirm, Origin=origin) for origin in (None, "null", "http://127.0.0.1:1")),
         ]
         assert {status for status, _ in refused} == {403}
         assert not LOG.exists()
-        assert ask(url, "cases/0", confirm)[0] == 200
+        assert ask(url, "visit", confirm)[0] == 200
 
 
 def test_a_page_of_another_origin_can_neither_read_nor_write_even_with_the_address(run, browser):
@@ -195,25 +140,30 @@ def test_a_page_of_another_origin_can_neither_read_nor_write_even_with_the_addre
         page = browser.new_page()
         page.goto(elsewhere.url + "plain-text")
         attempt = "([url, options]) => fetch(url, options).then((response) => response.text(), () => 'blocked')"
-        assert "case-0" in page.evaluate(attempt, [elsewhere.url + "cases/0", {}])
-        assert page.evaluate(attempt, [server.url + "cases/0", {}]) == "blocked"
-        post = {"method": "POST", "mode": "no-cors", "body": '{"action": "confirm"}'}
-        page.evaluate(attempt, [server.url + "cases/0", post])
+        assert "case-0" in page.evaluate(attempt, [elsewhere.url + "reviewed.csv", {}])
+        assert page.evaluate(attempt, [server.url + "reviewed.csv", {}]) == "blocked"
+        post = {"method": "POST", "mode": "no-cors", "body": json.dumps(verdict("case-0"))}
+        page.evaluate(attempt, [server.url + "visit", post])
     assert not LOG.exists()
 
 
 def test_bad_requests_get_a_message_and_record_nothing(run):
     with serving(run) as server:
-        forms = [
-            b"{",
-            b'{"action": "note", "note": "\xff"}',
-            {"action": "correct"},
-            {"action": "correct", "values": [" "]},
-        ]
-        forms += [{"action": "confirm", "note": "x" * 2001}, {"item": 0}]
-        assert {ask(server.url, "cases/0", form)[0] for form in forms} == {400}
-        assert ask(server.url, "cases/5") == (400, "The run has only 5 cases.")
-        assert ask(server.url, "cases/0", b" ", Content_Length=str(2**21))[0] == 413
+        assert {
+            ask(server.url, "visit", form)[0] for form in (b"{", b'{"filter": {"words": "\xff"}}', {"item": 0})
+        } == {400}
+        long_note = {"changes": [{"id": "1", "case": "case-0", "field": "note", "value": "x" * 2001}]}
+        for form, cause in (
+            (verdict("case-0", "corrected"), "gives no label"),
+            (verdict("case-0", "corrected", texts=[[]]), "Choose a label for Route"),
+            (verdict("case-4", "accepted"), "no other label"),
+            (verdict("case-0", "maybe"), "maybe"),
+            (verdict("case-5"), "has no case 'case-5'"),
+            (long_note, "at most 2,000 characters. It read: xxx"),
+        ):
+            (refusal,) = json.loads(ask(server.url, "visit", form)[1])["refused"].values()
+            assert cause in refusal
+        assert ask(server.url, "visit", b" ", Content_Length=str(2**21))[0] == 413
         with Review(run, "second") as review, pytest.raises(rehear.RehearError, match="Choose another `port`"):
             ReviewServer(review, server.server_address[1])
     assert not LOG.exists()
@@ -243,12 +193,35 @@ def test_reviewers_who_differ_make_a_case_contested_and_doubt_undoes_nothing(run
     assert run.reviewed_report().human_review.labels.disputed == 1
 
 
+def test_a_note_does_not_renew_its_verdict_and_the_export_names_every_reviewer(run):
+    with Review(run, "first") as first, Review(run, "second") as second:
+        first.confirm("case-0")
+        second.correct("case-0", {"suggestedRoute": "legal"})
+        first.confirm("case-0", note="On second thoughts, a note.")
+    exported = next(each for each in reviewed_cases(run) if each.id == "case-0")
+    assert exported.expected == {"suggestedRoute": "legal"}
+    assert exported.provenance.source == "Corrected by second. first chose billing."
+
+
+def test_an_export_is_what_its_name_says(run, rehear_cli):
+    with Review(run, "first") as review:
+        review.correct("case-0", {"suggestedRoute": "legal"}, note="=1+1")
+    assert "replay" not in rehear_cli("review", "run", "--export", "out.CSV").stdout
+    rows = list(csv.reader(Path("out.CSV").read_text("utf-8-sig").splitlines()))
+    assert rows[0][:5] == ["id", "request", "first label", "model's answer", "label"]
+    assert ["billing", "shipping", "legal", "corrected", "", "first: corrected to legal", "first: =1+1"] in [
+        row[2:] for row in rows
+    ]
+    with pytest.raises(rehear.RehearError, match=r"Cannot export to \.xlsx"):
+        rehear.review(run, export="out.xlsx")
+
+
 def test_a_held_out_review_says_that_replay_cannot_correct_it(rehear_cli):
     cases = both_splits()
     run = fixture_run(cases, split="held-out", policy=fixture_run(cases, out="development").policy, out="run")
     with serving(run) as server:
         assert "replay cannot correct their labels" in ask(server.url)[1]
-        ask(server.url, "cases/0", {"action": "correct", "values": ["legal"]})
+        ask(server.url, "visit", verdict("case-1025", "corrected", texts=[["legal"]]))
     assert "replay cannot correct their labels" in rehear.report_html(run)
     assert "replay cannot correct" in rehear_cli("review", "run", "--export", "fixed.jsonl").stdout
 

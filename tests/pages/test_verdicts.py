@@ -8,7 +8,7 @@ import pytest
 from playwright.sync_api import expect
 from support.docs import blocks
 from support.files import write
-from support.pages import MARKUP, fits_its_window, headline, serving, visiting
+from support.pages import MARKUP, PHONE, at_case, click, fits_its_window, headline, serving, visited, visiting
 from support.server import completion
 
 import rehear
@@ -170,7 +170,7 @@ def test_the_page_is_the_same_whatever_the_judge_said(judged, server):
     server.respond = lambda _: completion('{"answer": "unacceptable", "confidence": 0.5}')
     for run in [*runs, judged(cases, out="other")]:
         with Review(run, "first") as review:
-            views.append([ReviewPage(review).case(position) for position in range(3)])
+            views.append([visited(ReviewPage(review), case=str(number)) for number in range(3)])
     assert views[0] == views[1]
 
 
@@ -178,7 +178,7 @@ def test_labels_and_answers_share_a_log_which_the_audit_holds_to_the_run(judged)
     run = judged(asked([FINE, DENIED]))
     with Review(run, "first", labels=True) as review:
         review.correct("0", {"answer": "Bergen"})
-        assert ReviewPage(review).case(0)["canAccept"] is False
+        assert visited(ReviewPage(review), case="0")["view"]["canAccept"] is False
     give(run)
     whole = LOG.read_text()
     lines = [json.loads(line) for line in whole.splitlines()]
@@ -196,31 +196,39 @@ def test_labels_and_answers_share_a_log_which_the_audit_holds_to_the_run(judged)
 
 def test_slow_clicks_count_and_double_ones_judge_no_unseen_case(judged, browser):
     run = judged(asked([f"Oslo {MARKUP}"] * 6))
-    with serving(run) as server, visiting(browser, server.url, viewport={"width": 360, "height": 900}) as page:
-
-        def arrives_at(number):
-            expect(page.locator("#place")).to_have_value(str(number))
-            expect(page.locator("#right")).to_have_attribute("aria-disabled", "false")
-            page.evaluate("queue")
-            expect(page.locator("#place")).to_have_value(str(number))
-
-        arrives_at(1)
+    with Review(run, "first") as review:
+        order = list(review.waiting())
+    with serving(run) as server, visiting(browser, server.url, viewport=PHONE) as page:
+        at_case(page, order[0])
         expect(page.locator("#rubric")).to_have_text(RUBRIC)
         assert fits_its_window(page)
         page.fill("#note", "Typed just before.")
-        page.click("#right", delay=80)
-        arrives_at(2)
-        page.dblclick("#wrong", delay=80)
-        arrives_at(3)
-        page.keyboard.type("uu")
-        arrives_at(4)
-        page.click("#next", delay=80)
-        arrives_at(5)
-        expect(page.locator("#gap")).to_contain_text("Case 4 has no verdict")
-        page.reload()
-        arrives_at(4)
+        click(page, "#right")
+        at_case(page, order[1])
+        click(page, "#wrong", times=2)
+        at_case(page, order[2])
+        page.keyboard.type("ujj")
+        at_case(page, order[4])
+        expect(page.locator("#caution")).to_contain_text("1 case skipped")
+        click(page, "#skipped")
+        at_case(page, order[3])
     given = [(each.finding.verdict, each.note) for each in run.reviewed_report().human_review.judgements]
     assert given == [("right", "Typed just before."), ("wrong", ""), ("unsure", "")]
+
+
+def test_opposite_verdicts_on_an_answer_can_be_settled(judged):
+    run = judged(asked([FINE] * 3))
+    (case_id,) = give(run, 1)
+    with Review(run, "second") as second, Review(run, "third") as third:
+        second.judge_answer(case_id, "wrong")
+        assert answers(run).unsure == 1
+        page = ReviewPage(third)
+        view = visited(page, to="first", filter={"state": "disputed"})["view"]
+        assert view["others"] == [["first", "right."], ["second", "wrong."]]
+        after = visited(page, (case_id, "verdict", {"verdict": "wrong", "overrules": view["overrules"]}))
+    assert (after["counts"]["disputed"], answers(run).unsure, answers(run).wrongly_accepted) == (0, 0, 1)
+    rehear.review(run, export="sheet.csv")
+    assert "first: right; second: wrong; third: wrong,,wrong" in Path("sheet.csv").read_text("utf-8")
 
 
 def test_the_example_in_the_docs(judged):

@@ -6,10 +6,16 @@ import json
 import re
 import shutil
 import threading
+import uuid
 from contextlib import contextmanager
 from pathlib import Path
 
+from playwright.sync_api import expect
+
+from rehear.jsonio import dumps
 from rehear.review import Review, ReviewServer
+from rehear.review.browsing import Filter, Wish
+from rehear.review.page import Change, Visit
 from support.cases import case
 from support.needs import required
 
@@ -97,8 +103,28 @@ def opening(browser, html, **options):
     return visiting(browser, path.as_uri(), **options)
 
 
+def back(page):
+    """The browser's Back. In Firefox, `page.go_back()` waits for a load that a move within one page never brings."""
+    page.evaluate("history.back()")
+
+
+def at_case(page, case_id=None):
+    """Wait until a review page has saved everything, and its case has been on screen for long enough to be judged."""
+    page.wait_for_selector("#review[data-ready=true][aria-busy=false]")
+    if case_id is not None:
+        expect(page.locator("#about")).to_have_text(re.compile(f"^{re.escape(case_id)}( ·|$)"))
+        page.wait_for_selector("#review[data-ready=true][aria-busy=false]")
+
+
 def fits_its_window(page):
     return page.evaluate("document.documentElement.scrollWidth <= innerWidth")
+
+
+def visited(review_page, *changes, **wish):
+    """What a `ReviewPage` answers. A change is a case, a field and its value."""
+    sent = [Change(str(uuid.uuid4()), *change) for change in changes]
+    wanted = Filter(**wish.pop("filter", {}))
+    return json.loads(dumps(review_page.visit(Visit(sent, Wish(**wish), wanted))))
 
 
 @contextmanager

@@ -32,6 +32,12 @@ def prompt(state: Content, question: Question, *, stated: bool) -> str:
     )
 
 
+def options_in(text: str) -> dict[str, str]:
+    """The options of a `prompt`, with the first line of each description. Any other text has none."""
+    listed = text.partition("\n\nOptions:\n")[2].partition("\n\nState: ")[0] if text.startswith("Question: ") else ""
+    return dict(re.findall(r'^- "([^"\\\n]*)"(?:: (.*))?$', listed, re.MULTILINE))
+
+
 def _json(content: Content) -> str:
     return dumps(content).decode()
 

@@ -16,17 +16,18 @@ from typing import Any, Self, overload
 
 import msgspec
 
+from rehear.archive.judgements import UnwritableLog
 from rehear.errors import RehearError
-from rehear.jsonio import Record, dumps
+from rehear.jsonio import Record, digest, dumps, loads
 from rehear.reports.run import RunSource
 from rehear.review.export import ExportedCases, export_cases
-from rehear.review.page import ReviewPage
+from rehear.review.page import ReviewPage, Visit
 from rehear.review.session import Guide, Order, Review
 
 MAX_BODY = 2**20
 
 _LOOPBACK = "127.0.0.1"
-_CASE = re.compile(r"cases/([0-9]{1,9})")
+_EXPORTS = {"reviewed.csv": "text/csv", "reviewed.jsonl": "application/jsonl"}
 _HEADERS = {
     "Cache-Control": "no-store",
     "Content-Security-Policy": "frame-ancestors 'none'",  # The rest of the policy is in the page.
@@ -118,13 +119,20 @@ class ReviewServer(ThreadingTCPServer):
         self.lock = threading.Lock()
         self.token = secrets.token_urlsafe(24)
         try:
-            super().__init__((_LOOPBACK, port), _Handler)
+            self._listen(port, usual=20_000 + int(digest([review.run.run_id, review.reviewer])[:8], 16) % 10_000)
         except (OSError, OverflowError) as error:
             cause = error.strerror if isinstance(error, OSError) else "there is no such port"
             raise RehearError(f"Cannot listen on port {port}: {cause}. Choose another --port.") from None
         port = self.server_address[1]
         self.hosts = {f"{_LOOPBACK}:{port}", f"localhost:{port}"}
         self.url = f"http://{_LOOPBACK}:{port}/{self.token}/"
+
+    def _listen(self, port: int, usual: int) -> None:
+        """A browser keeps unsent work by port, so a review that is started again asks for the same one."""
+        try:
+            super().__init__((_LOOPBACK, port or usual), _Handler)
+        except OSError:
+            super().__init__((_LOOPBACK, port), _Handler)
 
 
 class _Handler(BaseHTTPRequestHandler):
@@ -138,26 +146,24 @@ class _Handler(BaseHTTPRequestHandler):
     def do_GET(self) -> None:
         if (path := self._admitted(writing=False)) is None:
             return
-        if case := _CASE.fullmatch(path):
-            self._answer(lambda: self.server.page.case(int(case[1])))
+        if path in _EXPORTS:
+            self._answer(_EXPORTS[path], lambda: self.server.page.export(path.partition(".")[2]))
         elif path:
             self._refuse(HTTPStatus.NOT_FOUND, "There is no such page.")
         else:
-            with self.server.lock:
-                html = self.server.page.html()
-            self._send(HTTPStatus.OK, "text/html", html.encode())
+            self._answer("text/html", lambda: self.server.page.html().encode())
 
     def do_POST(self) -> None:
         if (path := self._admitted(writing=True)) is None:
             return
         length = self.headers.get("Content-Length", "")
-        if not (case := _CASE.fullmatch(path)):
+        if path != "visit":
             self._refuse(HTTPStatus.NOT_FOUND, "There is no such page.")
         elif not re.fullmatch("[0-9]{1,9}", length) or int(length) > MAX_BODY:
             self._refuse(HTTPStatus.REQUEST_ENTITY_TOO_LARGE, "A judgement must state its length, of at most 1 MiB.")
         else:
             body = self.rfile.read(int(length))
-            self._answer(lambda: self.server.page.submit(int(case[1]), body))
+            self._answer("application/json", lambda: dumps(self.server.page.visit(loads(body, Visit))))
 
     def _admitted(self, *, writing: bool) -> str | None:
         """The path after the token. Checking the host defeats a site that points its own name at loopback."""
@@ -170,14 +176,16 @@ class _Handler(BaseHTTPRequestHandler):
         self._refuse(HTTPStatus.FORBIDDEN, "Open the whole address that `rehear review` printed.")
         return None
 
-    def _answer(self, work: Callable[[], Any]) -> None:
+    def _answer(self, kind: str, work: Callable[[], bytes]) -> None:
         try:
             with self.server.lock:
                 answer = work()
+        except UnwritableLog as error:
+            self._refuse(HTTPStatus.SERVICE_UNAVAILABLE, str(error))
         except (RehearError, msgspec.DecodeError, UnicodeDecodeError) as error:
             self._refuse(HTTPStatus.BAD_REQUEST, str(error))
         else:
-            self._send(HTTPStatus.OK, "application/json", dumps(answer))
+            self._send(HTTPStatus.OK, kind, answer)
 
     def _refuse(self, status: HTTPStatus, message: str) -> None:
         self._send(status, "text/plain", message.encode("utf-8", "backslashreplace"))

@@ -134,10 +134,6 @@ class Review:
             self._log_size, self._standing = size, self.run.judgement_log.read()[0]
         return self._standing
 
-    @property
-    def own(self) -> dict[Any, Judgement]:
-        return {each.subject: each for each in self.standing if each.reviewer == self.reviewer}
-
     def advice(self) -> Advice:
         if not self.guide:
             return Advice(self.book.ids[: self.total])

@@ -1,18 +1,13 @@
+// Separate questions about each row of a list.
+
 const YES_NO = [[true, "Yes"], [false, "No"]];
 const IDENTITIES = [["correct", "Yes"], ["misdescribed", "Described wrongly"], ["nonexistent", "Does not exist"]];
 
-let row = 0;
-let drawnCase;
-
-// A question's `place` is the object that holds its answer in a form, and its name there.
 function topics() {
-  const ask = (key, text, name, answers = YES_NO) => ({ key, text, answers, place: (form) => [form, name] });
-  const interests = view.interests.map((interest, index) => ({
-    key: index < 9 ? `${index + 1}` : "",
-    text: `Serves “${interest}”`,
-    answers: YES_NO,
-    place: (form) => [form.interests, index],
-  }));
+  const ask = (key, text, field, answers = YES_NO) => ({ key, text, field, answers });
+  const interests = Object.entries(view.interests).map(([field, interest], index) =>
+    ask(index < 9 ? `${index + 1}` : "", `Serves “${interest}”`, field),
+  );
   return {
     Identity: [ask("i", "Exists, as described", "identity", IDENTITIES)],
     Taste: [ask("f", "Fits this listener", "fits"), ...interests, ask("u", "Usefully unfamiliar", "unfamiliar")],
@@ -20,81 +15,65 @@ function topics() {
   };
 }
 
-function answerTo(question, form) {
-  const [holder, name] = question.place(form);
-  return holder[name];
+function answer(field, choose) {
+  if (!mayJudge()) return;
+  change(field, choose(valueOf(field, item)));
+  sync();
 }
 
-async function save(change) {
-  if (!view.items.length) return;
-  const form = structuredClone(view.items[row].form);
-  change(form);
-  await request(view.position, form);
-  byId("status").textContent = `Saved ${view.items[row].name}.`;
-}
-
-function setAnswer(question, choose) {
-  enqueue(() =>
-    save((form) => {
-      const [holder, name] = question.place(form);
-      holder[name] = choose(holder[name]);
-    }),
-  );
-}
-
-function questionElement(question, form) {
-  const values = question.answers.map(([value]) => value);
-  const key = question.key ? element("kbd", "", question.key.toUpperCase()) : "";
-  const title = element("span", "", key, " ", question.text);
-  title.dataset.key = question.key;
-  title.addEventListener("click", () => setAnswer(question, (old) => values[values.indexOf(old) + 1] ?? null));
-  const buttons = question.answers.map(([value, text], index) => {
-    const button = element("button", index ? "fault" : "", text);
-    button.ariaPressed = answerTo(question, form) === value;
-    button.addEventListener("click", () => setAnswer(question, (old) => (old === value ? null : value)));
-    return button;
+function questionElement({ key, text, field, answers }) {
+  const values = answers.map(([value]) => value);
+  const shortcut = element("kbd", "", key.toUpperCase());
+  shortcut.hidden = !key;
+  shortcut.dataset.shortcut = key;
+  onPress(shortcut, () => answer(field, (old) => values[values.indexOf(old) + 1] ?? null));
+  const buttons = answers.map(([value, name], index) => {
+    const control = Object.assign(button(index ? "verdict fault" : "verdict", name), { field, answer: value });
+    onPress(control, () => answer(field, (old) => (old === value ? null : value)));
+    return control;
   });
-  return Object.assign(element("div", "question", title, ...buttons), { role: "group", ariaLabel: question.text });
+  const question = element("div", "question", element("span", "", shortcut, " ", text), ...buttons);
+  return Object.assign(question, { id: field, role: "group", ariaLabel: text });
 }
 
-function rowElement({ name, form }, position) {
-  const questions = Object.values(topics()).flat();
-  const answered = questions.filter((question) => answerTo(question, form) !== null).length;
-  const button = element("button", "", name, element("span", "note", answered ? `${answered}/${questions.length}` : ""));
-  button.ariaCurrent = position === row;
-  button.addEventListener("click", () => enqueue(() => showRow(position)));
-  return element("li", "", button);
+function rowElement(name, row) {
+  const control = button("", name, element("span", "note"));
+  control.addEventListener("click", () => showRow(row));
+  return element("li", "", control);
 }
 
 function draw() {
-  if (drawnCase !== view.position) [drawnCase, row] = [view.position, 0];
-  byId("no-rows").hidden = view.items.length > 0;
-  byId("workspace").hidden = view.items.length === 0;
-  if (!view.items.length) return;
-  const buttons = () => [...byId("workspace").querySelectorAll("button")];
-  const focused = buttons().indexOf(document.activeElement);
-  const { name, facts, form } = view.items[row];
-  byId("rows").replaceChildren(...view.items.map(rowElement));
-  byId("rows").scrollTop = byId("rows").children[row].offsetTop - byId("rows").clientHeight / 2;
-  byId("name").textContent = name;
-  byId("facts").replaceChildren(...definitions(facts));
-  const groups = Object.entries(topics()).map(([topic, questions]) =>
-    element("div", "topic", element("h3", "", topic), ...questions.map((each) => questionElement(each, form))),
+  const questions = Object.values(topics()).flat();
+  fill("rows", view.items.map(({ name }) => name), (names) => names.map(rowElement));
+  byId("rows").querySelectorAll("button").forEach((control, row) => {
+    const answered = questions.filter(({ field }) => valueOf(field, row) !== null).length;
+    control.lastChild.textContent = answered ? `${answered}/${questions.length}` : "";
+    control.ariaCurrent = row === item;
+  });
+  byId("name").textContent = view.items[item].name;
+  byId("row").textContent = `${item + 1} of ${view.items.length}`;
+  fill("facts", view.items[item].facts, definitions);
+  fill("questions", topics(), (all) =>
+    Object.entries(all).map(([topic, some]) => element("div", "topic", element("h3", "", topic), ...some.map(questionElement))),
   );
-  byId("questions").replaceChildren(...groups);
-  byId("note").value = form.note;
-  buttons()[focused]?.focus();
+  for (const control of byId("questions").querySelectorAll("button")) {
+    control.ariaPressed = valueOf(control.field, item) === control.answer;
+  }
 }
 
-function showRow(position) {
-  row = Math.max(0, Math.min(position, view.items.length - 1));
-  draw();
+function showRow(row) {
+  stay();
+  openRow(row, false);
+  remember();
+  if (byId("name").getBoundingClientRect().top < 60) byId("name").scrollIntoView();
 }
 
-onClick("next-row", () => (row + 1 < view.items.length ? showRow(row + 1) : go(view.position + 1)), { repeats: true });
-onClick("previous-row", async () => {
-  if (row > 0 || view.position === 0) return showRow(row - 1);
-  await go(view.position - 1);
-  showRow(Infinity);
-}, { repeats: true });
-startReview((note) => save((form) => Object.assign(form, { note })));
+function stepRow(by) {
+  if (!view || wish) return;
+  if (view.items[item + by]) showRow(item + by);
+  else if (place !== (by > 0 ? Number(byId("place").max) : 1)) step(by, { item: by > 0 ? 0 : Infinity });
+}
+
+byId("next-row").addEventListener("click", () => stepRow(1));
+byId("previous-row").addEventListener("click", () => stepRow(-1));
+startReview();
