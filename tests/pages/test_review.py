@@ -115,6 +115,13 @@ def test_judgements_outlive_a_kill_and_a_torn_line(run, rehear_cli):
     assert LOG.stat().st_mode & 0o777 == 0o600
 
 
+def test_a_change_that_is_sent_again_after_a_restart_undoes_no_later_one(run):
+    for words in (("confirmed", "unsure", "confirmed"), ("confirmed",)):
+        with serving(run) as server:
+            assert {ask(server.url, "visit", verdict("case-0", word))[0] for word in words} == {200}
+        assert findings(run)["case-0"].verdict == "unsure"
+
+
 def test_only_the_page_itself_is_admitted(run):
     confirm = verdict("case-0")
     with serving(run) as server:

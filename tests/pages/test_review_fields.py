@@ -146,3 +146,11 @@ def test_a_review_carries_on_where_it_stopped_and_not_at_the_first_skipped_case(
         assert visited(page)["view"]["id"] == "case-3"
         assert visited(page, case="case-10", to="waiting")["view"]["id"] == "case-0"
     assert len(list(reviewed_cases(tickets))) == 5
+
+
+def test_a_label_that_was_added_is_offered_for_other_cases():
+    run = echoed(*[({"team": "amber"}, {"team": "amber"})] * 2, out="run")
+    with Review(run, "first") as review:
+        page = ReviewPage(review)
+        view = visited(page, ("e0", "verdict", {"verdict": "corrected", "texts": [["birch"]]}), case="e1")["view"]
+    assert [option["name"] for option in view["fields"][0]["options"]] == ["amber", "birch"]

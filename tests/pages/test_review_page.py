@@ -151,7 +151,7 @@ def test_on_a_phone_a_disagreement_is_settled_and_exported_with_buttons_that_sta
         place = page.locator("#confirm").bounding_box()
         page.tap("#disputed")
         at_case(page, "case-1")
-        expect(page.locator("#remarks")).to_contain_text("thirdcorrected to legal. It names a lawyer.")
+        expect(page.locator("#disputants")).to_contain_text("thirdcorrected to legal. It names a lawyer.")
         assert page.locator("#confirm").bounding_box() == place
         assert min(each.bounding_box()["height"] for each in page.locator("#review button:visible").all()) >= 44
         assert fits_its_window(page)

@@ -70,6 +70,8 @@ class Judgement(Record, omit_defaults=True, kw_only=True):
     at: str
     finding: Finding
     note: str = ""
+    change: str = ""
+    """The id that a review page gave the change, so that it is applied once however often it is sent."""
 
     @property
     def subject(self) -> tuple[str, int | Literal["answer"] | None]:
@@ -118,6 +120,17 @@ class JudgementLog:
 
         They are in the order in which their findings were made. A later note on a finding does not renew it.
         """
+        judgements, ignored = self.history()
+        last: dict[object, Judgement] = {}
+        for judgement in sorted(judgements, key=lambda judgement: judgement.at):
+            key = judgement.reviewer, judgement.subject
+            if key in last and dumps(last[key].finding) != dumps(judgement.finding):
+                del last[key]
+            last[key] = judgement
+        return list(last.values()), ignored
+
+    def history(self) -> tuple[list[Judgement], int]:
+        """As `read`, but every line, in the order of the file."""
         judgements, ignored = [], 0
         if self.path.is_file():
             with self.path.open("rb") as file:
@@ -126,13 +139,7 @@ class JudgementLog:
                         judgements.append(judgement)
                     else:
                         ignored += 1
-        last: dict[object, Judgement] = {}
-        for judgement in sorted(judgements, key=lambda judgement: judgement.at):
-            key = judgement.reviewer, judgement.subject
-            if key in last and dumps(last[key].finding) != dumps(judgement.finding):
-                del last[key]
-            last[key] = judgement
-        return list(last.values()), ignored
+        return judgements, ignored
 
     def size(self) -> int:
         """It grows with every judgement, whoever makes it."""

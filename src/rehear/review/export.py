@@ -16,11 +16,11 @@ from rehear.errors import RehearError
 from rehear.jsonio import Record, dumps, same
 from rehear.reports.contract import has_contract
 from rehear.reports.exports.spreadsheet import for_spreadsheet
-from rehear.reports.html.text import answer
 from rehear.reports.human_review import Ruling, rulings
 from rehear.reports.run import Run, RunSource, read_run
 from rehear.reports.verdicts import standing_verdicts
 from rehear.review.labels import Labels
+from rehear.review.words import plain
 
 
 class ExportedCases(Record):
@@ -87,7 +87,7 @@ def _amended(case: Case, ruling: Ruling, said: list[Judgement]) -> Case:
     expected = ruling.expected or case.expected
     agreeing = [name for name, label in chosen.items() if same(label, expected)]
     source = [f"{ruling.verdict.capitalize()} by {', '.join(agreeing)}."]
-    source += [f"{name} chose {answer(label)}." for name, label in chosen.items() if name not in agreeing]
+    source += [f"{name} chose {_in_words(label)}." for name, label in chosen.items() if name not in agreeing]
     if not case.expected:
         source.append("The model's answer was shown.")
     elif case.provenance != UNSPECIFIED:
@@ -117,7 +117,7 @@ def _case_rows(run: Run) -> Iterator[list[Any]]:
         yield [
             row.id,
             *(checkpoint.case.input.get(name) for name in inputs),
-            *(answer(version) if version else "" for version in versions),
+            *map(_in_words, versions),
             ruling.verdict if ruling else "not reviewed",
             "yes" if ruling and ruling.disputed else "",
             "; ".join(f"{each.reviewer}: {word}" for each in said[row.id] if (word := _word(each))),
@@ -126,10 +126,15 @@ def _case_rows(run: Run) -> Iterator[list[Any]]:
         ]
 
 
+def _in_words(label: dict[str, Any]) -> str:
+    text = plain(*label.values()) if len(label) == 1 else plain(label) if label else ""
+    return "; ".join(map(str.strip, text.splitlines()))
+
+
 def _word(judgement: Judgement) -> str | None:
     match judgement.finding:
         case LabelFinding(verdict="corrected", expected=dict(expected)):
-            return f"corrected to {answer(expected)}"
+            return f"corrected to {_in_words(expected)}"
         case LabelFinding(verdict=verdict) | AnswerFinding(verdict=verdict):
             return verdict
     return None

@@ -80,6 +80,7 @@ class Form:
         self._uses: Counter[str] = Counter()
         self._lists: set[str] = set()
         self._nested: set[str] = set()
+        self._added: dict[str, list[Any]] = {}
         for row in rows:
             flat = self.flat(labels.standing(row))
             self._usual = self._usual or flat
@@ -94,6 +95,12 @@ class Form:
         if len(values := self._values[pooled]) < MAX_OPTIONS:
             values.update((text, each) for each in members if len(text := label(each)) <= MAX_NAME)
             self._uses[pooled] += sum(each is not None for each in members)
+
+    def offer(self, corrections: Iterable[dict[str, Any]]) -> None:
+        """A label that a reviewer has added need not be typed again, and perhaps otherwise."""
+        self._added = {}
+        for place, value in (leaf for each in corrections for leaf in self.flat(each).items()):
+            self._added.setdefault(_pooled(place), []).extend(self._members(place, value))
 
     def _members(self, place: Place, value: Any) -> list[Any]:
         if self._labels.key.matcher(place[0]).is_set:
@@ -150,7 +157,7 @@ class Form:
         seen, is_free = list(self._values.get(_pooled(place), {}).values()), self._is_free(place)
         example = next((each for each in own + seen if each is not None), None)
 
-        values = own if is_free else own + sorted(seen, key=label)
+        values = own if is_free else own + sorted(seen + self._added.get(_pooled(place), []), key=label)
         texts = {each for each in values if isinstance(each, str)}
         described = [table for table in tables if not texts.isdisjoint(table)]
         described.sort(key=lambda table: -len(texts.intersection(table)))

@@ -148,6 +148,8 @@ class LabelJob(Job):
         return f"corrected to {'; '.join(parts)}"
 
     def view(self, entry: ListedCase, own: dict[int, LabelFinding]) -> dict[str, Any]:
+        findings = (each.finding for each in self.review.standing if isinstance(each.finding, LabelFinding))
+        self._form.offer(each.expected for each in findings if each.was is not None and each.expected)
         row, labels, fields = entry.row, self.review.labels, self._form.fields(entry)
         finding = own.get(0, LabelFinding())
         standing, answer = self._form.flat(labels.standing(row)), self._form.flat(labels.answer(row))

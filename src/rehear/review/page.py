@@ -26,7 +26,7 @@ class Change(Record, forbid_unknown_fields=True):
     """A new value for one field of this reviewer's judgement of a case, or of a row of its list."""
 
     id: str
-    """A change that is sent again, as after a reload, is applied once."""
+    """A change that is sent again, as after a reload or a restart, is applied once."""
     case: str
     field: str
     value: Any
@@ -46,7 +46,7 @@ class ReviewPage:
         self._review, self._job = review, job_of(review)
         self._search = Search(self._job)
         self._latest = Progress(self._job, self._search)
-        self._applied: dict[str, str] = {}
+        self._applied = {each.change: "Saved." for each in review.run.judgement_log.history()[0] if each.change}
 
     @property
     def _progress(self) -> Progress:
@@ -118,10 +118,9 @@ class ReviewPage:
         else:
             finding = self._job.changed(entry, finding, change.field, change.value)
         if dumps((finding, note)) != dumps(before):
-            self._review.record(change.case, finding, note)
-        return (
-            f"Saved {name(change.case, 40)}: {'your note' if change.field == 'note' else self._job.describe(finding)}."
-        )
+            self._review.record(change.case, finding, note, change.id)
+        what = "your note" if change.field == "note" else self._job.describe(finding)
+        return f"Saved {name(change.case, 40)}: {what}."
 
     def _view(self, case_id: str, progress: Progress) -> dict[str, Any]:
         entry, own = self._review.entry(case_id), progress.own(case_id)

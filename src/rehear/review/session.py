@@ -210,7 +210,7 @@ class Review:
     def items(self, row: Row) -> list[Any]:
         return row.actual["items"] if self.identity_field and row.actual else []
 
-    def record(self, case_id: str, finding: Finding, note: str) -> Judgement:
+    def record(self, case_id: str, finding: Finding, note: str, change: str = "") -> Judgement:
         if len(note) > MAX_NOTE:
             raise RehearError(f"A note can have at most {MAX_NOTE:,} characters.")
         is_first = isinstance(finding, ItemFinding) or (isinstance(finding, LabelFinding) and not finding.overrules)
@@ -222,6 +222,7 @@ class Review:
             at=now(),
             finding=finding,
             note=note.strip(),
+            change=change,
         )
         self.run.judgement_log.append(judgement)
         return judgement

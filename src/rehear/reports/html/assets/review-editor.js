@@ -115,8 +115,8 @@ function openEditor() {
     drawEditor();
   }
   // On a phone, a keyboard would cover the labels.
-  if (!matchMedia("(pointer: coarse)").matches) byId("fields").querySelector("input, textarea").focus({ preventScroll: true });
-  byId("fields").querySelector("label").scrollIntoView({ block: "nearest" });
+  if (matchMedia("(pointer: coarse)").matches) byId("editor").scrollIntoView();
+  else byId("fields").querySelector("input, textarea").focus();
 }
 
 function closeEditor(id) {

@@ -31,7 +31,7 @@ let lastTime = 0;
 
 function put(fields) {
   lastTime = Math.max(Date.now(), lastTime + 1);
-  const change = { ...fields, id: `${lastTime}-${Math.random()}` };
+  const change = { ...fields, id: `${lastTime}-${Math.random().toString(36).slice(2, 8)}` };
   const last = outbox.at(-1);
   const isSameNote = last?.field === "note" && ["case", "item", "field"].every((name) => last[name] === change[name]);
   if (isSameNote && !sent.has(last)) {

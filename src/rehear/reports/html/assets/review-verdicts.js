@@ -16,10 +16,9 @@ function drawVerdict() {
   byId("withdraw").hidden = !verdict;
   byId("unsure-hint").hidden = verdict !== "unsure";
   byId("dispute").hidden = !view.overrules;
-  byId("others").hidden = !view.others.length;
+  byId("others").hidden = !view.others.length || Boolean(view.overrules);
   byId("reviewers").textContent = `What ${view.others.map(([name]) => name).join(", ")} said`;
-  if (view.overrules) byId("others").open = true;
-  fill("remarks", view.others, definitions);
+  for (const id of ["remarks", "disputants"]) fill(id, view.others, definitions);
 }
 
 // Others' verdicts stay folded until they are asked for, so that a second opinion is a person's own.
