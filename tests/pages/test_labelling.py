@@ -132,3 +132,9 @@ def test_a_case_on_which_the_model_failed_can_still_be_labelled():
         assert not visited(page, case="case-1")["view"]["canConfirm"]
         visited(page, ("case-1", "verdict", {"verdict": "corrected", "texts": [["amber"]]}))
     assert settled_labels(run)["case-1"] == ({"team": "amber"}, False, False)
+
+
+def test_a_black_box_without_labels_is_not_said_to_lack_confidence(rehear_cli):
+    source = "def guess(text: str) -> tuple[str, float]:\n    return 'amber', 0.9\n"
+    unlabelled([{"text": "one"}], f"{write('app.py', source)}:guess", client=None)
+    assert "no confidence" not in rehear_cli("report", "run").stdout

@@ -154,3 +154,10 @@ def test_a_label_that_was_added_is_offered_for_other_cases():
         page = ReviewPage(review)
         view = visited(page, ("e0", "verdict", {"verdict": "corrected", "texts": [["birch"]]}), case="e1")["view"]
     assert [option["name"] for option in view["fields"][0]["options"]] == ["amber", "birch"]
+
+
+def test_an_input_that_nearly_every_case_has_is_shown_and_found():
+    run = echoed(*[({"team": "rare" if n == 7 else "usual"}, {"team": "x"}) for n in range(40)], out="run")
+    with Review(run, "first") as review:
+        answer = visited(ReviewPage(review), to="first", filter={"words": "usual"})
+    assert (answer["matching"], answer["view"]["input"][1]) == (39, ["Says", "team: usual"])

@@ -63,7 +63,6 @@ def test_no_unseen_case_is_judged_and_a_note_or_an_undo_is_about_the_case_just_j
         at_case(page, "case-1")
         with server.lock:
             page.keyboard.type("ccc")
-        page.keyboard.type("c")
         at_case(page, "case-2")
         page.keyboard.type("u")
         at_case(page, "case-2")

@@ -215,7 +215,7 @@ def _first_causes(report: Report) -> list[Cause]:
         for path, field in report.fields.items()
         if field.is_never_there
     ]
-    if report.recipe == "black-box" and report.completed and report.reliability is None:
+    if report.recipe == "black-box" and report.labelled and report.completed and report.reliability is None:
         causes.append(Cause(code="no-confidence", cases=report.completed))
     return causes
 

@@ -49,7 +49,7 @@ class Search:
         rows = review.run.folder.rows(skim=review.run.info.labelled)
         for row, checkpoint in zip(rows, review.run.folder.checkpoints(skim=True), strict=True):
             case = checkpoint.case
-            parts = [row.id, self._job.input(case), case.expected, review.labels.answer(row), case.metadata]
+            parts = [row.id, self._job.own_input(case), case.expected, review.labels.answer(row), case.metadata]
             if not row.repeat and _has_all("\n".join(_texts(parts)), patterns):
                 found.add(row.id)
         return found

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable
+from functools import reduce
 from typing import Any, Literal
 
 import msgspec
@@ -43,7 +44,8 @@ class Job:
 
     def __init__(self, review: Review) -> None:
         self.review = review
-        self._constant = review.book.constant_inputs()
+        inputs = (checkpoint.case.input for checkpoint in review.run.folder.checkpoints(skim=True))
+        self._shared = reduce(_alike, inputs)
 
     def blank(self, case_id: str, item: int | None) -> Finding:
         """A finding that says nothing yet."""
@@ -66,11 +68,20 @@ class Job:
         """For each case, those that a filter finds it by."""
         return {}
 
+    def own_input(self, case: Case) -> dict[str, Any]:
+        """Without the fields, such as a table of routes, that every case of the run has alike."""
+        return cases.varying(case.input, self._shared)
+
     def input(self, case: Case) -> dict[str, Any]:
-        return cases.varying(case.input, self._constant)
+        """What the page shows of it."""
+        return self.own_input(case)
 
     def evidence(self, entry: ListedCase) -> list[cases.Part]:
         return cases.case_parts(entry) + cases.answer_parts(entry)
+
+
+def _alike(one: dict[str, Any], other: dict[str, Any]) -> dict[str, Any]:
+    return {key: value for key, value in one.items() if key in other and other[key] == value}
 
 
 def job_of(review: Review) -> Job:
