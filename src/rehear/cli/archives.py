@@ -15,10 +15,12 @@ from rehear.cli.flags import (
     MarkdownFlag,
     MatchFlag,
     PlacementFlags,
+    Repeated,
     RunArgument,
     TableFlags,
     case_source,
     match_rules,
+    shares,
 )
 from rehear.cli.output import command, progress_bar, running_user_code, say, say_json
 from rehear.phrasing import plural
@@ -28,14 +30,19 @@ if TYPE_CHECKING:
 
 HtmlFlag = Annotated[Path | None, Parameter(help="Write one self-contained web page to this file.")]
 NoCaseTextFlag = Annotated[bool, Parameter(show_default=False, help="Leave all case text out of that page.")]
+LabelNamesFlag = Annotated[
+    bool, Parameter(show_default=False, help="With --no-case-text, keep the names of labels that many cases share.")
+]
 
 
 def replay(
     run: RunArgument,
     /,
     *,
-    min_confidence: float | None = None,
-    target_accuracy: float | None = None,
+    min_confidence: Repeated = None,
+    target_accuracy: Repeated = None,
+    max_review_rate: float | None = None,
+    among: int = 1,
     out: Path | None = None,
     recipe: str | None = None,
     allow_changed_recipe: bool = False,
@@ -48,8 +55,11 @@ def replay(
     """Decide again from a run's recorded responses, offline and for free.
 
     Args:
-        min_confidence: The threshold to try. By default, the run's own.
-        target_accuracy: Use the threshold certified for this ready accuracy, or exit 1 if there is none.
+        min_confidence: The threshold to try, or GATE=X for a named gate. By default, the run's own.
+        target_accuracy: Use the policy certified for this ready accuracy, or exit 1 if there is none. Repeat it as
+            LABEL=0.99 for a stricter promise about one label.
+        max_review_rate: Use the policy with the best accuracy that can be certified within this review rate.
+        among: If this run was picked as the best of several: how many.
         out: A new folder to keep the replay in, with its frozen policy.
         recipe: The recipe, if it is no longer where the run says.
         allow_changed_recipe: Replay changed code, which must still make the recorded requests.
@@ -62,8 +72,10 @@ def replay(
     with running_user_code(), progress_bar() as progress:
         replayed = rehear.replay(
             run,
-            min_confidence=min_confidence,
-            target_accuracy=target_accuracy,
+            min_confidence=shares("--min-confidence", min_confidence),
+            target_accuracy=shares("--target-accuracy", target_accuracy),
+            max_review_rate=max_review_rate,
+            among=among,
             out=out,
             recipe=recipe,
             allow_changed_recipe=allow_changed_recipe,
@@ -84,10 +96,8 @@ def replay(
 
 
 def compare(
-    baseline: RunArgument,
-    candidate: RunArgument,
-    /,
-    *,
+    *runs: Annotated[Path, Parameter(required=True)],
+    target_accuracy: float | None = None,
     margin: float | None = None,
     on: Annotated[list[Literal["accuracy", "ready-accuracy", "review-rate"]] | None, Parameter(json_list=False)] = None,
     html: HtmlFlag = None,
@@ -95,19 +105,32 @@ def compare(
     markdown: MarkdownFlag = None,
     as_json: JsonFlag = False,
 ) -> int:
-    """Tell whether two runs of the same cases really differ, and which cases changed.
+    """Tell whether runs of the same cases really differ, and which to choose.
 
     Args:
-        margin: Exit 1 unless the candidate is shown to be no worse by more than this, as in 0.02.
+        runs: Two or more runs, of which the first is the baseline. Or one folder of runs.
+        target_accuracy: Show automation, cost and latency at each run's certified policy, or exit 1 if none has one.
+        margin: Exit 1 unless every other run is shown to be no worse than the first by more than this, as in 0.02.
         on: A rate to which the margin applies. By default, all three.
     """
     from rehear.reports.text.comparison import comparison_text
+    from rehear.reports.text.multi_comparison import multi_comparison_text
 
-    comparison = rehear.compare(
-        baseline, candidate, margin=margin, on=on, html=html, no_case_text=no_case_text, markdown=markdown
+    found: rehear.Comparison | rehear.MultiComparison = rehear.compare(
+        *runs,
+        target_accuracy=target_accuracy,
+        margin=margin,
+        on=on,
+        html=html,
+        no_case_text=no_case_text,
+        markdown=markdown,
     )
-    say_json(comparison) if as_json else say(comparison_text(comparison), *_wrote(html, markdown))
-    return 0 if comparison.passed else 1
+    if as_json:
+        say_json(found)
+    else:
+        text = comparison_text(found) if isinstance(found, rehear.Comparison) else multi_comparison_text(found)
+        say(text, *_wrote(html, markdown))
+    return 0 if found.passed else 1
 
 
 def report(
@@ -116,6 +139,7 @@ def report(
     *,
     html: HtmlFlag = None,
     no_case_text: NoCaseTextFlag = False,
+    label_names: LabelNamesFlag = False,
     markdown: MarkdownFlag = None,
     junit: Annotated[Path | None, Parameter(help="Write JUnit XML, with a test for each case, to this file.")] = None,
     csv: Annotated[Path | None, Parameter(help="Write a row for each case, for a spreadsheet, to this file.")] = None,
@@ -124,7 +148,9 @@ def report(
     """Show a run's whole report: thresholds, calibration, labels, slices and mistakes."""
     from rehear.reports.text.details import details
 
-    found = rehear.report(run, html=html, no_case_text=no_case_text, markdown=markdown, junit=junit, csv=csv)
+    found = rehear.report(
+        run, html=html, no_case_text=no_case_text, label_names=label_names, markdown=markdown, junit=junit, csv=csv
+    )
     say_json(found) if as_json else say(*_wrote(html, markdown, junit, csv) or [details(found)])
 
 

@@ -53,11 +53,14 @@ class CallFlags:
     """Seconds for each attempt, and for a recipe to hang. By default 600 for a chat model, and otherwise 60."""
 
     def arguments(self) -> dict[str, Any]:
+        return self._arguments(self.model or "")
+
+    def _arguments(self, model: str) -> dict[str, Any]:
         from rehear import Model
 
         options = dict(map(_option, self.option or ()))
         return {
-            "model": Model(self.model or "", self.base_url, self.api_key_env, options, self.confidence, self.samples),
+            "model": Model(model, self.base_url, self.api_key_env, options, self.confidence, self.samples),
             "policy": self.policy,
             "min_confidence": self.min_confidence,
             "retries": self.retries,
@@ -196,6 +199,22 @@ def case_source(path: Path, flags: TableFlags | None) -> "rehear.CaseFile":
         text_columns=tuple(flags.text_column or ()),
         unlabelled=flags.unlabelled,
     )
+
+
+def shares(flag: str, texts: list[str] | None) -> dict[str, float] | None:
+    """A number alone is for all that are not named. A name may itself hold an equals sign."""
+    from rehear.policy import OTHERS
+
+    found: dict[str, float] = {}
+    for text in texts or ():
+        name, _, number = text.rpartition("=")
+        if (name := name or OTHERS) in found:
+            raise RehearError(f"{flag} is given twice{'' if name == OTHERS else f' for {name}'}.")
+        try:
+            found[name] = float(number)
+        except ValueError:
+            raise RehearError(f"{flag} takes a number, as in 0.95 or NAME=0.99, not {text!r}.") from None
+    return found or None
 
 
 def match_rules(texts: list[str] | None) -> dict[str, str]:
