@@ -1,11 +1,14 @@
 """Looking into web pages, with a browser and without one."""
 
+import base64
+import gzip
 import json
 import re
 import shutil
 import threading
 import uuid
 from contextlib import contextmanager
+from pathlib import Path
 
 from playwright.sync_api import expect
 
@@ -13,6 +16,7 @@ from rehear.jsonio import dumps
 from rehear.review import Review, ReviewServer
 from rehear.review.browsing import Filter, Wish
 from rehear.review.page import Change, Visit
+from support.cases import case
 from support.needs import required
 
 MARKUP = '</script><!--<script>window.ran=1</script><img src=x onerror="window.ran=1">{{7*7}}&amp;'
@@ -49,6 +53,54 @@ def launched(playwright, name):
 def click(page, selector, times=1):
     """As a person does: with `times=2`, a double click, which a driven Firefox reports as two single ones."""
     page.locator(selector).click(delay=HELD_MS, click_count=times)
+
+
+def marked_up_cases():
+    """Markup in everything that a case or a model can write."""
+    routes = {"billing": MARKUP, MARKUP: "Other"}
+    fields = {"rationale": MARKUP, "metadata": {MARKUP: MARKUP, "order": BIG}, "expected": MARKUP}
+    provenance = {"method": "unspecified", "source": MARKUP}
+    return [
+        case(n, id=f"{MARKUP}{n}", provenance=provenance, **fields)
+        | {"input": {"request": f"billing 0.9 {MARKUP}\x1b[2J\u202e\ud800 {n}", "routes": routes, "order": BIG + n}}
+        for n in range(2)
+    ]
+
+
+def case_data(html):
+    found = re.search(r'<script id="case-data" type="application/json">(.*?)</script>', html)
+    return found and json.loads(found[1])
+
+
+def unpacked_evidence(html):
+    bundles = case_data(html)["bundles"]
+    return [dict(parts) for _, packed in bundles for parts in json.loads(gzip.decompress(base64.b64decode(packed)))]
+
+
+def headline(html):
+    """The tone, the heading and the whole text of the first screen's verdict."""
+    found = re.search(r'<div class="verdict (\w+)">\s*<h1>(.*?)</h1>(.*?)</div>', html, re.DOTALL)
+    return found[1], found[2], found[3]
+
+
+@contextmanager
+def visiting(browser, url, **options):
+    """A page that must raise no error, break no rule of its policy and ask for nothing outside its own address."""
+    page, faults = browser.new_context(**options).new_page(), []
+    page.on("pageerror", lambda error: faults.append(str(error)))
+    page.on("console", lambda said: "Failed to load" in said.text or faults.append(said.text))
+    page.on("request", lambda request: request.url.startswith(url) or faults.append(request.url))
+    page.goto(url)
+    yield page
+    assert page.evaluate("window.ran") is None
+    assert faults == []
+    page.context.close()
+
+
+def opening(browser, html, **options):
+    path = Path("page.html").absolute()
+    path.write_text(html, encoding="utf-8")
+    return visiting(browser, path.as_uri(), **options)
 
 
 def back(page):
