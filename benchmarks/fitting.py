@@ -15,6 +15,7 @@ from collections import defaultdict
 from pathlib import Path
 
 import numpy as np
+from simulations import policies as simulated
 from simulations.thresholds import measure_resampled
 from speed.measure import REHEAR, Timing, timed
 
@@ -137,6 +138,13 @@ async def choosing(given: dict, ctx: rehear.Context) -> dict:
 
 
 @rehear.recipe
+async def one_gate(given: dict, ctx: rehear.Context) -> dict:
+    answer = await ctx.choose("Which route?", given["routes"], state=given["request"])
+    status = "ready" if ctx.confident(answer.confidence) else "review"
+    return {"suggestedRoute": answer.choice, "confidence": answer.confidence, "status": status}
+
+
+@rehear.recipe
 async def cascade(given: dict, ctx: rehear.Context) -> dict:
     answer = await ctx.choose("Which route?", given["routes"], state=given["request"], model="local:model")
     if not ctx.confident(answer.confidence):
@@ -165,6 +173,45 @@ def paid_calls(options):
     paid = sum(call.model == "dear" for row in final.rows() for call in row.calls)
     fewer, right = 1 - paid / final.report.cases, final.report.held_out.fresh.ready_accuracy
     yield "a cascade", f"{fewer:.1%} fewer paid calls, {right:.1%} right, at threshold {chosen.policy.min_confidence}"
+
+
+@rehear.recipe
+async def two_gates(given: dict, ctx: rehear.Context) -> dict:
+    for model in ("small", "large"):
+        answer = await ctx.choose("Which route?", given["routes"], state=given["request"], model=f"local:{model}")
+        if ctx.confident(answer.confidence, gate=model):
+            return {"suggestedRoute": answer.choice, "status": "ready"}
+    return {"suggestedRoute": answer.choice, "status": "review"}
+
+
+def policies(options):
+    """The small model has learnt from ten examples a label, and the large one from all."""
+    train, test = read(options.banking / "train.csv"), read(options.banking / "test.csv")
+    labels, runs = {label for _, label in train}, []
+    for name, examples in (("small", some_of_each(train, 10, 0)), ("large", train)):
+        model = rehear.fit(choosing, routing(examples, labels), out=name).model
+        runs.append(rehear.evaluate(one_gate, routing(test, labels), model=model))
+    both = rehear.evaluate(two_gates, routing(test, labels), model="local:large", max_requests=10_000)
+    alone, chosen = (rehear.replay(run, target_accuracy=0.95) for run in (runs[1], both))
+    reached = np.mean([not row.unused for row in chosen.rows()])
+    automated = (f"{run.report.ready / run.report.cases:.1%}" for run in (chosen, alone))
+    yield "two gates", "automated {}, the large model alone {}; it is asked on {:.1%}".format(*automated, reached)
+
+    rows = [sorted(run.rows(), key=lambda row: row.id) for run in runs]
+    confidence = np.array([[row.confidence for row in each] for each in rows]).T
+    correct = np.array([[row.correct for row in each] for each in rows]).T
+    for name, trial in (("two gates", simulated.promises(2, labels=False)), ("large alone", simulated.one_threshold)):
+        found = simulated.measure(trial, simulated.Traffic.of(confidence, correct), cases=1540, samples=1000)
+        yield f"  {name}, on samples of 1,540", f"automated {found.automated:.1%}, missed {found.miss_rate:.1%}"
+    for model in (0, 1):
+        traffic = simulated.Traffic.of(confidence[:, [model]], correct[:, [model]])
+        ranked = correct[np.argsort(-confidence[:, model]), model]
+        best = (np.flatnonzero(ranked.cumsum() >= 0.95 * np.arange(1, len(ranked) + 1)).max() + 1) / len(ranked)
+        for count in (150, 300):
+            found = simulated.measure(simulated.chosen_labels(count), traffic, cases=3000, samples=1000)
+            drawn = simulated.measure(simulated.one_threshold, traffic, cases=count, samples=1000)
+            shares = f"chosen {found.automated / best:.2f}, missed {found.miss_rate:.1%}"
+            yield f"{count} labels, {ranked.mean():.0%} right", f"{shares}; random {drawn.automated / best:.2f}"
 
 
 def whole_job(options):
@@ -210,7 +257,7 @@ def growth(options):
 
 
 # Those that time other processes come first, since a child's peak memory starts from its parent's.
-PARTS = {part.__name__: part for part in (growth, whole_job, quality, unknown_intents, tags, paid_calls)}
+PARTS = {part.__name__: part for part in (growth, whole_job, quality, unknown_intents, tags, paid_calls, policies)}
 
 
 def main():

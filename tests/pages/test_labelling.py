@@ -11,7 +11,7 @@ from support.pages import at_case, click, serving, visited, visiting
 from support.runs import fixture_run
 
 import rehear
-from rehear.review import Advice, Review, reviewed_cases, settled_labels
+from rehear.review import Review, reviewed_cases, settled_labels
 from rehear.review.page import ReviewPage
 
 
@@ -82,33 +82,44 @@ async def tag(given: dict, ctx: rehear.Context) -> dict:
         Review(run, "first", paths=["tag"])
 
 
-class UntilAMistake:
-    def advise(self, labels):
-        if any(label.right is False for label in labels.values()):
-            return Advice([], "A mistake was found.")
-        return Advice([each for each in ("case-4", "case-2", "case-0") if each not in labels], f"{len(labels)} right.")
+@rehear.recipe
+async def hiding(given: dict, ctx: rehear.Context) -> dict:
+    answer = await ctx.choose("?", ROUTES, state=given["request"])
+    return {"status": "ready", "team": answer.choice} if ctx.confident(answer.confidence) else {"status": "review"}
 
 
-def test_a_guide_is_told_everyones_labels(run):
-    with Review(run, "first", guide=UntilAMistake()) as review, Review(run, "second") as other:
-        other.confirm("case-4")
-        assert review.advice() == (["case-2", "case-0"], "1 right.")
-        review.correct("case-2", {"suggestedRoute": None})
-        assert review.advice() == ([], "A mistake was found.")
+def pool():
+    """Its answers are right from a confidence of 0.4, which is half of the threshold that it is run at."""
+    return unlabelled(({"request": f"{'billing' if n >= 320 else 'legal'} {n / 800}"} for n in range(800)), hiding)
 
 
-def test_the_page_follows_a_guide_and_stops_when_it_says_so(run, browser):
-    with serving(run, guide=UntilAMistake()) as server, visiting(browser, server.url) as page:
-        at_case(page, "case-4")
-        expect(page.locator("#comparison")).to_have_text("Modelbilling Payments")
+def test_chosen_labels_certify_a_threshold_and_never_pass_for_a_random_sample(rehear_cli):
+    run = pool()
+    assert "rehear review RUN --target-accuracy" in " ".join(
+        rehear_cli("replay", "run", "--target-accuracy", 0.9, status=1).stderr.split()
+    )
+    with Review(run, "first", target_accuracy=0.9) as review:
+        while (advice := review.advice()).cases:
+            review.correct(*advice.cases, {"team": "billing"})
+    assert advice.status.endswith("Stop here: more labels would gain little.")
+    assert len(settled_labels(run)) < 300
+
+    chosen = rehear_cli.json("replay", "run", "--target-accuracy", 0.9, "--out", "chosen")
+    threshold = chosen["policy"]["minConfidence"]
+    assert 1 - 0.6 / 0.9 <= threshold < 0.4  # Any lower would be under the target.
+    assert f"threshold {threshold} is certified" in advice.status
+    assert rehear.Policy.read("chosen").selected_on.certified_accuracy == 0.9
+    assert rehear.audit("chosen").passed
+    assert {case.split for case in reviewed_cases(run)} == {"train"}
+
+
+def test_the_page_leads_to_the_chosen_cases_and_says_how_far_they_go(browser):
+    with serving(pool(), target_accuracy=0.9) as server, visiting(browser, server.url) as page:
+        expect(page.locator("#advice")).to_contain_text("After 0 labels")
         click(page, "#confirm")
-        at_case(page, "case-2")
-        expect(page.locator("#advice")).to_have_text("1 right.")
-        page.keyboard.type("eleg\n")
-        expect(page.locator("#advice")).to_have_text("A mistake was found.")
-        at_case(page, "case-2")
-        expect(page.locator("#started")).to_have_text("2 of 5 reviewed")
-    assert {case_id: label.right for case_id, label in settled_labels(run).items()} == {"case-4": True, "case-2": False}
+        expect(page.locator("#advice")).to_contain_text("After 1 label (0 wrong or unsure), no threshold is certified")
+        with Review("run", "second", target_accuracy=0.9) as other:
+            at_case(page, *other.advice().cases)
 
 
 def test_what_a_filter_or_a_skip_leaves_out_of_a_sample_is_said(run):

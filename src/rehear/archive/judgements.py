@@ -12,7 +12,7 @@ from rehear.jsonio import Record, digest, dumps, loads
 
 FIRST_FORMAT = "rehear-review/1"
 FORMAT = "rehear-review/2"
-"""It adds verdicts on answers, and settling. Other lines keep the first format, so that earlier releases read them."""
+"""It adds verdicts on answers, settling and guidance. Other lines keep the first format, so that earlier releases read them."""
 
 LabelVerdict = Literal["confirmed", "corrected", "unsure"]
 AnswerVerdict = Literal["right", "wrong", "unsure"]
@@ -72,6 +72,8 @@ class Judgement(Record, omit_defaults=True, kw_only=True):
     note: str = ""
     change: str = ""
     """The id that a review page gave the change, so that it is applied once however often it is sent."""
+    guided: bool = False
+    """rehear chose the case for its confidence, so it is no part of a random sample."""
 
     @property
     def subject(self) -> tuple[str, int | Literal["answer"] | None]:

@@ -97,6 +97,8 @@ class Row(Record, omit_defaults=True, kw_only=True, gc=False):
     """Each threshold at which the `stats.Outcome` changes, with the outcome from there up. Development runs only."""
     branches: list[Branch] = []
     """Set if `outcomes` do not say all: there are named gates, or the answer or the calls change with the threshold."""
+    if_ready: dict[str, Any] = {}
+    """For a case without a label that went to review: the fields of its result that a low threshold would change."""
     on_grid: bool = False
     """It has too many confidences to follow each, so its `outcomes` are known only at `stats.THRESHOLDS`."""
     seen: bool = False
@@ -137,6 +139,11 @@ class Row(Record, omit_defaults=True, kw_only=True, gc=False):
     @property
     def outcome(self) -> Outcome:
         return Outcome.FAILED if self.error is not None else outcome_of(self.ready, self.correct)
+
+    @property
+    def ready_result(self) -> Any:
+        """A recipe may keep its answer to itself when it sends a case to review."""
+        return self.result | self.if_ready if self.if_ready else self.result
 
     def outcome_at(self, threshold: float) -> int | None:
         """What the sweep found, with every gate at this threshold."""

@@ -5,7 +5,7 @@ import time
 from collections.abc import Iterator
 from dataclasses import asdict
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from cyclopts import Parameter
 
@@ -186,6 +186,7 @@ def review(
     order: Literal["mistakes", "random"] | None = None,
     labels: Annotated[bool, Parameter(show_default=False)] = False,
     path: Annotated[list[str] | None, Parameter(negative=())] = None,
+    target_accuracy: float | None = None,
     port: int = 0,
     launch: Annotated[bool, Parameter(name="--open", show_default=False)] = False,
     export: Path | None = None,
@@ -198,6 +199,7 @@ def review(
         order: Confident mistakes first, or a random order for a fair sample. A judged or unlabelled run is random.
         labels: In a judged run, check the labels, and not the answers.
         path: In a run without labels, a part of the result to label. Repeatable. By default, all of the decision.
+        target_accuracy: In a run without labels, choose the cases that do most to certify this, and say when to stop.
         port: The port on 127.0.0.1. By default, a free one.
         launch: Open the page in your browser.
         export: Serve nothing; write the reviewed cases to this new .jsonl file, or a .csv for people to read.
@@ -208,7 +210,8 @@ def review(
         written = rehear.review(run, export=export)
         say_json(written) if as_json else say("\n".join(_export_lines(run, written)))
         return
-    page = rehear.review(run, reviewer=reviewer, order=order, labels=labels, path=path or (), port=port, open=launch)
+    what: dict[str, Any] = {"order": order, "labels": labels, "path": path or (), "target_accuracy": target_accuracy}
+    page = rehear.review(run, reviewer=reviewer, port=port, open=launch, **what)
     with page, contextlib.suppress(KeyboardInterrupt):
         text = f"Open {page.url}\nEach judgement is saved at once in {page.log}. Press Ctrl-C to finish."
         say_json(page) if as_json else say(text)
@@ -219,5 +222,7 @@ def review(
         reviewed = rehear.report(run)
         found = reviewed.human_review
         corrected = found and found.labels and (found.labels.corrected or not reviewed.labelled)
-        next_step = ("review", run, "--export", "reviewed.jsonl") if corrected else ("report", run)
+        next_step: tuple[Any, ...] = ("review", run, "--export", "reviewed.jsonl") if corrected else ("report", run)
+        if target_accuracy is not None:
+            next_step = ("replay", run, "--target-accuracy", target_accuracy, "--out", f"{run}-certified")
         say(*review_blocks(reviewed, limit=5), f"Next: {command(*next_step)}" if found else "Nothing was recorded.")

@@ -45,7 +45,7 @@ def build_report(info: RunInfo, rows: Iterable[Row], search: thresholds.Search |
     answers = Answers(info, labelled=contract is None)
     causes = Causes(answer_key_of(info.scorer), of_black_box=info.recipe == gated.name)
     judge = _JudgeTally(info.judge, info) if info.judge else None
-    position = 0
+    position, verdicts, correct = 0, info.goal.verdicts or {}, dict[int, bool]()
     swallowed: Swallowed | None = None
     unrepeatable: Unrepeatable | None = None
     for row in rows:
@@ -64,6 +64,8 @@ def build_report(info: RunInfo, rows: Iterable[Row], search: thresholds.Search |
             answers.add(row, columns.add(row))
             causes.add(position, row)
             branches.add(position, row)
+            if row.id in verdicts:
+                correct[position] = verdicts[row.id]
             if contract:
                 contract.add(row)
             if row.metadata:
@@ -79,8 +81,8 @@ def build_report(info: RunInfo, rows: Iterable[Row], search: thresholds.Search |
     completed = whole.cases - whole.failed
     unrepeatable = unrepeatable or (Unrepeatable(0, None, info.unrepeatable) if info.unrepeatable else None)
     searched = info.split == "development" and info.default_min_confidence is not None and not unrepeatable
-    searched &= info.labelled
-    search = search or (thresholds.search(columns, branches, info) if searched else thresholds.Search([]))
+    searched &= info.labelled or info.goal.verdicts is not None
+    search = search or (thresholds.search(columns, branches, info, correct) if searched else thresholds.Search([]))
     found = causes.figures(columns, fields, search)
     # Format 1 gave only the statistics' own reason, and an audit holds it to that.
     certification = search.certification if info.format == FIRST_FORMAT else causes.explain(columns, found, search)

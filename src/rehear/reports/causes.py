@@ -111,12 +111,8 @@ class Causes:
 
     def explain(self, columns: CaseArrays, causes: list[Cause], search: Search) -> Certification | None:
         """The statistics know only of right and wrong. Their reason stands if it would with each cause mended."""
-        if (
-            (stated := search.certification) is None
-            or stated.status == "certified"
-            or stated.labels
-            or stated.max_review_rate
-        ):
+        stated = search.certification
+        if stated is None or stated.status == "certified" or not stated.is_about_one_target:
             return stated
         outcomes, target = columns.threshold_outcomes(), stated.target_accuracy
         widest = max(search.table, key=lambda point: point.ready_cases)

@@ -167,6 +167,11 @@ class Certification(Record, kw_only=True):
     """The number of runs that share the risk."""
     pool: PoolProgress | None = None
 
+    @property
+    def is_about_one_target(self) -> bool:
+        """On labelled cases."""
+        return not (self.labels or self.max_review_rate or self.pool)
+
 
 class Band(Record):
     confidence: str

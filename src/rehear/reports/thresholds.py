@@ -29,7 +29,12 @@ class Search(NamedTuple):
         return cls(report.thresholds, certified, report.certification) if certified else None
 
 
-def search(columns: CaseArrays, arrays: BranchArrays, info: RunInfo) -> Search:
+def search(columns: CaseArrays, arrays: BranchArrays, info: RunInfo, correct: dict[int, bool]) -> Search:
+    """`correct` has reviewers' verdicts by position, for a run without labels."""
+    if not info.labelled:
+        from rehear.reports.pool import PoolOfRun
+
+        return Search([], *PoolOfRun(info, columns, arrays).certify(correct)[:2])
     outcomes, goal = columns.threshold_outcomes(), info.goal
     gates = arrays.gates(outcomes)
     gates = gates if 1 < len(gates) <= MOST_GATES and not outcomes.on_grid else [UNNAMED]

@@ -11,7 +11,7 @@ from rehear.policy import OTHERS, Policy, label_name
 from rehear.reports.cause_wording import CAUSES, cause_sentence
 from rehear.reports.human_review import AnswerReview, Corrected
 from rehear.reports.numbers import Interval
-from rehear.reports.report import Cause, CauseCode, Certification, JudgeFigures, Report
+from rehear.reports.report import Cause, CauseCode, Certification, JudgeFigures, PoolProgress, Report
 
 CONTRACT_LIMITS = "A pass shows that a list keeps its contract. It does not show that the list is true or useful."
 UNLABELLED = (
@@ -126,6 +126,21 @@ def _uncertified_labels(found: Certification) -> str:
     )
 
 
+def pool_sentence(policy: Policy | None, found: Certification, cases: int) -> str:
+    progress = found.pool or PoolProgress(0, 0, "label")
+    shown = "no threshold is certified"
+    if policy:
+        shown = f"{policy_phrase(policy)} is certified, which automates {percent(found.ready / cases)} of these cases,"
+    advice = {
+        "label": "More labels should help, and you may stop at any time.",
+        "little-to-gain": "Stop here: more labels would gain little.",
+        "not-accurate-enough": "Stop here: even the confident answers are not right often enough.",
+        "pool-used-up": "No case is left that would help. A larger pool might.",
+    }[progress.advice]
+    labels = f"{plural(progress.labels, 'label')} ({progress.wrong:,} wrong or unsure)"
+    return f"After {labels}, {shown} for {_target(found.target_accuracy)} accuracy. {advice}"
+
+
 def under_target_sentence(report: Report) -> str | None:
     labels = (each for field in report.fields.values() for each in field.labels)
     # Of a label that is all there is, the headline has spoken.
@@ -147,6 +162,9 @@ def certificate_sentence(report: Report) -> str:
     if policy := report.certified_policy:
         return _certified_sentence(report, policy, certification)
     target = _target(certification.target_accuracy)
+    if certification.pool:
+        sentence = pool_sentence(None, certification, report.cases)
+        return f"{sentence} To label cases: rehear review RUN --target-accuracy {certification.target_accuracy:g}."
     if certification.status == "over-capacity":
         return (
             f"No threshold is shown to keep the review rate within {_target(certification.max_review_rate or 0)}. "

@@ -1,13 +1,11 @@
 """Human review of a run: recording judgements, the page to do it on, and exporting what was settled."""
 
 from rehear.review.export import export_cases, reviewed_cases
-from rehear.review.labels import SettledLabel, settled_labels
+from rehear.reports.labels import SettledLabel, settled_labels
 from rehear.review.server import ReviewServer
-from rehear.review.session import Advice, Guide, Review
+from rehear.review.session import Review
 
 __all__ = [
-    "Advice",
-    "Guide",
     "Review",
     "ReviewServer",
     "SettledLabel",

@@ -19,7 +19,7 @@ from rehear.reports.exports.spreadsheet import for_spreadsheet
 from rehear.reports.human_review import Ruling, rulings
 from rehear.reports.run import Run, RunSource, read_run
 from rehear.reports.verdicts import standing_verdicts
-from rehear.review.labels import Labels
+from rehear.reports.labels import Labels
 from rehear.review.words import plain
 
 
@@ -40,6 +40,9 @@ def reviewed_cases(run: RunSource) -> Iterator[Case]:
     ruled, said = rulings(standing), by_case(standing)
     cases = (checkpoint.case for checkpoint in run.checkpoints() if not checkpoint.repeat)
     amended = (_amended(case, ruled[case.id], said[case.id]) if case.id in ruled else case for case in cases)
+    if any(each.guided for each in standing) and len(ruled) < run.info.cases:
+        # Cases that were picked for their confidence are not drawn like traffic, and must never be evaluated as if so.
+        amended = (replace(case, split="train") for case in amended)
     return (case for case in amended if case.expected or run.info.labelled)
 
 

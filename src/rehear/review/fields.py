@@ -15,7 +15,7 @@ from rehear.jsonio import loads
 from rehear.models.chat_form import options_in
 from rehear.reports.case_list import ListedCase
 from rehear.reports.html.text import label
-from rehear.review.labels import Labels
+from rehear.reports.labels import Labels
 from rehear.review.words import MAX_NAME, plain, title
 from rehear.scoring.matchers import Matcher, field_of, items_of
 from rehear.scoring.shape import ValueShape

@@ -22,7 +22,7 @@ from rehear.jsonio import Record, digest, dumps, loads
 from rehear.reports.run import RunSource
 from rehear.review.export import ExportedCases, export_cases
 from rehear.review.page import ReviewPage, Visit
-from rehear.review.session import Guide, Order, Review
+from rehear.review.session import Order, Review
 
 MAX_BODY = 2**20
 
@@ -68,7 +68,7 @@ def review(
     order: Order | None = ...,
     labels: bool = ...,
     path: Sequence[str] = ...,
-    guide: Guide | None = ...,
+    target_accuracy: float | None = ...,
     port: int = ...,
     open: bool = ...,
 ) -> OpenReview: ...
@@ -79,7 +79,7 @@ def review(
     order: Order | None = None,
     labels: bool = False,
     path: Sequence[str] = (),
-    guide: Guide | None = None,
+    target_accuracy: float | None = None,
     port: int = 0,
     open: bool = False,
     export: str | os.PathLike[str] | None = None,
@@ -88,9 +88,9 @@ def review(
     if export:
         return export_cases(run, export)
     with contextlib.ExitStack() as resources:
-        session = resources.enter_context(
-            Review(run, _login() if reviewer is None else reviewer, order=order, labels=labels, paths=path, guide=guide)
-        )
+        name = _login() if reviewer is None else reviewer
+        session = Review(run, name, order=order, labels=labels, paths=path, target_accuracy=target_accuracy)
+        resources.enter_context(session)
         server = resources.enter_context(ReviewServer(session, port))
         threading.Thread(target=server.serve_forever, daemon=True).start()
         resources.callback(server.shutdown)

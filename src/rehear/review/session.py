@@ -32,7 +32,8 @@ from rehear.reports.case_list import CaseList, ListedCase, mistakes_first
 from rehear.reports.human_review import rulings
 from rehear.reports.run import RunSource, read_run
 from rehear.reports.verdicts import JudgedPaths, family_turn, standing_verdicts
-from rehear.review.labels import Labels, SettledLabel
+from rehear.reports.labels import Labels, SettledLabel
+from rehear.review.guide import Advice, Guide
 from rehear.scoring.matchers import Matchers, covers, field_of
 from rehear.scoring.stored import restore_scorer
 
@@ -50,20 +51,6 @@ class ItemAnswers(TypedDict, total=False):
     exported: bool | None
 
 
-class Advice(NamedTuple):
-    cases: Sequence[str]
-    """The ids to ask about next, in order. With none that still needs a verdict, the review stops."""
-    status: str = ""
-    """A sentence for the page."""
-
-
-class Guide(Protocol):
-    """Chooses which cases a person labels, and when they may stop."""
-
-    def advise(self, labels: Mapping[str, SettledLabel], /) -> Advice:
-        """Given every reviewer's labels so far. It is asked again whenever they change, and they may be withdrawn."""
-
-
 class Review:
     """Each judgement is on disk when its method returns, and replaces this reviewer's earlier one on that subject."""
 
@@ -75,20 +62,24 @@ class Review:
         order: Order | None = None,
         labels: bool = False,
         paths: Sequence[str] = (),
-        guide: Guide | None = None,
+        target_accuracy: float | None = None,
     ) -> None:
         """A judged run is reviewed for its answers, in a random order, unless `labels` is set.
 
-        In a run without labels, `paths` are the parts of the result to label. A `guide` overrides the order.
+        In a run without labels, `paths` are the parts of the result to label. With `target_accuracy`, rehear chooses
+        the cases that do most to certify it, and says when to stop.
         """
         if not reviewer.strip():
             raise RehearError("The reviewer's name is blank. Give one with --reviewer.")
-        self.run, self.reviewer, self.guide = read_run(run), reviewer.strip(), guide
+        if order and target_accuracy is not None:
+            raise RehearError("Give --order or --target-accuracy, not both.")
+        self.run, self.reviewer = read_run(run), reviewer.strip()
+        self.guide = None if target_accuracy is None else Guide(self.run, target_accuracy)
         info = self.run.info
         self.identity_field: str | None = info.scorer.get("identity")
         """For a run of lists, the field that names a row."""
         self.of_answers = info.judge is not None and info.labelled and not labels
-        if self.of_answers and (order == "mistakes" or guide):
+        if self.of_answers and order == "mistakes":
             raise RehearError(
                 "Verdicts on a judge's answers count only in a random order, and this one would give the judge's away. "
                 "Leave --order out, or add --labels to check the labels."
@@ -215,7 +206,7 @@ class Review:
             raise RehearError(f"A note can have at most {MAX_NOTE:,} characters.")
         is_first = isinstance(finding, ItemFinding) or (isinstance(finding, LabelFinding) and not finding.overrules)
         judgement = Judgement(
-            format=FIRST_FORMAT if is_first else FORMAT,
+            format=FIRST_FORMAT if is_first and not self.guide else FORMAT,
             run_id=self.run.run_id,
             case_id=case_id,
             reviewer=self.reviewer,
@@ -223,6 +214,7 @@ class Review:
             finding=finding,
             note=note.strip(),
             change=change,
+            guided=self.guide is not None,
         )
         self.run.judgement_log.append(judgement)
         return judgement

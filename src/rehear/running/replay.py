@@ -28,6 +28,7 @@ from rehear.recipes.loading import RecipeSource, Subject, load_located, load_sub
 from rehear.recipes.matching import Match, read_match, scorer_for
 from rehear.reports.build import build_report
 from rehear.reports.choosing import Targets, aimed, by_name
+from rehear.reports.labels import settled_labels
 from rehear.reports.run import Run, RunSource, read_run
 from rehear.reports.thresholds import Search
 from rehear.reports.wording import refusal_sentence, unrepeatable_sentence
@@ -301,6 +302,9 @@ class Replayer:
         measured = self._source if self._is_settled else self.run(self._source.info.policy, None)
         settings = self._settings
         goal = Goal(max_review_rate=settings.max_review_rate, among=settings.among)
+        if not self._info.labelled:
+            labels = settled_labels(self._source, measured)
+            goal.verdicts = {case_id: label.is_surely_right for case_id, label in labels.items()}
         self._info = aimed(self._info, measured.report, settings.target_accuracy, goal)
         report = build_report(self._info, measured.folder.rows(skim=True))
         if report.certified_policy is None:
@@ -313,7 +317,8 @@ class Replayer:
         path, holder = temporary_folder() if out is None else (Path(out), None)
         # The same code and labels have the same table, so trying another of its thresholds need not sweep again.
         was = self._source.info.policy
-        keeps_table = self._is_settled and policy.unfrozen != was.unfrozen and not (policy.labels or was.labels)
+        moved = policy.unfrozen != was.unfrozen and not (policy.labels or was.labels)
+        keeps_table = moved and self._is_settled and info.labelled
         sweep = info.split == "development" and not keeps_table
         rules = Rules(policy, info.timeout, sweep, not self._is_settled, self._matchers, info.judge)
         code = self._subject.code

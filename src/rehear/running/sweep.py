@@ -36,6 +36,9 @@ class Sweep:
             row.on_grid = row.on_grid or not await self._with_each_gate_apart()
         if not row.on_grid and (has_names or not _only_goes_to_review(ways, row)):
             row.branches = [_branch(way) for way in ways]
+        ready = ways[0].run.result if ways[0].outcome <= Outcome.READY_WRONG else None
+        if not (row.expected or row.ready) and isinstance(ready, dict) and isinstance(row.result, dict):
+            row.if_ready = {key: value for key, value in ready.items() if row.result.get(key, ...) != value}
 
     async def _way(self, value: float, gates: Mapping[str, float]) -> Way:
         for way in self._known:

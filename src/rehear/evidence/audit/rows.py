@@ -118,7 +118,7 @@ class RowAudit:
         else:
             again.error, again.code = row.error, row.code
         again.unused, again.outcomes, again.unrepeatable = row.unused, row.outcomes, row.unrepeatable
-        again.branches, again.on_grid = row.branches, row.on_grid
+        again.branches, again.on_grid, again.if_ready = row.branches, row.on_grid, row.if_ready
         if self._run.info.format != FIRST_FORMAT:
             again.family = self.copies.get(case.id, case.family)
             used = (exchange for position, exchange in enumerate(checkpoint.exchanges) if position not in row.unused)

@@ -7,7 +7,7 @@ from rehear.archive.records import Row, RunInfo
 from rehear.jsonio import same
 from rehear.recipes.outline import outline
 from rehear.reports.human_review import Ruling, rulings
-from rehear.reports.run import RunSource, read_run
+from rehear.reports.run import Run, RunSource, read_run
 from rehear.scoring.answer_key import AnswerKey, value_at
 from rehear.scoring.matchers import EXACT, covers, field_of
 from rehear.scoring.stored import answer_key_of
@@ -21,11 +21,19 @@ class SettledLabel(NamedTuple):
     disputed: bool
     """Reviewers chose different labels and nobody has settled it, so `expected` is only the latest."""
 
+    @property
+    def is_surely_right(self) -> bool:
+        return bool(self.right) and not self.disputed
 
-def settled_labels(run: RunSource) -> dict[str, SettledLabel]:
-    """By case id, for each case whose label has a verdict. A case that nobody has judged is absent."""
+
+def settled_labels(run: RunSource, replayed: Run | None = None) -> dict[str, SettledLabel]:
+    """By case id, for each case whose label has a verdict. A case that nobody has judged is absent.
+
+    With a replay of the run, it is that replay's answers which are held to the labels.
+    """
     run = read_run(run)
-    ruled, labels = rulings(run.judgement_log.read()[0]), Labels(run.info)
+    ruled, run = rulings(run.judgement_log.read()[0]), replayed or run
+    labels = Labels(run.info)
     return {row.id: labels.settled(row, ruled[row.id]) for row in run.rows() if row.id in ruled and not row.repeat}
 
 
@@ -45,7 +53,7 @@ class Labels:
         """At the paths of the label or, without one, at each path that holds a decision."""
         if row.expected or row.error is not None:
             return row.actual or {}
-        return dict(self._decisions(row.result, ""))
+        return dict(self._decisions(row.ready_result, ""))
 
     def standing(self, row: Row) -> dict[str, Any]:
         """What a reviewer confirms or corrects."""
@@ -75,10 +83,10 @@ class Labels:
         verdicts = {
             path: path not in row.wrong
             if path in row.expected and same(label, row.expected[path])
-            else same(label, value_at(row.result, path))
+            else same(label, value_at(row.ready_result, path))
             for path, label in ruling.expected.items()
         }
-        right = row.error is None and self.key.mark(row.result, ruling.expected, verdicts).correct
+        right = row.error is None and self.key.mark(row.ready_result, ruling.expected, verdicts).correct
         return SettledLabel(ruling.expected, right, ruling.disputed)
 
     def _decisions(self, value: Any, prefix: str) -> Iterator[tuple[str, Any]]:
