@@ -23,7 +23,7 @@ from .models.wire import Wire as Wire
 from .policy import Policy as Policy
 from .preparing.split import split as split
 from .preparing.validate import validate as validate
-from .production.decide import Decider as Decider, decide as decide
+from .production.decide import Decided as Decided, Decider as Decider, decide as decide
 from .recipes.context import Context as Context, Tokens as Tokens
 from .recipes.judge import Judge as Judge
 from .recipes.recipe import Recipe as Recipe, recipe as recipe

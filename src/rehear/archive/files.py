@@ -7,7 +7,7 @@ import shutil
 import sys
 import uuid
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO, BinaryIO
 
@@ -53,6 +53,29 @@ def add_line(path: Path, line: bytes, *, public: bool = False) -> None:
         file.write((b"\n" if is_open else b"") + line + b"\n")
         file.flush()
         os.fsync(file.fileno())
+
+
+def add_frame(path: Path, lines: Iterable[bytes]) -> int:
+    """Append lines as a zstd frame of their own, and give the file's size once they are on disk."""
+    with open(path, "ab", opener=private) as file:
+        file.write(zstd.compress(b"\n".join([*lines, b""]), options={zstd.CompressionParameter.checksum_flag: 1}))
+        file.flush()
+        os.fsync(file.fileno())
+        return file.tell()
+
+
+def whole_lines(path: Path) -> Iterator[bytes]:
+    """Of a file of zstd frames, whose last may be torn, or still being written."""
+    with zstd.ZstdFile(path) as file, suppress(EOFError):
+        begun: list[bytes] = []
+        while chunk := file.read1(_BUFFER_BYTES):
+            *lines, rest = chunk.split(b"\n")
+            if lines:
+                lines[0], begun = b"".join([*begun, lines[0]]), []
+                yield from lines
+            begun.append(rest)
+            if sum(map(len, begun)) > MAX_LINE_BYTES:
+                raise OSError(f"it has a line over the limit of {MAX_LINE_BYTES >> 20} MiB")
 
 
 def sha256(path: Path) -> str:

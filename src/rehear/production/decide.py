@@ -1,9 +1,11 @@
 """The same recipe in production: one decision at a time, on the terms of a frozen policy."""
 
+import asyncio
 import logging
 import re
 import threading
-from collections.abc import Callable
+import uuid
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, Generic, Protocol, Self, TypedDict, Unpack, cast
 
@@ -19,6 +21,7 @@ from rehear.models.exchange import OUTSIDE, Exchange
 from rehear.models.model import Model
 from rehear.phrasing import some
 from rehear.policy import Policy
+from rehear.production.logbook import Attempt, Logbook
 from rehear.recipes.context import Threshold
 from rehear.recipes.identity import Identity, changed_files, located
 from rehear.recipes.loading import RecipeSource, in_catalog
@@ -62,7 +65,7 @@ NameOrBlackBox = PathLike | Callable[[Any], Any] | _Function
 
 
 class DecideOptions(TypedDict, total=False):
-    """As for `evaluate`."""
+    """As for `evaluate`, apart from those of the log."""
 
     model: Model | str | None
     policy: Policy | PathLike | None
@@ -71,6 +74,19 @@ class DecideOptions(TypedDict, total=False):
     retries: int
     timeout: float | None
     client: Callable[[dict[str, Any]], Any] | None
+    log: PathLike | None
+    """A folder in which to record every decision. Several processes can share it."""
+    log_text: bool
+    """False leaves out inputs, requests, responses, error messages, and whatever in a result may quote them."""
+    log_labels: Sequence[str]
+    """Result paths to log even so, because they hold a label although their type does not say which."""
+
+
+@dataclass(frozen=True)
+class Decided(Generic[Result]):
+    id: str
+    """By which the log knows the decision, and a label can be joined to it."""
+    result: Result
 
 
 class Decider(Generic[Result]):
@@ -81,7 +97,8 @@ class Decider(Generic[Result]):
 
     def __init__(self, recipe: Recipe[Any, Result] | NameOrBlackBox, **options: Unpack[DecideOptions]) -> None:
         options.setdefault("concurrency", _CONCURRENCY)
-        settings = CallSettings(cast(RecipeSource, recipe), **options)
+        log, text, labels = options.pop("log", None), options.pop("log_text", True), options.pop("log_labels", ())
+        settings = CallSettings(cast(RecipeSource, recipe), **cast(Any, options))
         self._setup = setup = Setup(settings, watched=False)
         self._selected_on = selected_on = setup.policy.selected_on
         if selected_on:
@@ -97,14 +114,35 @@ class Decider(Generic[Result]):
         self._connections = {threading.current_thread(): Connections(setup, model)}
         self._lock = threading.Lock()
         self._warned: set[str] = set()
+        self._logbook = None if log is None else Logbook(log, setup, model.endpoint, text=text, labels=labels)
 
-    async def __call__(self, given: Any) -> Result:
-        """The recipe's own result. `given` is a dict or a value of the recipe's input type."""
+    async def __call__(self, given: Any, *, id: str | None = None) -> Result:
+        """The recipe's own result. `given` is a dict or a value of the recipe's input type.
+
+        The log knows the decision by `id`, such as a ticket's, or else by a random one.
+        """
+        if self._logbook is None:
+            return await self._decide(given, Attempt())
+        with self._logbook.entry(_id_or_new(id)) as attempt:
+            return await self._decide(given, attempt)
+
+    async def decide(self, given: Any, *, id: str | None = None) -> Decided[Result]:
+        """The same, with the decision's id beside its result."""
+        id = _id_or_new(id)
+        return Decided(id, await self(given, id=id))
+
+    @property
+    def unlogged(self) -> int:
+        """How many decisions this process could not log, as when the disk was full."""
+        return self._logbook.writer.unlogged if self._logbook else 0
+
+    async def _decide(self, given: Any, attempt: Attempt) -> Result:
         setup = self._setup
         fields = loads(dumps(given))
         if not isinstance(fields, dict):
             raise RehearError("The input must be a JSON object.")
-        fields = self._with_shared_inputs(fields)
+        attempt.input = fields  # As it was given, should the next line refuse it.
+        attempt.input = fields = self._with_shared_inputs(fields)
         # A pydantic model need not read back its own dump: aliases may differ, and validators would run twice.
         validated = type(given) is setup.recipe.input_type and hasattr(given, "model_dump")
         if not validated and (problem := input_problem(fields, setup.recipe)[1]):
@@ -114,7 +152,7 @@ class Decider(Generic[Result]):
         terms = _Terms(Live(self._own_connections()), threshold, self._unmeasured, topics_only)
         if edited := self._edited():
             terms.breach(f"{some(edited, 3)} has changed since the policy was frozen.")
-        run = RecipeRun(setup.wire, Recording(("", 0), setup.redactor), threshold, terms)
+        attempt.run = run = RecipeRun(setup.wire, Recording(("", 0), setup.redactor), threshold, terms)
         watchdog = None if setup.subject.is_built_in else Watchdog(setup.timeout_for(None))
         with importable(setup.subject.code.import_path):
             await run.run(setup.recipe, given if validated else recipe_input(fields), watchdog)
@@ -125,6 +163,7 @@ class Decider(Generic[Result]):
         if run.error:
             raise run.error
         if terms.breached_by:
+            attempt.is_unmeasured = True
             self._keep_from_going_through(run.result, terms.breached_by)
         return cast(Result, run.returned)
 
@@ -178,6 +217,12 @@ class Decider(Generic[Result]):
         return self._connections[thread]
 
     async def close(self) -> None:
+        """Close the connections, and give the log a few seconds to write what is waiting."""
+        if self._logbook:
+            await asyncio.to_thread(self._logbook.writer.flush)
+        await self._disconnect()
+
+    async def _disconnect(self) -> None:
         for connections in list(self._connections.values()):
             await connections.close()
 
@@ -216,6 +261,10 @@ class _Terms:
         """Nothing is stored."""
 
 
+def _id_or_new(given: object) -> str:
+    return str(uuid.uuid4() if given in (None, "") else given)
+
+
 def _is_topical(request: Any) -> bool:
     questions = request.get("questions") if isinstance(request, dict) else None
     for question in questions.values() if isinstance(questions, dict) else ():
@@ -229,12 +278,16 @@ def _is_topical(request: Any) -> bool:
     return True
 
 
-def decide(recipe: Recipe[Any, Result] | NameOrBlackBox, given: Any, **options: Unpack[DecideOptions]) -> Result:
+def decide(
+    recipe: Recipe[Any, Result] | NameOrBlackBox, given: Any, *, id: str | None = None, **options: Unpack[DecideOptions]
+) -> Result:
     """Make one decision from ordinary code, and return the recipe's own result."""
     decider = Decider(recipe, **options)
 
     async def once() -> Result:
-        async with decider:
-            return await decider(given)
+        try:
+            return await decider(given, id=id)
+        finally:
+            await decider._disconnect()  # To close it would be to wait for the log's disk.
 
     return run_blocking(once())

@@ -131,7 +131,7 @@ class CaseRunner:
             if failures := [failure for exchange in run.used if (failure := exchange.failure)]:
                 row.swallowed = sorted(failures)
             return row
-        message, row.code = _failure(cast(BaseException, run.error), self._recipe)
+        message, row.code = failure_of(cast(BaseException, run.error), self._recipe)
         row.error = recording.redactor.text(message)[:MAX_ERROR_LENGTH]
         if row.code not in ("recipe-error", HUNG, MATCHER_ERROR) and not any(
             made.error or made.rejected for made in run.used
@@ -202,7 +202,7 @@ def result_difference(before: Any, after: Any) -> str | None:
     return None
 
 
-def _failure(error: BaseException, recipe: Recipe[Any, Any]) -> tuple[str, str]:
+def failure_of(error: BaseException, recipe: Recipe[Any, Any]) -> tuple[str, str]:
     while isinstance(error, BaseExceptionGroup):
         error = error.exceptions[0]
     if isinstance(error, ModelError):

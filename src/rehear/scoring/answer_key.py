@@ -88,6 +88,9 @@ class AnswerKey(Scorer):
     def role(self, path: str) -> Role:
         return self._path(path).role
 
+    def path_problem(self, path: str) -> str | None:
+        return self._path(path).problem
+
     def problems(self, expected: dict[str, Any]) -> list[str]:
         if (encoded := dumps(expected)) in self._sound:
             return []

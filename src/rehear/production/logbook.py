@@ -1,0 +1,108 @@
+"""What is logged of a decision."""
+
+import asyncio
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Any
+
+from rehear.archive.decision_writer import DecisionWriter
+from rehear.archive.decisions import Decision, DecisionRecord, Deployment
+from rehear.archive.records import Checkpoint, Row
+from rehear.cases.case import Case
+from rehear.models.connection import MAX_ERROR_LENGTH
+from rehear.recipes.labels import Labels
+from rehear.recipes.loading import locate
+from rehear.running.case_runner import failure_of
+from rehear.running.recording import RecipeRun
+from rehear.running.settings import PathLike, Setup
+from rehear.scoring.stored import spec_of
+from rehear.version import VERSION
+
+
+@dataclass
+class Attempt:
+    """A decision, as far as it got."""
+
+    input: dict[str, Any] = field(default_factory=dict)
+    run: RecipeRun | None = None
+    is_unmeasured: bool = False
+
+
+class Logbook:
+    def __init__(self, path: PathLike, setup: Setup, endpoint: str, *, text: bool, labels: Sequence[str]) -> None:
+        self._setup = setup
+        self._has_text = text
+        recipe, selected_on = setup.recipe, setup.policy.selected_on
+        self._labels = Labels(recipe)
+        self._named = self._labels.checked(labels)
+        self._shared_names = set(_names_in(selected_on.shared_inputs if selected_on else None))
+        deployment = Deployment(
+            package_version=VERSION,
+            source_mode="fixture" if setup.settings.client else "live",
+            recipe=recipe.name,
+            recipe_location=locate(recipe),
+            recipe_fingerprint=recipe.fingerprint,
+            recipe_settings=recipe.settings,
+            signature=setup.subject.signature,
+            identity=(selected_on and selected_on.identity) or setup.subject.code.identity(),
+            scorer=spec_of(recipe.scorer),
+            model_settings=setup.wire.model.public(),
+            endpoint=endpoint,
+            timeout=setup.timeout_for(None),
+            policy=setup.policy,
+            default_min_confidence=recipe.min_confidence,
+            has_text=text,
+        )
+        self.writer = DecisionWriter(path, deployment, setup.redactor)
+
+    @contextmanager
+    def entry(self, decision_id: str) -> Iterator[Attempt]:
+        """Log the attempt however it ends, and never be the reason that it fails."""
+        attempt, failure = Attempt(), None
+        try:
+            yield attempt
+        except BaseException as error:
+            failure = error
+            raise
+        finally:
+            try:
+                self._add(decision_id, attempt, failure)
+            except Exception as error:
+                self.writer.count_unlogged(error)
+
+    def _add(self, decision_id: str, attempt: Attempt, failure: BaseException | None) -> None:
+        run = attempt.run
+        exchanges = run.recording.exchanges if run else []
+        case = Case(id=decision_id, input=attempt.input if self._has_text else {}, expected={})
+        row = Row.unscored(case, 0, "", exchanges, round(run.duration_ms, 2) if run else 0)
+        if failure:
+            message, row.code = self._failure(failure, run)
+            row.error = self._setup.redactor.text(message)[:MAX_ERROR_LENGTH] if self._has_text else ""
+        elif run:
+            mark = self._labels.scorer.mark(run.result, {})
+            row.ready, row.confidence = mark.ready, mark.confidence
+            row.result = run.result if self._has_text else None
+            row.actual = self._labels.of(run.result, None if self._has_text else self._is_no_text)
+            row.code = "unmeasured" if attempt.is_unmeasured else None
+        models = tuple(dict.fromkeys(call.model for call in row.calls if call.model))
+        self.writer.add(
+            Decision(decision_id, 0, row.status, row.confidence, row.actual or {}, models, row.code),
+            DecisionRecord(Checkpoint(case, exchanges if self._has_text else [], row.duration_ms), row),
+        )
+
+    def _failure(self, error: BaseException, run: RecipeRun | None) -> tuple[str, str]:
+        if isinstance(error, asyncio.CancelledError | KeyboardInterrupt) and not (run and run.error):
+            return "The application gave up on the decision.", "cancelled"
+        message, code = failure_of(error, self._setup.recipe)
+        return message, code if run else "invalid-input"
+
+    def _is_no_text(self, pattern: str, value: Any) -> bool:
+        return pattern in self._named or (isinstance(value, str) and value in self._shared_names)
+
+
+def _names_in(shared: Any) -> Iterator[str]:
+    """The keys and the listed words of the inputs that a policy supplies, such as the names of its routes."""
+    for value in shared.values() if isinstance(shared, dict) else ():
+        if isinstance(value, dict | list):
+            yield from (name for name in value if isinstance(name, str))
