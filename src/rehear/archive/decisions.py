@@ -17,6 +17,7 @@ from typing import Any, Literal, NamedTuple
 import msgspec
 
 from rehear.archive.files import READ_ERRORS, whole_lines
+from rehear.archive.folder import MANIFEST
 from rehear.archive.records import Checkpoint, Row
 from rehear.errors import RehearError
 from rehear.jsonio import Record, loads, read_file
@@ -30,6 +31,8 @@ HEADER = "part.json"
 DECISIONS = "decisions.jsonl.zst"
 RECORDS = "records.jsonl.zst"
 UNLOGGED = "unlogged"
+
+Status = Literal["ready", "review", "failed"]
 
 _LOG = logging.getLogger("rehear")
 
@@ -71,7 +74,7 @@ class Decision(Record, omit_defaults=True, gc=False):
     """Unique, unless the application gave the same id twice."""
     time: float
     """When it was made, in seconds since 1970."""
-    status: Literal["ready", "review", "failed"]
+    status: Status
     confidence: float | None = None
     labels: dict[str, Any] = {}
     """What it decided, by the result paths that a case's `expected` would name. It is `Row.actual` too."""
@@ -132,6 +135,8 @@ class DecisionLog:
             key=lambda part: (part.started, part.path),
         )
         """From the oldest."""
+        if (self.path / MANIFEST).exists():
+            raise RehearError(f"{path} is a run, and not a log of decisions.")
         if not self.parts:
             raise RehearError(f"{path} holds no decisions. `rehear.Decider(recipe, log=FOLDER)` writes them.")
         self.damaged: set[Path] = set()

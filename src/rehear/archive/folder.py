@@ -46,6 +46,7 @@ class Folder:
     def manifest(self) -> Manifest:
         if not (self.path / MANIFEST).is_file():
             cause = f"it has no {MANIFEST}" if self.path.is_dir() else "there is no such folder"
+            cause = "it is a log of decisions" if any(self.path.glob("*/part.json")) else cause
             raise RehearError(f"{self.path} is not a rehear run: {cause}.")
         written = self.document(MANIFEST, dict)
         if not str(written.get("format")).startswith("rehear/"):

@@ -24,13 +24,15 @@ from rehear.phrasing import plural
 
 HtmlFlag = Annotated[Path | None, Parameter(help="Write one self-contained web page to this file.")]
 NoCaseTextFlag = Annotated[bool, Parameter(show_default=False, help="Leave all case text out of that page.")]
+_LOG_FLAGS = "A log takes only --policy, --min-confidence, --recipe, --allow-changed-recipe, --out and --json."
 
 
 def replay(
-    run: RunArgument,
+    run: Annotated[Path, Parameter(help="A run's folder, or a log of decisions.")],
     /,
     *,
     min_confidence: float | None = None,
+    policy: Path | None = None,
     target_accuracy: float | None = None,
     out: Path | None = None,
     recipe: str | None = None,
@@ -45,14 +47,32 @@ def replay(
 
     Args:
         min_confidence: The threshold to try. By default, the run's own.
+        policy: For a log, the policy to try.
         target_accuracy: Use the threshold certified for this ready accuracy, or exit 1 if there is none.
-        out: A new folder to keep the replay in, with its frozen policy.
+        out: A new folder to keep the replay in, with its frozen policy. For a log, a file of every change.
         recipe: The recipe, if it is no longer where the run says.
         allow_changed_recipe: Replay changed code, which must still make the recorded requests.
         cases: The same cases with corrected labels.
     """
+    from rehear.archive.decisions import is_decision_log
     from rehear.reports.text.summary import summary
 
+    if policy or is_decision_log(run):
+        from rehear.cli.log_replay import log_replay_text
+
+        if target_accuracy is not None or cases or match or placement or table:
+            raise rehear.RehearError(_LOG_FLAGS)
+        with running_user_code():
+            changes = rehear.replay_log(
+                run,
+                policy=policy,
+                min_confidence=min_confidence,
+                recipe=recipe,
+                allow_changed_recipe=allow_changed_recipe,
+                out=out,
+            )
+        say_json(changes) if as_json else say(*log_replay_text(changes, out))
+        return 0
     if table and not cases:
         raise rehear.RehearError("The flags that describe a case file need --cases.")
     with running_user_code(), progress_bar() as progress:

@@ -1,6 +1,7 @@
 """What is logged of a decision."""
 
 import asyncio
+import logging
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -19,6 +20,12 @@ from rehear.running.settings import PathLike, Setup
 from rehear.scoring.stored import spec_of
 from rehear.version import VERSION
 
+_LOG = logging.getLogger("rehear")
+_NO_LABELS = (
+    "Any part of the result of %s might quote a case, so a log without text cannot say what was decided. "
+    "Name the paths that hold only labels in log_labels."
+)
+
 
 @dataclass
 class Attempt:
@@ -33,6 +40,7 @@ class Logbook:
     def __init__(self, path: PathLike, setup: Setup, endpoint: str, *, text: bool, labels: Sequence[str]) -> None:
         self._setup = setup
         self._has_text = text
+        self._has_warned = False
         recipe, selected_on = setup.recipe, setup.policy.selected_on
         self._labels = Labels(recipe)
         self._named = self._labels.checked(labels)
@@ -84,6 +92,9 @@ class Logbook:
             row.ready, row.confidence = mark.ready, mark.confidence
             row.result = run.result if self._has_text else None
             row.actual = self._labels.of(run.result, None if self._has_text else self._is_no_text)
+            if not (row.actual or self._has_text or self._has_warned):
+                self._has_warned = True
+                _LOG.warning(_NO_LABELS, self._setup.recipe.name)
             row.code = "unmeasured" if attempt.is_unmeasured else None
         models = tuple(dict.fromkeys(call.model for call in row.calls if call.model))
         self.writer.add(

@@ -199,7 +199,7 @@ class Setup:
             raise RehearError(Redactor(os.environ).text(str(error))) from None
         self.subject.share_secrets(self.redactor)
         self.recipe = self.subject.recipe
-        self.policy = _policy(settings)
+        self.policy = policy_of(settings)
         self.wire = wire_for(_model(settings, self.subject, self.policy.selected_on))
         self.redactor.spare(self.wire.model.name)
         if self.policy.min_confidence is not None and self.recipe.min_confidence is None:
@@ -287,7 +287,7 @@ def model_difference(before: Model, after: Model) -> str | None:
     return None
 
 
-def _policy(settings: CallSettings) -> Policy:
+def policy_of(settings: CallSettings) -> Policy:
     if settings.policy is None:
         return Policy(settings.min_confidence)
     if isinstance(settings.policy, Policy):
