@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 import rehear
-from simulations import tables
+from simulations import alarms, tables
 
 
 def main() -> None:
@@ -31,6 +31,7 @@ def main() -> None:
     tables.print_comparisons(arguments.samples)
     tables.print_power(arguments.samples)
     tables.print_found(arguments.samples)
+    alarms.print_alarms(arguments.samples)
 
 
 if __name__ == "__main__":

@@ -16,3 +16,4 @@ from .scores import (
     calibration as calibration,
     precision_recall_f1 as precision_recall_f1,
 )
+from .sequential import Standing as Standing, monitor as monitor
