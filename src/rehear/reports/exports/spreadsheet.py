@@ -20,11 +20,11 @@ _NOT_KEPT_AS_TEXT = re.compile(r"\s*[=+\-@\uff1d\uff0b\uff0d\uff20]|'|0\d+$|\d{1
 def write_csv(run: Folder, file: TextIO) -> None:
     file.write("\ufeff")
     columns, writer = flat_columns(run), csv.writer(file)
-    writer.writerow(map(_for_spreadsheet, columns))
-    writer.writerows([_for_spreadsheet(cells.get(name)) for name in columns] for cells in flat_cells(run))
+    writer.writerow(map(for_spreadsheet, columns))
+    writer.writerows([for_spreadsheet(cells.get(name)) for name in columns] for cells in flat_cells(run))
 
 
-def _for_spreadsheet(value: Any) -> Any:
+def for_spreadsheet(value: Any) -> Any:
     if type(value) is int and abs(value) >= _EXACT_IN_SPREADSHEET:
         return f"'{value}"
     if isinstance(value, bool) or is_nested(value):
@@ -32,3 +32,8 @@ def _for_spreadsheet(value: Any) -> Any:
     if not isinstance(value, str):
         return value
     return f"'{inert(value)}" if _NOT_KEPT_AS_TEXT.match(value) else inert(value)
+
+
+def from_spreadsheet(cell: str) -> str:
+    """Without the mark that kept it as text."""
+    return cell[1:] if cell.startswith("'") and _NOT_KEPT_AS_TEXT.match(cell, 1) else cell
