@@ -56,9 +56,9 @@ def _is_holding(run: np.ndarray) -> bool:
 
 def print_alarms(samples: int) -> None:
     fewer = max(samples // 10, 1)  # These take a call for each look.
-    print(f"\nAt exactly {TARGET:.0%}, in runs of 10,000 labels:")
-    print(f"false alarms {false_alarms(labels=10_000, samples=samples):.1%},", end=" ")
-    print(f'false "holding" {false_holdings(labels=10_000, samples=fewer):.1%}')
+    print(f"\nAt exactly {TARGET:.0%}:")
+    print(f"an alarm within 10,000 labels {false_alarms(labels=10_000, samples=samples):.1%}")
+    print(f'"holding" at any of 2,000 labels {false_holdings(labels=2_000, samples=samples):.1%}')
     print("\n| Falls to | Alarm, from the start | After 2,000 | Error of since | Holding ends, after 2,000 at 99% |")
     for accuracy in (0.93, 0.9, 0.85, 0.75):
         figures = (
@@ -69,7 +69,9 @@ def print_alarms(samples: int) -> None:
         )
         print(f"| {accuracy:.0%} |", " | ".join(f"{figure:,.0f}" for figure in figures), "|")
     for accuracy in (1, 0.99, 0.98, 0.97):
-        print(f'Labels until "holding" at {accuracy:.0%}: {labels_until(True, accuracy, samples=fewer):,.0f}')
+        later = np.mean([_is_holding(run) for run in _runs(samples, (5_000, accuracy))])
+        print(f'At {accuracy:.0%}, "holding" comes after {labels_until(True, accuracy, samples=fewer):,.0f}', end=" ")
+        print(f"labels, and is said at the 5,000th in {later:.0%} of runs")
 
 
 if __name__ == "__main__":

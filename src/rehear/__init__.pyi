@@ -24,6 +24,8 @@ from .policy import Policy as Policy
 from .preparing.split import split as split
 from .preparing.validate import validate as validate
 from .production.decide import Decided as Decided, Decider as Decider, decide as decide
+from .production.monitor import monitor as monitor
+from .production.sample import sample as sample
 from .recipes.context import Context as Context, Tokens as Tokens
 from .recipes.judge import Judge as Judge
 from .recipes.recipe import Recipe as Recipe, recipe as recipe

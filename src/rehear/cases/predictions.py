@@ -59,8 +59,8 @@ class Batch(NamedTuple):
 class Predictions:
     """The labelled rows of a log. What a cell means depends on its whole column, so they wait in a temporary file."""
 
-    def __init__(self, columns: LogColumns, redactor: Redactor) -> None:
-        self._columns = columns
+    def __init__(self, columns: LogColumns, redactor: Redactor, *, needs_labels: bool = True) -> None:
+        self._columns, self._needs_labels = columns, needs_labels
         self.file = columns.log if isinstance(columns.log, CaseFile) else CaseFile(columns.log)  # type: ignore[arg-type]
         self._blanks = _BLANKS if self.file.null is None else {self.file.null}
         self._labels: set[str] = set()
@@ -183,9 +183,9 @@ class Predictions:
             )
         sides = self._labels, self._predicted
         labels, predicted = ({meanings.get(text, text) for text in side} - {None} for side in sides)
-        if not (labels and predicted):
+        if self._needs_labels and not (labels and predicted):
             raise RehearError(f"No row of {self.file} has a {'prediction' if labels else 'label'}.")
-        if labels.isdisjoint(predicted):
+        if labels and labels.isdisjoint(predicted):
             raise RehearError(f"No prediction in {self.file} is one of its labels. {_mismatch(labels, predicted)}")
         self.classes = labels | predicted
         return meanings
@@ -201,7 +201,7 @@ class Predictions:
             )
         return found[0]
 
-    def __iter__(self) -> Iterator[Batch]:
+    def with_unlabelled(self) -> Iterator[Batch]:
         meaning, positive = self._meanings.get, self._positive
         self._spool.seek(0)
         for line in self._spool:
@@ -210,9 +210,12 @@ class Predictions:
             confidences = batch.confidences
             if positive is not None or None in predictions:
                 confidences = [_in_own(positive, *pair) for pair in zip(predictions, confidences, strict=True)]
-            batch = batch._replace(labels=labels, predictions=predictions, confidences=confidences)
-            if None in labels:
-                labelled = [label is not None for label in labels]
+            yield batch._replace(labels=labels, predictions=predictions, confidences=confidences)
+
+    def __iter__(self) -> Iterator[Batch]:
+        for batch in self.with_unlabelled():
+            if None in batch.labels:
+                labelled = [label is not None for label in batch.labels]
                 batch = Batch(*(list(compress(column, labelled)) for column in batch))  # type: ignore[arg-type]
             yield batch
 

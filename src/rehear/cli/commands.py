@@ -28,6 +28,10 @@ GROUPS = {
         "review": Command("archives", "review", "Record a person's judgements on a local page."),
         "run": Command("evaluation", "run", "Make one decision, as in production."),
     },
+    "Keep the promise in production": {
+        "sample": Command("production", "sample", "Draw logged decisions at random, to be labelled."),
+        "monitor": Command("production", "monitor", "Exit 1 if the labels show that a policy's promise is broken."),
+    },
     "Keep evidence in a repository": {
         "baseline": Command("evidence", "baseline", "Save the run that `check` holds a recipe to."),
         "check": Command("evidence", "check", "Exit 1 if a recipe got worse than its baseline."),

@@ -79,9 +79,10 @@ def _is_holding(wrong: Flags, target: float, risk: float) -> bool:
 def _stakes(labels: int, *, at_once: float) -> Floats:
     """What is first bet at each label. Over an endless run they add up to 1."""
     count = np.arange(labels, dtype=np.float64) + _HALF_STAKED
-    stakes: Floats = (1 - at_once) * _HALF_STAKED / (count * (count + 1))
+    stakes = (1 - at_once) * _HALF_STAKED / (count * (count + 1))
     stakes[:1] += at_once
-    return np.log(stakes)
+    logarithms: Floats = np.log(stakes)
+    return logarithms
 
 
 def _gains(wrong: Flags, target: float, odds: float) -> Floats:
