@@ -64,6 +64,7 @@ def monitor(
     family: str | None = None,
     probability_of: Annotated[str | None, Parameter(allow_leading_hyphen=True)] = None,
     export: Path | None = None,
+    cases: Path | None = None,
     html: HtmlFlag = None,
     markdown: MarkdownFlag = None,
     layout: LayoutFlags | None = None,
@@ -81,6 +82,7 @@ def monitor(
         family: For a file of predictions, a column whose value related rows share. Only the first of them counts.
         probability_of: With two classes: the one whose probability the confidence column holds.
         export: Write the labelled decisions as cases, to this new .jsonl file.
+        cases: Your earlier case file. All but its held-out cases go into --export too, to be learnt from.
     """
     from rehear.reports.text.monitoring import monitoring_text
 
@@ -97,6 +99,7 @@ def monitor(
         family=family,
         probability_of=probability_of,
         export=export,
+        cases=cases,
         html=html,
         markdown=markdown,
     )

@@ -65,6 +65,8 @@ class MonitorSettings:
     markdown: PathLike | None = None
     export: PathLike | None = None
     """A new `.jsonl` file, for the labelled decisions as cases."""
+    cases: CaseSource | None = None
+    """Earlier cases, of which all but the held-out go into `export` too, to be learnt from."""
 
 
 @taking(MonitorSettings)
@@ -78,6 +80,8 @@ def monitor(settings: MonitorSettings) -> Monitoring:
     require_writable(*outputs)
     if settings.export and check_output(settings.export).suffix != ".jsonl":
         raise RehearError(f"--export writes a .jsonl file, not {settings.export}.")
+    if settings.cases is not None and not settings.export:
+        raise RehearError("--cases names earlier cases to add to those of --export FILE, so it needs that too.")
     policy = Policy.read(settings.policy) if isinstance(settings.policy, str | os.PathLike) else settings.policy
     if (path := path_of(settings.log)) and not Path(path).is_file():
         found = _of_log(DecisionLog(path), policy, settings)
@@ -222,7 +226,7 @@ def _of_log(log: DecisionLog, policy: Policy | None, settings: MonitorSettings) 
     watch.cautions += _left_out(log, sorted(unmatched), others)
     found = watch.findings(log.path)
     if settings.export:
-        found.exported = write_cases(log, deployment.recipe, labelling, every_draw, settings.export)
+        found.exported = write_cases(log, deployment, labelling, every_draw, settings.cases, settings.export)
     return found
 
 

@@ -81,12 +81,11 @@ def _stakes(labels: int, *, at_once: float) -> Floats:
     count = np.arange(labels, dtype=np.float64) + _HALF_STAKED
     stakes = (1 - at_once) * _HALF_STAKED / (count * (count + 1))
     stakes[:1] += at_once
-    logarithms: Floats = np.log(stakes)
-    return logarithms
+    return np.log(stakes)
 
 
 def _gains(wrong: Flags, target: float, odds: float) -> Floats:
-    return np.where(wrong, np.log(odds), 0) - np.log(target + odds * (1 - target))
+    return np.log(np.where(wrong, odds, 1.0) / (target + odds * (1 - target)))
 
 
 def _restarted(gains: Floats, stakes: Floats) -> Floats:
