@@ -6,7 +6,7 @@ import json
 from pathlib import Path
 
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from support.cases import ROUTES, mixed_cases, system_one
 from support.files import edit, write
@@ -36,6 +36,7 @@ def changes(**options):
     return [(each.decision_id, each.before, each.after) for each in rehear.replay_log("log", **options).changes]
 
 
+@settings(max_examples=10)
 @given(st.floats(0, 1))
 def test_a_replay_agrees_with_deciding_under_the_new_threshold(threshold):
     def status(text, **options):

@@ -34,7 +34,7 @@ def fit(
     Args:
         out: A new folder, to use as --model local:FOLDER.
         cases: A case file. Its train split is learnt, or all of it if it is not split.
-        runs: A run whose answers are learnt in place of labels, except where a reviewer has given one.
+        runs: A run or a log of decisions, whose answers are learnt except where a reviewer has given a label.
         encoder: A sentence encoder's hub name or folder, such as a multilingual one.
         max_requests: How many of the recipe's own ctx.call requests may be made.
     """

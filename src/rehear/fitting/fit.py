@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
 from pathlib import Path
 
+from rehear.archive.decisions import DecisionLog, is_decision_log
 from rehear.archive.outputs import outside_any_run
 from rehear.cases.source import CaseSource
 from rehear.errors import RehearError
@@ -31,7 +32,7 @@ class FitSettings:
     out: PathLike
     """A new folder, to use as `model="local:FOLDER"`."""
     from_runs: RunSource | Sequence[RunSource] = ()
-    """Development runs whose answers are learnt in place of labels, except where a reviewer has given one."""
+    """Development runs or logs of decisions, whose answers are learnt except where a reviewer has given a label."""
     match: Match | None = None
     """For labels that cannot be read without their rule, such as cells that list tags or accepted answers."""
     encoder: str | None = None
@@ -62,7 +63,7 @@ def fit(settings: FitSettings) -> Fitted:
     The cases that it learnt from, and their families, never count towards a certificate.
     """
     if settings.cases is None and not settings.from_runs:
-        raise RehearError("fit needs --cases with labels, or --from with a run whose answers to learn.")
+        raise RehearError("fit needs --cases with labels, or --from with a run or a log whose answers to learn.")
     if (out := outside_any_run(settings.out)).exists():
         raise RehearError(f"{settings.out} already exists, and a policy may rest on it. Choose another --out.")
     setup = Setup(CallSettings(settings.recipe), watched=False)
@@ -71,12 +72,13 @@ def fit(settings: FitSettings) -> Fitted:
             "A function, a URL or a command asks no model that rehear could stand in for. Fit a recipe, such as "
             "`route`, on its cases, or on its answers with --from RUN."
         )
-    runs = [read_run(run) for run in as_runs(settings.from_runs)]
+    logs = [DecisionLog(log) for log in as_runs(settings.from_runs) if is_decision_log(log)]
+    runs = [read_run(run) for run in as_runs(settings.from_runs) if not is_decision_log(run)]
     if held_out := next((run for run in runs if run.info.split == "held-out"), None):
         raise RehearError(f"{held_out.path} is a held-out run. Learning from it would use its cases up.")
     encoder = load_encoder(settings.encoder)  # Its weights load while the cases are read.
     gathering = Gathering(setup, settings.max_requests, settings.match)
-    gathering.take(settings.cases, runs)
+    gathering.take(settings.cases, runs, logs)
     lessons = gathering.examples.lessons()
     if all(len({example.answer for example in lesson.examples}) < 2 for lesson in lessons.values()):
         raise RehearError("Every case has the same answer, so there is nothing to tell apart.")

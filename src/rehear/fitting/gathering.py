@@ -6,7 +6,9 @@ from functools import partial
 
 import msgspec
 
+from rehear.archive.decisions import DecisionLog, Logged
 from rehear.archive.records import Row
+from rehear.archive.samples import read_draws
 from rehear.cases.case import Case, recipe_input
 from rehear.cases.selection import SelectedCases
 from rehear.cases.source import CaseSource
@@ -15,11 +17,14 @@ from rehear.fitting.examples import Answered, Examples
 from rehear.fitting.probing import Prober, Unlearnable
 from rehear.jsonio import Record, canonical
 from rehear.models.connection import StopSignal
+from rehear.models.exchange import OUTSIDE
+from rehear.models.model import Model
 from rehear.models.protocols import wire_for
 from rehear.models.questions import Answer, Choice, Content, Question, Rating
 from rehear.models.transport import Transport
 from rehear.models.wire import Wire
 from rehear.phrasing import plural
+from rehear.production.labels import Judged, Labelling
 from rehear.recipes.context import Threshold
 from rehear.recipes.matching import Match, read_match
 from rehear.reports.human_review import rulings
@@ -67,6 +72,8 @@ class Gathering:
         self._match, self._matchers = match, read_match(match)
         self.examples = Examples()
         self.left_out: dict[str, LeftOut] = {}
+        self._passed_over: dict[str, LeftOut] = {}
+        """Most of a log may well be of no use, without anything being wrong."""
         self.from_train_split = False
         self._setup = setup
         self._runner = CaseRunner(
@@ -77,9 +84,9 @@ class Gathering:
             setup, Live(Connections(setup, Transport()), max_requests=max_requests), self._watchdog, self._runner.scorer
         )
 
-    def take(self, cases: CaseSource | None, runs: Sequence[Run]) -> None:
+    def take(self, cases: CaseSource | None, runs: Sequence[Run], logs: Sequence[DecisionLog]) -> None:
         with ExitStack() as resources:
-            tasks = [self._of_run(run) for run in runs]
+            tasks = [self._of_run(run) for run in runs] + [self._of_log(log) for log in logs]
             if cases is not None:
                 selection = SelectedCases(
                     cases, self._setup.recipe, "train", self._setup.redactor, matchers=self._matchers
@@ -92,6 +99,9 @@ class Gathering:
             except Stopped as error:
                 raise RehearError(f"{error.message} No model was written.") from None
         skipped = sorted(self.left_out.values(), key=lambda each: -each.cases)
+        if not self.examples.cases:
+            skipped = skipped or sorted(self._passed_over.values(), key=lambda each: -each.cases)
+        self.left_out |= self._passed_over
         if sum(each.cases for each in skipped) > self.examples.cases:
             raise RehearError(
                 f"Most of the cases cannot be learnt from. For {plural(skipped[0].cases, 'case')}, such as "
@@ -134,6 +144,22 @@ class Gathering:
             else:
                 yield case, partial(self._as_recorded, case, row, recording, wire, run.info.policy.min_confidence)
 
+    def _of_log(self, log: DecisionLog) -> Iterator[_Task]:
+        labelling = Labelling(log.path, draws := read_draws(log.path))
+        drawn = {(each.id, each.time) for draw in draws for each in draw.decisions}  # An id may have been given twice.
+        for logged in log.fetch():
+            decision, deployment, checkpoint, row = logged
+            is_drawn = (decision.id, decision.time) in drawn
+            judged = labelling.judge(decision, deployment) if is_drawn else Judged(None, {})
+            case, recording = checkpoint.case, Recording((decision.id, 0), self._setup.redactor, checkpoint.exchanges)
+            if reason := _why_not_learnt(logged, judged):
+                self._passed_over.setdefault(reason, LeftOut(reason, 0, case.id)).cases += 1
+            elif judged.expected:
+                yield self._by_label(msgspec.structs.replace(case, expected=judged.expected), recording)
+            else:
+                wire = wire_for(deployment.model_settings)
+                yield case, partial(self._as_recorded, case, row, recording, wire, deployment.policy.min_confidence)
+
     async def _as_recorded(
         self, case: Case, row: Row, recording: Recording, wire: Wire, threshold: float | None
     ) -> list[Answered]:
@@ -146,3 +172,18 @@ class Gathering:
             # Another recipe, or a black box, made the run. What it decided can still be learnt, as a label.
             return await self._prober.answers(msgspec.structs.replace(case, expected=row.actual or {}), recording)
         return await self._prober.with_escapes(case, recording, list(replay.answers.values()))
+
+
+def _why_not_learnt(logged: Logged, judged: Judged) -> str | None:
+    if not logged.deployment.has_text:
+        return "it was logged without its text"
+    if judged.expected:
+        return None
+    if judged.correct is False:
+        return "it was marked wrong, with no right answer"
+    if logged.decision.status == "failed":
+        return "it failed"
+    asked = {made.target or logged.deployment.model_settings.name for made in logged.checkpoint.exchanges} - {OUTSIDE}
+    if asked and all(Model(name).vendor == "local" for name in asked):
+        return "it has no label, and a local model's own answer would only teach its mistakes"
+    return None
