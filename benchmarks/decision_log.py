@@ -5,6 +5,7 @@ import contextlib
 import statistics
 import tempfile
 import time
+from itertools import islice
 from pathlib import Path
 
 from speed import server
@@ -14,31 +15,25 @@ import rehear
 from rehear.archive.decision_writer import flush_log
 from rehear.archive.decisions import DecisionLog
 
-TURNS = 9
-SECONDS = 0.6
+TURNS = 15
 
 
 async def timed(decider, texts, log):
-    """Seconds of waiting and of CPU for each decision. The CPU time includes all of the log's thread."""
-    count, wall, cpu = 0, time.perf_counter(), time.process_time()
-    while time.perf_counter() < wall + SECONDS:
-        await decider({"request": next(texts), "routes": ROUTES})
-        count += 1
-    waited = time.perf_counter() - wall
+    """CPU seconds for each decision, with all those of the log's thread."""
+    started = time.process_time()
+    for text in texts:
+        await decider({"request": text, "routes": ROUTES})
     flush_log(Path(log))
-    return waited / count, (time.process_time() - cpu) / count
+    return (time.process_time() - started) / len(texts)
 
 
-async def overhead(name, log, **options):
+async def overhead(name, log, count, **options):
     """With and without a log in turn, since a machine's speed drifts."""
     deciders, texts = [rehear.Decider("route", log=each, **options) for each in (None, log)], tickets(10**7)
-    turns = [[await timed(decider, texts, log) for decider in deciders] for _ in range(TURNS + 1)][1:]
-    cells = []
-    for kind in (0, 1):
-        plain = statistics.median(without[kind] for without, _ in turns)
-        added = statistics.median(logged[kind] - without[kind] for without, logged in turns)
-        cells.append(f"{plain * 1000:.2f} ms | {added * 1e6:+.0f} µs ({added / plain:+.1%})")
-    print(f"| {name} | {' | '.join(cells)} |", flush=True)
+    turns = [[await timed(each, list(islice(texts, count)), log) for each in deciders] for _ in range(TURNS)]
+    plain = statistics.median(without for without, _ in turns)
+    added = statistics.median(logged - without for without, logged in turns)
+    print(f"| {name} | {plain * 1000:.2f} ms | {added * 1000:.2f} ms | {added / plain:.0%} |", flush=True)
 
 
 def reading(log):
@@ -54,13 +49,13 @@ def reading(log):
 
 
 async def main():
-    await overhead("the embedded model", "embedded", model="local")
-    await overhead("a fitted model", "fitted", model=rehear.fit("route", list(route_cases(300)), out="model").model)
+    await overhead("the embedded model", "embedded", 100, model="local")
+    fitted = rehear.fit("route", list(route_cases(300)), out="model")
+    await overhead("a fitted model", "fitted", 100, model=fitted.model)
     with server.running() as url:
-        for latency in (20, 0):
-            model = rehear.Model("jev-1.13.0", base_url=f"{url}/{latency}")
-            await overhead(f"a stand-in server that answers in {latency} ms", f"after-{latency}", model=model)
-    reading("after-0")
+        model = rehear.Model("jev-1.13.0", base_url=f"{url}/0")
+        await overhead("a stand-in server that answers at once", "served", 1500, model=model)
+    reading("served")
 
 
 if __name__ == "__main__":

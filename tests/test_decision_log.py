@@ -1,6 +1,7 @@
 """Every decision is logged, and the log never gets in a decision's way."""
 
 import asyncio
+import json
 import os
 import shutil
 import signal
@@ -187,6 +188,26 @@ def test_without_text_nothing_that_could_quote_a_case_is_kept():
 def test_without_text_the_routes_of_a_frozen_policy_are_still_labels():
     decide("shipping 0.9", policy=fixture_run(mixed_cases(20)).policy, log_text=False)
     assert skimmed()[0].labels == {"suggestedRoute": "shipping"}
+
+
+def test_a_label_can_be_named_inside_an_untyped_result():
+    def application(text):
+        return {"intent": {"name": "refund", "quote": text}, "parts": [{"kind": "sum", "quote": text}], "confidence": 1}
+
+    rehear.decide(
+        application, {"text": "Private"}, log="log", log_text=False, log_labels=["intent.name", "parts.N.kind"]
+    )
+    assert skimmed()[0].labels == {"intent.name": "refund", "parts.0.kind": "sum"}
+
+
+def test_any_text_and_any_layout_of_a_response_take_one_line(server):
+    server.respond = lambda request: Reply(json.dumps(system_one(request.body), indent=2).encode())
+    texts = ["billing\n0.9", "lone \ud83d", "breaks \u2028\r\x85"]
+    for text in texts:
+        decide(text, id=text, client=None, model="jev-1.13.0")
+    assert [(each.decision.id, each.checkpoint.case.input["request"]) for each in DecisionLog("log").fetch()] == [
+        (text, text) for text in texts
+    ]
 
 
 def test_a_log_without_any_label_is_pointed_out(caplog):

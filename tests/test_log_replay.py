@@ -3,12 +3,15 @@
 import asyncio
 import contextlib
 import json
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from support.cases import ROUTES, mixed_cases, system_one
+from support.docs import blocks, commands
 from support.files import edit, write
 from support.runs import fixture_run
 from support.server import Reply
@@ -132,6 +135,7 @@ def test_a_recipe_that_does_not_repeat_is_not_blamed_on_the_policy(monkeypatch):
     serve(write_recipe("label = os.environ['DESK']"), ["anything"])
     monkeypatch.setenv("DESK", "shipping")
     assert changes(min_confidence=0.95) == [("anything", "ready", "unrepeatable")]
+    assert changes(allow_changed_recipe=True) == [("anything", "ready", "ready")]
 
 
 def test_failures_stay_failures_and_nothing_is_sent(server):
@@ -161,3 +165,12 @@ def test_what_cannot_be_replayed_is_counted():
     serve()
     replayed = rehear.replay_log("log")
     assert (replayed.decisions, replayed.left_out) == (4, {"logged without text": 4, "made by the recipe desk": 1})
+
+
+def test_the_example_of_the_docs_is_logged_and_replays(rehear_cli):
+    (example,) = blocks("decision-log.md", "python")
+    printed = subprocess.run([sys.executable, write("app.py", example)], check=True, capture_output=True).stdout
+    assert printed.split()[:2] == [b"billing", b"shipping"]
+    stricter, same = (rehear_cli(*words).stdout for words in commands("decision-log.md") if words[0] == "replay")
+    assert "ticket-1041" in stricter
+    assert same.startswith("Of 2 decisions by route, 0 would change.")

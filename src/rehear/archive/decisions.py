@@ -12,7 +12,7 @@ import os
 from collections.abc import Callable, Collection, Iterator
 from itertools import islice
 from pathlib import Path
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, TypeVar
 
 import msgspec
 
@@ -25,6 +25,8 @@ from rehear.models.model import Model
 from rehear.policy import Policy, SourceMode
 from rehear.recipes.calling import Signature
 from rehear.recipes.identity import Identity
+
+T = TypeVar("T")
 
 LOG_FORMAT = "rehear-decisions/1"
 HEADER = "part.json"
@@ -129,6 +131,9 @@ class DecisionLog:
         flush_log(self.path)
         if not self.path.is_dir():
             raise RehearError(f"{path} is not a log of decisions: there is no such folder.")
+        for folder in (self.path, *self.path.glob("*T*Z-*")):
+            if not os.access(folder, os.R_OK | os.X_OK) and folder.exists():  # `glob` would pass over it in silence.
+                raise RehearError(f"Cannot read {folder}. A log is private to the user that wrote it.")
         known: dict[bytes, Deployment] = {}
         self.parts = sorted(
             (_read_part(header, known) for header in self.path.glob(f"*/{HEADER}")),
@@ -140,7 +145,7 @@ class DecisionLog:
         if not self.parts:
             raise RehearError(f"{path} holds no decisions. `rehear.Decider(recipe, log=FOLDER)` writes them.")
         self.damaged: set[Path] = set()
-        """The files that reading has found damaged, and read only up to the damage. A torn end is no damage."""
+        """The files that reading has found damaged, and has warned of. A torn end is no damage."""
 
     @property
     def unlogged(self) -> int:
@@ -149,33 +154,43 @@ class DecisionLog:
 
     def skim(self) -> Iterator[tuple[Decision, Deployment]]:
         """Every decision, in order of time across all processes. It opens no record."""
-        return self._in_order(lambda part: ((decision, part.deployment) for decision in self._decisions(part)))
+        return self._in_order(self._decisions)
 
     def fetch(self, ids: Collection[str] | None = None) -> Iterator[Logged]:
         """The whole of each decision that has one of these ids, or of every one, in order of time. Give a set."""
         return self._in_order(lambda part: self._whole(part, ids))
 
-    def _whole(self, part: Part, ids: Collection[str] | None) -> Iterator[Logged]:
-        records, passed = self._lines(part.path / RECORDS), 0
-        for position, decision in enumerate(self._decisions(part)):
-            if ids is None or decision.id in ids:
-                if (line := next(islice(records, position - passed, None), None)) is None:
-                    return
-                record, passed = loads(line, DecisionRecord), position + 1
-                yield Logged(decision, part.deployment, record.checkpoint, record.row)
+    def _decisions(self, part: Part) -> Iterator[tuple[Decision, Deployment]]:
+        file = part.path / DECISIONS
+        for line in self._lines(file):
+            if decision := self._decoded(line, Decision, file):
+                yield decision, part.deployment
 
-    def _decisions(self, part: Part) -> Iterator[Decision]:
-        return (loads(line, Decision) for line in self._lines(part.path / DECISIONS))
+    def _whole(self, part: Part, ids: Collection[str] | None) -> Iterator[Logged]:
+        file, records, passed = part.path / DECISIONS, self._lines(part.path / RECORDS), 0
+        for position, line in enumerate(self._lines(file)):
+            if (decision := self._decoded(line, Decision, file)) and (ids is None or decision.id in ids):
+                own_line, passed = next(islice(records, position - passed, None), b""), position + 1
+                if record := self._decoded(own_line, DecisionRecord, part.path / RECORDS):
+                    yield Logged(decision, part.deployment, record.checkpoint, record.row)
 
     def _lines(self, file: Path) -> Iterator[bytes]:
         try:
             yield from whole_lines(file)
-        except FileNotFoundError:  # The part is only just being made, or has been deleted for its age.
-            return
         except READ_ERRORS as error:
-            if file not in self.damaged:
-                self.damaged.add(file)
-                _LOG.warning("%s is damaged (%s). The rest of its decisions are left out.", file, error)
+            self._note_damage(file, error)
+
+    def _decoded(self, line: bytes, kind: type[T], file: Path) -> T | None:
+        try:
+            return loads(line, kind)
+        except (msgspec.DecodeError, UnicodeDecodeError) as error:
+            self._note_damage(file, error)
+            return None
+
+    def _note_damage(self, file: Path, error: Exception) -> None:
+        if file not in self.damaged and file.with_name(HEADER).exists():  # A part may be deleted for its age meanwhile.
+            self.damaged.add(file)
+            _LOG.warning("%s is damaged (%s). The decisions that cannot be read are left out.", file, error)
 
     def _in_order(self, read: Callable[[Part], Iterator[Any]]) -> Iterator[Any]:
         """Merge the parts. One is opened only when its time comes, so few are open at once."""

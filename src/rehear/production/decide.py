@@ -79,7 +79,7 @@ class DecideOptions(TypedDict, total=False):
     log_text: bool
     """False leaves out inputs, requests, responses, error messages, and whatever in a result may quote them."""
     log_labels: Sequence[str]
-    """Result paths to log even so, because they hold a label although their type does not say which."""
+    """Result paths that hold a label although their type does not say so. They are logged even without text."""
 
 
 @dataclass(frozen=True)

@@ -42,8 +42,7 @@ class Logbook:
         self._has_text = text
         self._has_warned = False
         recipe, selected_on = setup.recipe, setup.policy.selected_on
-        self._labels = Labels(recipe)
-        self._named = self._labels.checked(labels)
+        self._labels = Labels(recipe, labels)
         self._shared_names = set(_names_in(selected_on.shared_inputs if selected_on else None))
         deployment = Deployment(
             package_version=VERSION,
@@ -90,8 +89,10 @@ class Logbook:
         elif run:
             mark = self._labels.scorer.mark(run.result, {})
             row.ready, row.confidence = mark.ready, mark.confidence
-            row.result = run.result if self._has_text else None
-            row.actual = self._labels.of(run.result, None if self._has_text else self._is_no_text)
+            if self._has_text:
+                row.result, row.actual = run.result, self._labels.of(run.result)
+            else:
+                row.actual = self._labels.without_text(run.result, self._shared_names)
             if not (row.actual or self._has_text or self._has_warned):
                 self._has_warned = True
                 _LOG.warning(_NO_LABELS, self._setup.recipe.name)
@@ -107,9 +108,6 @@ class Logbook:
             return "The application gave up on the decision.", "cancelled"
         message, code = failure_of(error, self._setup.recipe)
         return message, code if run else "invalid-input"
-
-    def _is_no_text(self, pattern: str, value: Any) -> bool:
-        return pattern in self._named or (isinstance(value, str) and value in self._shared_names)
 
 
 def _names_in(shared: Any) -> Iterator[str]:

@@ -102,6 +102,7 @@ class _Answers(NamedTuple):
 
     wire: Wire
     is_same_code: bool
+    """What the user says has changed may be beyond the fingerprint, as a variable of the environment is."""
     has_stale_calls: bool
 
 
@@ -157,7 +158,7 @@ class _Replay:
             )
         self._redactor.spare(deployment.model_settings.name)
         stale = bool(changes and subject.call_changes(deployment))
-        return _Answers(wire_for(deployment.model_settings), not changes, stale)
+        return _Answers(wire_for(deployment.model_settings), not allow_changes, stale)
 
     def run(self, keep: Callable[[Change], object]) -> LogReplay:
         moves, left_out, changes, unchanged = Counter[tuple[Status, Replayed]](), Counter[str](), list[Change](), 0
