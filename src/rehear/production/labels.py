@@ -57,14 +57,20 @@ class Labelling:
     """Every label of a log, by decision id. A later file, or a later row, corrects an earlier one."""
 
     def __init__(
-        self, log: Path, draws: Sequence[Draw], files: Iterable[CaseSource] = (), id: str = "id", label: str = "label"
+        self,
+        log: CaseFile,
+        draws: Sequence[Draw],
+        files: Iterable[CaseSource] = (),
+        id: str = "id",
+        label: str = "label",
     ) -> None:
-        """`id` and `label` are columns of `files`. The samples are read from where they were written."""
+        """`id` and `label` are columns of `files`. The samples are read from where they were written, in `log`'s encoding."""
         self.labels: dict[str, Label] = {}
         self._keys: dict[int, tuple[Deployment, _Key]] = {}
-        for path in dict.fromkeys(place_of_sample(log, draw) for draw in draws):
+        for path in dict.fromkeys(place_of_sample(Path(log), draw) for draw in draws):
             if path.exists():
-                self.labels.update(_reviewed(path) if path.is_dir() else _in_file(CaseFile(path), "id", "label"))
+                sheet = CaseFile(path, encoding=log.encoding, null=log.null)
+                self.labels.update(_reviewed(path) if path.is_dir() else _in_file(sheet, "id", "label"))
         for file in files:
             given = file if isinstance(file, CaseFile) else CaseFile(file)  # type: ignore[arg-type]
             is_run = isinstance(given.path, str | os.PathLike) and Path(given.path).is_dir()
@@ -88,7 +94,7 @@ def place_of_sample(log: Path, draw: Draw) -> Path:
 
 def sampled_labels(log: str | os.PathLike[str]) -> dict[str, dict[str, Any]]:
     """The answer key of each sampled decision that has been given one, by its id."""
-    labelling = Labelling(Path(log), draws := read_draws(Path(log)))
+    labelling = Labelling(CaseFile(log), draws := read_draws(Path(log)))
     judged = ((each.id, labelling.judge(each, draw.deployment)) for draw in draws for each in draw.decisions)
     return {decision_id: found.expected for decision_id, found in judged if found.expected}
 

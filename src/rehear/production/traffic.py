@@ -63,7 +63,7 @@ class Timeline:
                 counts["right"] + counts["wrong"],
             )
             yield Period(
-                start=clock.moment(index * self.width),
+                start=clock.moment(index * self.width).removesuffix(" 00:00:00 UTC" if self.width >= _DAY else ""),
                 decisions=decisions,
                 review_rate=rate(decisions - counts["ready"], decisions),
                 labelled=labelled,

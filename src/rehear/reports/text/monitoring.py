@@ -22,8 +22,9 @@ def headline(found: Monitoring) -> str:
 def reasons(found: Monitoring) -> Iterator[str]:
     for promise in found.promises:
         if promise.status == "broken":
+            since = "then" if promise.since == found.since else f"about {promise.since}"
             yield (
-                f"The promise was {_promised(promise)}. Of the sampled decisions since about {promise.since}, "
+                f"The promise was {_promised(promise)}. Of the sampled decisions since {since}, "
                 f"{percent(promise.accuracy_since)} are right. The alarm came at number {promise.alarm_at:,}."
             )
     if found.status == "holding":
@@ -43,8 +44,8 @@ def _promised(promise: PromiseStanding) -> str:
 
 def traffic_sentence(found: Monitoring) -> str:
     failed = f", and {found.failed:,} failed" if found.failed else ""
-    through = f"{found.ready:,} ({percent(rate(found.ready, found.decisions))}) went through"
-    return f"Of {plural(found.decisions, 'decision')} in {found.source} under {found.policy}, {through}{failed}."
+    through = f"Of them, {found.ready:,} went through ({percent(rate(found.ready, found.decisions))}){failed}."
+    return f"The log {found.source} holds {plural(found.decisions, 'decision')} at {found.policy}. {through}"
 
 
 def unsampled_sentence(found: Monitoring) -> str | None:
@@ -74,7 +75,7 @@ def promise_rows(found: Monitoring) -> list[tuple[object, ...]]:
         )
         for each in found.promises
     )
-    return [("promise", "standing", "sampled", "wrong", "unlabelled", "accuracy"), *rows]
+    return [("promise", "standing", "sampled", "wrong", "unlabelled", "accuracy of all"), *rows]
 
 
 def period_rows(found: Monitoring) -> list[tuple[object, ...]]:
