@@ -19,6 +19,7 @@ from support.files import REPOSITORY
 
 import rehear
 from rehear.archive.decisions import DecisionLog
+from rehear.catalog.demo import demo_cases
 
 EXAMPLE = REPOSITORY / "examples" / "production_service"
 LEARNT, NEVER_LEARNT = 14, 5
@@ -76,6 +77,18 @@ def banking(shared):
     return [
         [ticket for ticket in tickets if ticket["category"] in some] for some in (intents[:LEARNT], intents[LEARNT:])
     ]
+
+
+def test_what_the_workers_answer_is_what_is_sampled_and_monitored():
+    cases = list(demo_cases())[:60]
+    rehear.evaluate("route", cases, min_confidence=0.5, out="run")
+    tickets = [{"text": case.input["request"], "category": case.expected["suggestedRoute"] or "null"} for case in cases]
+    served = serve("run/policy.json", tickets)
+    through = [right == got for right, got in served.values() if got]
+    assert len(rehear.sample("decisions", size=60, out="audit.csv").ids) == len(through) > 10
+    audit("audit.csv", served)
+    found = rehear.monitor("decisions", target_accuracy=0.95)
+    assert (found.decisions, found.promises[0].wrong, found.unlabelled) == (61, through.count(False), [])
 
 
 def test_a_service_that_meets_new_intents_is_caught_refitted_and_certified_again(banking, rehear_cli):

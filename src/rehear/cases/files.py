@@ -87,12 +87,13 @@ def open_text(file: CaseFile) -> Iterator[TextIO]:
 
 def _encoding(file: CaseFile) -> str:
     """Excel's "Unicode Text" and PowerShell's `>` write UTF-16, and say so with a byte order mark."""
-    if file.encoding.lower() not in ("utf-8", "utf8"):
+    start = b""
+    if Path(file).is_file():  # A pipe can be read only once.
+        with Path(file).open("rb") as stream:
+            start = stream.read(3)
+    if file.encoding.lower() not in ("utf-8", "utf8") and start != codecs.BOM_UTF8:
         return file.encoding
-    if not Path(file).is_file():  # A pipe can be read only once.
-        return "utf-8-sig"
-    with Path(file).open("rb") as stream:
-        return "utf-16" if stream.read(2) in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE) else "utf-8-sig"
+    return "utf-16" if start[:2] in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE) else "utf-8-sig"
 
 
 def _wrong_encoding(file: CaseFile) -> RehearError:

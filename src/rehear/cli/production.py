@@ -38,9 +38,8 @@ def sample(
         say_json(drawn)
         return
     sentences = [
-        f"Drew {plural(len(drawn.ids), 'decision')} into {out}: {len(drawn.ids) - drawn.earlier:,} of the "
-        f"{drawn.new:,} that are new"
-        + (f", and {drawn.earlier:,} from before the last sample." if drawn.earlier else "."),
+        f"Drew {plural(len(drawn.ids), 'decision')} into {out}"
+        + (f", {drawn.earlier:,} of them older than the last sample." if drawn.earlier else f", out of {drawn.new:,}."),
         "No more are left." if len(drawn.ids) < size else "",
         f"Passed over {plural(drawn.other_policies, 'decision')} under other policies." if drawn.other_policies else "",
         "For each one, put yes or no under correct, or the right answer under expected." if out.suffix else "",

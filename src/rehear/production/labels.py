@@ -58,18 +58,22 @@ class Labelling:
 
     def __init__(
         self,
-        log: CaseFile,
+        log: Path | CaseFile,
         draws: Sequence[Draw],
         files: Iterable[CaseSource] = (),
         id: str = "id",
         label: str = "label",
     ) -> None:
-        """`id` and `label` are columns of `files`. The samples are read from where they were written, in `log`'s encoding."""
+        """The samples are read where they were written, in `log`'s encoding. `id` and `label` are of `files`."""
         self.labels: dict[str, Label] = {}
         self._keys: dict[int, tuple[Deployment, _Key]] = {}
         for path in dict.fromkeys(place_of_sample(Path(log), draw) for draw in draws):
             if path.exists():
-                sheet = CaseFile(path, encoding=log.encoding, null=log.null)
+                sheet = (
+                    CaseFile(path, encoding=log.encoding, null=log.null)
+                    if isinstance(log, CaseFile)
+                    else CaseFile(path)
+                )
                 self.labels.update(_reviewed(path) if path.is_dir() else _in_file(sheet, "id", "label"))
         for file in files:
             given = file if isinstance(file, CaseFile) else CaseFile(file)  # type: ignore[arg-type]
@@ -94,18 +98,23 @@ def place_of_sample(log: Path, draw: Draw) -> Path:
 
 def sampled_labels(log: str | os.PathLike[str]) -> dict[str, dict[str, Any]]:
     """The answer key of each sampled decision that has been given one, by its id."""
-    labelling = Labelling(CaseFile(log), draws := read_draws(Path(log)))
+    labelling = Labelling(Path(log), draws := read_draws(Path(log)))
     judged = ((each.id, labelling.judge(each, draw.deployment)) for draw in draws for each in draw.decisions)
     return {decision_id: found.expected for decision_id, found in judged if found.expected}
 
 
+def certified_key(deployment: Deployment) -> AnswerKey:
+    """With the rules under which the policy was certified."""
+    selected_on = deployment.policy.selected_on
+    rules = Matchers.restore((selected_on.match or None) if selected_on else None)
+    return (answer_key_of(deployment.scorer) or AnswerKey({})).matching(rules)
+
+
 class _Key:
-    """Marks a decision by the rules under which its policy was certified. It raises `ValueError`."""
+    """Marks a decision against its label. It raises `ValueError`."""
 
     def __init__(self, deployment: Deployment) -> None:
-        selected_on = deployment.policy.selected_on
-        rules = Matchers.restore((selected_on.match or None) if selected_on else None)
-        self._key = (answer_key_of(deployment.scorer) or AnswerKey({})).matching(rules)
+        self._key = certified_key(deployment)
         self._cells = lru_cache(1000)(self._cell_type)
 
     def judge(self, decided: dict[str, Any], label: Label) -> Judged:
@@ -129,6 +138,8 @@ class _Key:
         return Judged(label.correct, expected or (decided if label.correct else {}))
 
     def _value(self, path: str, cell: Any, label: Label) -> Any:
+        if problem := self._key.path_problem(path):
+            raise ValueError(f"is for {path}, which {problem}")
         if cell is UNSET or label.is_typed:
             return cell
         try:

@@ -196,7 +196,7 @@ def _of_log(log: DecisionLog, policy: Policy | None, settings: MonitorSettings) 
     deployment, deployments = deployed(log, policy)
     watch = _Watch(policy or deployment.policy, settings.target_accuracy, _TIMES)
     every_draw = read_draws(log.path)
-    source = settings.log if isinstance(settings.log, CaseFile) else CaseFile(log.path)
+    source = settings.log if isinstance(settings.log, CaseFile) else log.path
     labelling = Labelling(source, every_draw, _files(settings.labels), settings.id or "id", settings.label or "label")
     draws = [draw for draw in every_draw if same_policy(draw.deployment, deployment)]
     for draw in draws:

@@ -24,7 +24,7 @@ from rehear.errors import RehearError
 from rehear.jsonio import Record, dumps
 from rehear.phrasing import plural
 from rehear.policy import DEFAULT_TARGET_ACCURACY, Policy
-from rehear.production.labels import EXPECTED
+from rehear.production.labels import EXPECTED, certified_key
 from rehear.reports.build import build_report
 from rehear.reports.exports.spreadsheet import for_spreadsheet
 from rehear.running.engine import frozen_policy
@@ -187,9 +187,12 @@ def _write_lines(out: Path, deployment: Deployment, drawn: Sequence[Logged]) -> 
 
 def _write_run(out: Path, deployment: Deployment, drawn: Sequence[Logged]) -> None:
     """An ordinary run without labels, whose cases have the ids of the decisions."""
-    fingerprinter, run_id, started = Fingerprinter(), str(uuid.uuid4()), now()
-    for each in drawn:
-        each.row.input_hash = fingerprinter.add(each.checkpoint.case)
+    if not all(each.deployment.has_text for each in drawn):
+        raise RehearError("The log leaves out the text, so there is nothing to review. Draw ids into a .csv file.")
+    fingerprinter, key, run_id, started = Fingerprinter(), certified_key(deployment), str(uuid.uuid4()), now()
+    for _, _, checkpoint, row in drawn:
+        row.input_hash = fingerprinter.add(checkpoint.case)
+        row.score(row.result, key.mark(row.result, {}))
     fingerprints = fingerprinter.result()
     first = datetime.fromtimestamp(drawn[0].decision.time, UTC).isoformat(timespec="milliseconds")
     info = RunInfo(
@@ -215,6 +218,8 @@ def _write_run(out: Path, deployment: Deployment, drawn: Sequence[Logged]) -> No
         labelled=False,
     )
     info.policy = replace(info.policy, selected_on=None, checksum=None)
+    if key.matchers and not any(matcher.outside for matcher in key.matchers.values()):
+        info.scorer = key.spec()
     with Writer(out, Redactor(environment())) as writer:
         writer.begin(info)
         with writer.in_bulk() as archive:

@@ -148,6 +148,8 @@ class RowAudit:
         info = self._run.info
         if info.split != "development" or info.default_min_confidence is None:
             return not row.outcomes
+        if not (info.labelled or row.outcomes):  # A sample of a log was never swept.
+            return True
         threshold = info.policy.min_confidence
         if threshold is None:
             threshold = checkpoint.case.input.get(THRESHOLD_KEY, info.default_min_confidence)
