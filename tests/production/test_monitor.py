@@ -6,6 +6,7 @@ import random
 import shutil
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
+from datetime import datetime, timedelta, timezone
 from pathlib import Path
 
 import openpyxl
@@ -106,13 +107,33 @@ def test_new_decisions_come_first_and_none_is_drawn_twice(service):
     old = service.serve(50)
     first = rehear.sample("decisions", size=20, out="1.csv")
     new = service.serve(15)
-    second, third, last = (rehear.sample("decisions", size=n, out=f"{n}.csv") for n in (10, 12, 99))
-    assert set(second.ids) < set(new)
-    assert (second.new, second.earlier, third.earlier) == (15, 0, 12)
+    second, third, last = (rehear.sample("decisions", size=n, out=f"{n}.csv") for n in (10, 5, 99))
+    assert sorted(second.ids + third.ids) == sorted(new)
+    assert (second.earlier, second.left, third.earlier, last.left) == (0, 35, 5, 0)
     assert sorted(first.ids + second.ids + third.ids + last.ids) == sorted(old + new)
     assert first.ids == sorted(first.ids, key=old.index)
     with pytest.raises(rehear.RehearError, match="has not been drawn"):
         rehear.sample("decisions", size=1, out="none.csv")
+
+
+def test_a_sample_can_start_from_a_time(service):
+    service.serve(10)
+    since = datetime.now(timezone(timedelta(hours=-7)))
+    later = service.serve(5)
+    assert rehear.sample("decisions", size=9, out="1.csv", since=since.isoformat()).ids == later
+    assert len(rehear.sample("decisions", size=20, out="2.csv", since="2020-01-01 09:30:00 UTC").ids) == 10
+    with pytest.raises(rehear.RehearError, match="a date or a time"):
+        rehear.sample("decisions", size=1, out="3.csv", since="1/2/2026")
+
+
+def test_a_late_sample_of_old_decisions_does_not_vouch_for_recent_ones(service):
+    service.serve(500)
+    service.audit(100)
+    service.serve(8, wrong_every=2)
+    service.audit(8, "recent.csv")
+    service.audit(400, "old.csv")
+    assert counts(rehear.monitor("decisions")) == ("not-enough-evidence", 508, 4, 0)
+    assert rehear.stats.monitor([True] * 100 + [True, False] * 4 + [True] * 400).status == "holding"
 
 
 def test_commands_that_run_at_once_draw_different_decisions(service, rehear_cli):

@@ -21,6 +21,7 @@ def sample(
     size: int,
     out: Path,
     policy: PolicyFlag = None,
+    since: str | None = None,
     with_review: Annotated[bool, Parameter(show_default=False)] = False,
     as_json: JsonFlag = False,
 ) -> None:
@@ -29,18 +30,19 @@ def sample(
     Args:
         size: How many to draw. If the new ones are too few, earlier ones make up the number.
         out: A new .csv or .jsonl file to label, or a new folder to label with `rehear review`.
+        since: Draw evenly from this date or time on, as in 2026-03-01T09:30. It is in UTC unless it has a zone.
         with_review: Draw from those that went to review too, as the cases for a new certificate need.
     """
     from rehear.reports.text.layout import paragraph
 
-    drawn = rehear.sample(log, size=size, out=out, policy=policy, with_review=with_review)
+    drawn = rehear.sample(log, size=size, out=out, policy=policy, since=since, with_review=with_review)
     if as_json:
         say_json(drawn)
         return
     sentences = [
         f"Drew {plural(len(drawn.ids), 'decision')} into {out}"
-        + (f", {drawn.earlier:,} of them older than the last sample." if drawn.earlier else f", out of {drawn.new:,}."),
-        "No more are left." if len(drawn.ids) < size else "",
+        + (f", {drawn.earlier:,} of them older than the last sample." if drawn.earlier else "."),
+        "" if drawn.left else "No more are left.",
         f"Passed over {plural(drawn.other_policies, 'decision')} under other policies." if drawn.other_policies else "",
         "For each one, put yes or no under correct, or the right answer under expected." if out.suffix else "",
     ]

@@ -175,34 +175,35 @@ def _reviewed(path: Path) -> Iterator[tuple[str, Label]]:
             yield decision_id, Label(CaseFile(path), 0, ruling.verdict == "confirmed", ruling.expected or {}, True)
 
 
-def _in_file(file: CaseFile, id: str, label: str) -> Iterator[tuple[str, Label]]:
-    found, filled = [], set[str]()
-    for number, decision_id, correct, cells, is_typed, decimal_comma in _rows(file, id, label):
-        if correct is not None or cells:
-            found.append((decision_id, Label(file, number, correct, cells, is_typed, decimal_comma)))
-            filled.update(cells)
-    for _, each in found:
-        each.cells.update(dict.fromkeys(filled - each.cells.keys() - {_ONLY_PATH}, UNSET))
-    return iter(found)
-
-
-def _rows(file: CaseFile, id: str, label: str) -> Iterator[tuple[int, str, bool | None, dict[str, Any], bool, bool]]:
+def _in_file(file: CaseFile, id: str, label: str) -> list[tuple[str, Label]]:
+    found = []
     for number, names, cells, problem, decimal_comma in _any_rows(file, id):
         try:
             if problem:
                 raise ValueError(problem)
-            at = _columns(tuple(names), id, label)
-            given = {name: _cell(cells[position]) for name, position in at.items()}
-            decision_id, verdict, whole = given.pop("id"), given.pop("correct", None), given.pop("expected", None)
-            typed = isinstance(whole, dict) and whole
-            paths = typed or {name.removeprefix(EXPECTED): cell for name, cell in given.items() if cell is not None}
-            if decision_id is None and (paths or verdict is not None):
+            given = {role: _cell(cells[position]) for role, position in _columns(tuple(names), id, label).items()}
+            decision_id, correct = given.pop("id"), _verdict(given.pop("correct", None))
+            whole = given.pop("expected", None)
+            if whole is not None and not isinstance(whole, dict):
+                given[EXPECTED + _ONLY_PATH], whole = whole, None
+            paths = whole or {role.removeprefix(EXPECTED): cell for role, cell in given.items() if cell is not None}
+            if not paths and correct is None:
+                continue
+            if decision_id is None:
                 raise ValueError("has a label, but no id")
-            if verdict is not None and str(verdict).lower() not in _VERDICTS:
-                raise ValueError(f"correct holds {preview(verdict, 40)}, but must be yes, no or unsure")
         except ValueError as error:
             raise RehearError(f"{place_of(file, layout_of(file), number)}: {error}.") from None
-        yield number, str(decision_id), _VERDICTS.get(str(verdict).lower()), paths, bool(typed), decimal_comma
+        found.append((str(decision_id), Label(file, number, correct, paths, bool(whole), decimal_comma)))
+    filled = {path for _, each in found for path in each.cells} - {_ONLY_PATH}
+    for _, each in found:
+        each.cells.update(dict.fromkeys(filled - each.cells.keys(), UNSET))
+    return found
+
+
+def _verdict(cell: Any) -> bool | None:
+    if cell is not None and str(cell).lower() not in _VERDICTS:
+        raise ValueError(f"correct holds {preview(cell, 40)}, but must be yes, no or unsure")
+    return _VERDICTS.get(str(cell).lower())
 
 
 def _any_rows(file: CaseFile, id: str) -> Iterator[tuple[int, Sequence[str], Sequence[Any], str | None, bool]]:

@@ -24,10 +24,10 @@ from rehear.production.cases import write_cases
 from rehear.production.labels import Labelling, place_of_sample
 from rehear.production.sample import deployed, same_policy, timestamp
 from rehear.production.traffic import Clock, Traffic
-from rehear.reports.monitoring import Monitoring, PromiseStanding, Status, Unsampled
+from rehear.reports.monitoring import Monitoring, PromiseStanding, Unsampled
 from rehear.reports.numbers import rate
 from rehear.running.settings import PathLike, taking
-from rehear.stats.sequential import RISK
+from rehear.stats.sequential import RISK, Standing, Status
 
 _WRONG, _RIGHT, _UNLABELLED = range(3)
 _UNITS = {"day": 86_400, "hour": 3_600, "minute": 60, "second": 1}
@@ -83,7 +83,7 @@ def monitor(settings: MonitorSettings) -> Monitoring:
     if settings.cases is not None and not settings.export:
         raise RehearError("--cases names earlier cases to add to those of --export FILE, so it needs that too.")
     policy = Policy.read(settings.policy) if isinstance(settings.policy, str | os.PathLike) else settings.policy
-    if (path := path_of(settings.log)) and not Path(path).is_file():
+    if (path := path_of(settings.log)) and (Path(path).is_dir() or not (Path(path).exists() or settings.prediction)):
         found = _of_log(DecisionLog(path), policy, settings)
     else:
         found = _of_predictions(policy, settings)
@@ -137,8 +137,7 @@ class _Watch:
 
     def _standings(self) -> Iterator[tuple[PromiseStanding, float | None]]:
         for promise, outcomes, times in self._audits:
-            each, risk = np.frombuffer(outcomes, np.uint8), RISK / len(self._audits)
-            found = stats.monitor(each == _RIGHT, promise.target, labelled=each != _UNLABELLED, risk=risk)
+            found = _tested(outcomes, times, promise.target, RISK / len(self._audits))
             standing = PromiseStanding(
                 label=promise.label,
                 target_accuracy=promise.target,
@@ -184,6 +183,17 @@ class _Watch:
             period=clock.duration(timeline.width),
             periods=list(timeline.periods(clock)),
         )
+
+
+def _tested(outcomes: bytearray, times: Sequence[float], target: float, risk: float) -> Standing:
+    def test(each: Any) -> Standing:
+        return stats.monitor(each == _RIGHT, target, labelled=each != _UNLABELLED, risk=risk)
+
+    found = test(in_turn := np.frombuffer(outcomes, np.uint8))
+    # A late sample of old decisions must not vouch for recent ones.
+    if found.status == "holding" and test(in_turn[np.argsort(times, kind="stable")]).status != "holding":
+        return Standing("not-enough-evidence")
+    return found
 
 
 def _accuracy(outcomes: bytearray) -> float | None:

@@ -5,6 +5,7 @@ import heapq
 import os
 import random
 import uuid
+from bisect import bisect_left
 from collections.abc import Callable, Collection, Iterable, Sequence
 from datetime import UTC, datetime
 from pathlib import Path
@@ -37,42 +38,51 @@ class Sample(Record, kw_only=True):
     out: str
     ids: list[str]
     """From the oldest decision. They are fewer than were asked for only if no more are left."""
-    new: int
-    """How many could have been drawn of those made since the last sample."""
     earlier: int
-    """How many of the ids are from before it, because the new ones were too few."""
+    """How many of them are older than the last sample."""
+    left: int
+    """How many more could be drawn."""
     other_policies: int
     """Decisions that were passed over, because they were made under another policy."""
 
 
 def sample(
-    log: PathLike, *, size: int, out: PathLike, policy: Policy | PathLike | None = None, with_review: bool = False
+    log: PathLike,
+    *,
+    size: int,
+    out: PathLike,
+    policy: Policy | PathLike | None = None,
+    since: datetime | str | None = None,
+    with_review: bool = False,
 ) -> Sample:
     """Draw from the decisions that went through since the last sample, and never the same one twice.
 
     `out` is a new `.csv` or `.jsonl` file, or else a new folder for `rehear review`. `policy` is by default the log's
-    latest. `with_review` draws from the decisions that went to review too, as a new certificate needs.
+    latest. `since` stands in for the time of the last sample, and is in UTC unless it has a zone. `with_review` draws
+    from the decisions that went to review too, as a new certificate needs.
     """
     if not 1 <= size <= MAX_SIZE:
         raise RehearError(f"--size must be from 1 to {MAX_SIZE:,}, not {size}.")
-    write, reader = _writer_for(out := Path(out)), DecisionLog(log)
+    write, start, reader = _writer_for(out := Path(out)), _seconds(since) if since else 0, DecisionLog(log)
     deployment, deployments = deployed(reader, policy)
     with drawing(reader.path) as draws:
         refuse_existing(out) if write is _write_run else check_output(out)
-        up_to = max((draw.up_to for draw in draws if same_policy(draw.deployment, deployment)), default=0)
-        urn = _Urn(size, up_to, taken={decision.id for draw in draws for decision in draw.decisions})
+        up_to = [draw.up_to for draw in draws if same_policy(draw.deployment, deployment)]
+        urn = _Urn(size, () if since else up_to, taken={decision.id for draw in draws for decision in draw.decisions})
         statuses, others = ("ready", "review") if with_review else ("ready",), 0
         for decision, under in reader.skim():
             if id(under) not in deployments:
                 others += 1
-            elif decision.status in statuses:
+            elif decision.status in statuses and decision.time >= start:
                 urn.offer(decision)
         drawn = urn.drawn()
         # An application may have given one id to several decisions.
         found = {each.decision.id: each for each in reader.fetch(drawn) if each.decision == drawn[each.decision.id]}
         if not found:
             others_too = f" {plural(others, 'decision')} came under other policies: see --policy." if others else ""
-            raise RehearError(f"{log} holds no decision that went through and has not been drawn.{others_too}")
+            raise RehearError(
+                f"{log} holds no decision that went through{' since then' if since else ''} and has not been drawn.{others_too}"
+            )
         write(out, deployment, list(found.values()))
         # It counts only once it can be labelled.
         draws.append(
@@ -85,8 +95,8 @@ def sample(
                 decisions=[drawn[decision_id] for decision_id in found],
             )
         )
-    earlier = sum(drawn[decision_id].time <= up_to for decision_id in found)
-    return Sample(out=str(out), ids=list(found), new=urn.new, earlier=earlier, other_policies=others)
+    earlier = sum(drawn[decision_id].time <= max(up_to, default=0) for decision_id in found)
+    return Sample(out=str(out), ids=list(found), earlier=earlier, left=urn.offered - len(found), other_policies=others)
 
 
 def deployed(log: DecisionLog, policy: Policy | PathLike | None) -> tuple[Deployment, set[int]]:
@@ -114,15 +124,25 @@ def timestamp(seconds: float) -> str:
     return datetime.fromtimestamp(seconds, UTC).strftime("%Y-%m-%d %H:%M:%S UTC")
 
 
-class _Urn:
-    """Gives each decision a random ticket and keeps the highest. That of a new decision beats every earlier one's.
+def _seconds(since: datetime | str) -> float:
+    try:
+        moment = datetime.fromisoformat(since.removesuffix(" UTC")) if isinstance(since, str) else since
+    except ValueError:
+        raise RehearError(
+            f"--since is a date or a time, as in 2026-03-01 or 2026-03-01T09:30, not {since!r}."
+        ) from None
+    return (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp()
 
-    Drawn from all that was ever logged, a sample would hold fewer recent decisions every week.
+
+class _Urn:
+    """Gives each decision a random ticket and keeps the highest. Each earlier sample that it came after adds one.
+
+    Drawn evenly from all that was ever logged, a sample would hold fewer recent decisions every week.
     """
 
-    def __init__(self, size: int, up_to: float, taken: Collection[str]) -> None:
-        self.new, self.latest = 0, up_to
-        self._size, self._up_to, self._taken = size, up_to, taken
+    def __init__(self, size: int, sampled_up_to: Sequence[float], taken: Collection[str]) -> None:
+        self.offered, self.latest = 0, 0.0
+        self._size, self._sampled_up_to, self._taken = size, sorted(sampled_up_to), taken
         self._random = random.Random().random  # The application may have seeded the module's own.
         self._tickets: list[tuple[float, str]] = []
         self._held: dict[str, Decision] = {}
@@ -130,9 +150,8 @@ class _Urn:
     def offer(self, decision: Decision) -> None:
         if decision.id in self._taken or decision.id in self._held:
             return
-        if is_new := decision.time > self._up_to:
-            self.new, self.latest = self.new + 1, decision.time
-        ticket = (self._random() + is_new, decision.id)
+        self.offered, self.latest = self.offered + 1, decision.time
+        ticket = (self._random() + bisect_left(self._sampled_up_to, decision.time), decision.id)
         self._held[decision.id] = decision
         if len(self._tickets) < self._size:
             heapq.heappush(self._tickets, ticket)

@@ -4,8 +4,7 @@ from typing import Literal
 
 from rehear.jsonio import Record
 from rehear.reports.numbers import Interval
-
-Status = Literal["holding", "not-enough-evidence", "broken"]
+from rehear.stats.sequential import Status
 
 
 class PromiseStanding(Record, kw_only=True):
