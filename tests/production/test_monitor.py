@@ -19,7 +19,6 @@ from support.files import write
 from support.pages import MARKUP, PHONE
 
 import rehear
-from rehear.production.labels import sampled_labels
 from rehear.review import Review
 
 APPLICATION = "def classify(text):\n    said, sure, _ = text.split('|', 2)\n    return said, float(sure)\n"
@@ -327,7 +326,11 @@ def test_a_sample_is_labelled_in_review(service):
         second.correct(ids[3], {"label": "shipping"})
     found = rehear.monitor("decisions")
     assert (counts(found)[1:], found.unlabelled) == ((5, 1, 3), ids[2:])
-    assert sampled_labels("decisions") == {ids[0]: {"label": "billing"}, ids[1]: {"label": "shipping"}}
+    rehear.monitor("decisions", export="new.jsonl")
+    assert {case.id: case.expected for case in rehear.read_cases("new.jsonl")} == {
+        ids[0]: {"label": "billing"},
+        ids[1]: {"label": "shipping"},
+    }
 
 
 def test_only_a_sample_of_all_the_traffic_is_exported_for_a_certificate(service):

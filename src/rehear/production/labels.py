@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from msgspec import UNSET
 
 from rehear.archive.decisions import Decision, Deployment
-from rehear.archive.samples import Draw, read_draws
+from rehear.archive.samples import Draw
 from rehear.cases.cells import CellType, LabelCells
 from rehear.cases.completing import label_key
 from rehear.cases.files import layout_of
@@ -94,13 +94,6 @@ class Labelling:
 
 def place_of_sample(log: Path, draw: Draw) -> Path:
     return Path(os.path.relpath(log.resolve() / draw.out))
-
-
-def sampled_labels(log: str | os.PathLike[str]) -> dict[str, dict[str, Any]]:
-    """The answer key of each sampled decision that has been given one, by its id."""
-    labelling = Labelling(Path(log), draws := read_draws(Path(log)))
-    judged = ((each.id, labelling.judge(each, draw.deployment)) for draw in draws for each in draw.decisions)
-    return {decision_id: found.expected for decision_id, found in judged if found.expected}
 
 
 def certified_key(deployment: Deployment) -> AnswerKey:

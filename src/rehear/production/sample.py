@@ -80,9 +80,8 @@ def sample(
         found = {each.decision.id: each for each in reader.fetch(drawn) if each.decision == drawn[each.decision.id]}
         if not found:
             others_too = f" {plural(others, 'decision')} came under other policies: see --policy." if others else ""
-            raise RehearError(
-                f"{log} holds no decision that went through{' since then' if since else ''} and has not been drawn.{others_too}"
-            )
+            when = " since then" if since else ""
+            raise RehearError(f"{log} holds no decision that went through{when} and has not been drawn.{others_too}")
         write(out, deployment, list(found.values()))
         # It counts only once it can be labelled.
         draws.append(

@@ -362,6 +362,8 @@ class Replayer:
                 problem = "no longer makes a request that it made when it was recorded"
             elif (row.ready, row.correct, row.error is None) != (earlier.ready, earlier.correct, earlier.error is None):
                 problem = "is no longer decided as it was"
+        if not (info.labelled or earlier.outcomes):  # A sample of a log was never swept.
+            row.outcomes = ()
         if self._is_settled:
             row.outcomes = row.outcomes or earlier.outcomes
             on_grid = bool(row.outcomes) and threshold in _THRESHOLDS
