@@ -171,7 +171,7 @@ class _Watch:
             promises=list(standings),
             source=str(source),
             policy=threshold + (f", frozen on run {policy.selected_on.run_id[:8]}" if policy.selected_on else ""),
-            decisions=total["ready"] + total["review"] + total["failed"],
+            decisions=self.traffic.size,
             ready=total["ready"],
             failed=total["failed"],
             audited_up_to=None if self._audited_up_to is None else clock.moment(self._audited_up_to),

@@ -31,7 +31,7 @@ class Clock(NamedTuple):
 
 
 class Timeline:
-    """Counts by period. Periods widen as the log goes on, so that there are never many."""
+    """Counts of each status, and of `right` and `wrong` labels, in periods that widen so that there are never many."""
 
     def __init__(self) -> None:
         self.width = 1
@@ -50,7 +50,7 @@ class Timeline:
         width, joined = next(self._wider), defaultdict[int, Counter[str]](Counter)
         for index, counts in self._counts.items():
             joined[index * self.width // width] += counts
-        self.width, self._counts = width, {index: counts for index, counts in joined.items()}  # noqa: C416
+        self.width, self._counts = width, joined
 
     def total(self) -> Counter[str]:
         return sum(self._counts.values(), Counter())
@@ -58,19 +58,16 @@ class Timeline:
     def periods(self, clock: Clock) -> Iterator[Period]:
         for index in range(min(self._counts, default=0), max(self._counts, default=-1) + 1):
             counts = self._counts.get(index, Counter())
-            decisions, labelled = (
-                counts["ready"] + counts["review"] + counts["failed"],
-                counts["right"] + counts["wrong"],
-            )
+            labelled = counts["right"] + counts["wrong"]
+            decisions = counts.total() - labelled
+            interval = RateSums.of_independent_cases(counts["right"], labelled).interval()
             yield Period(
                 start=clock.moment(index * self.width).removesuffix(" 00:00:00 UTC" if self.width >= _DAY else ""),
                 decisions=decisions,
                 review_rate=rate(decisions - counts["ready"], decisions),
                 labelled=labelled,
                 accuracy=rate(counts["right"], labelled),
-                accuracy_interval95=rounded_interval(
-                    RateSums.of_independent_cases(counts["right"], labelled).interval()
-                ),
+                accuracy_interval95=rounded_interval(interval),
             )
 
 
@@ -78,22 +75,21 @@ class Traffic:
     """The decisions of one policy, given in order of time."""
 
     def __init__(self) -> None:
-        self.timeline = Timeline()
+        self.timeline, self.size = Timeline(), 0
         self._first: list[Decision] = []
         self._latest: deque[Decision] = deque(maxlen=_WINDOW)
         self._models: dict[tuple[str, ...], float] = {}
 
     def add(self, decision: Decision) -> None:
         self.timeline.add(decision.time, decision.status)
-        if len(self._first) < _WINDOW:
+        self.size += 1
+        if self.size <= _WINDOW:
             self._first.append(decision)
         self._latest.append(decision)
         self._models.setdefault(decision.models, decision.time)
 
     def signals(self, policy: Policy, clock: Clock) -> list[Signal]:
-        total = self.timeline.total()
-        half = min((total["ready"] + total["review"] + total["failed"]) // 2, _WINDOW)
-        latest = list(self._latest)
+        half, latest = min(self.size // 2, _WINDOW), list(self._latest)
         comparisons = [
             (_Mix(_development(policy)), "in the policy's development run", _Mix(latest)),
             (_Mix(self._first[:half]), f"in the first {half:,}", _Mix(latest[len(latest) - half :])),
