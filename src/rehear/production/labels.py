@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from msgspec import UNSET
 
 from rehear.archive.decisions import Decision, Deployment
-from rehear.archive.samples import Draw, read_draws
+from rehear.archive.samples import Draw
 from rehear.cases.cells import CellType, LabelCells
 from rehear.cases.completing import label_key
 from rehear.cases.files import layout_of
@@ -57,14 +57,24 @@ class Labelling:
     """Every label of a log, by decision id. A later file, or a later row, corrects an earlier one."""
 
     def __init__(
-        self, log: Path, draws: Sequence[Draw], files: Iterable[CaseSource] = (), id: str = "id", label: str = "label"
+        self,
+        log: Path | CaseFile,
+        draws: Sequence[Draw],
+        files: Iterable[CaseSource] = (),
+        id: str = "id",
+        label: str = "label",
     ) -> None:
-        """`id` and `label` are columns of `files`. The samples are read from where they were written."""
+        """The samples are read where they were written, in `log`'s encoding. `id` and `label` are of `files`."""
         self.labels: dict[str, Label] = {}
         self._keys: dict[int, tuple[Deployment, _Key]] = {}
-        for path in dict.fromkeys(place_of_sample(log, draw) for draw in draws):
+        for path in dict.fromkeys(place_of_sample(Path(log), draw) for draw in draws):
             if path.exists():
-                self.labels.update(_reviewed(path) if path.is_dir() else _in_file(CaseFile(path), "id", "label"))
+                sheet = (
+                    CaseFile(path, encoding=log.encoding, null=log.null)
+                    if isinstance(log, CaseFile)
+                    else CaseFile(path)
+                )
+                self.labels.update(_reviewed(path) if path.is_dir() else _in_file(sheet, "id", "label"))
         for file in files:
             given = file if isinstance(file, CaseFile) else CaseFile(file)  # type: ignore[arg-type]
             is_run = isinstance(given.path, str | os.PathLike) and Path(given.path).is_dir()
@@ -86,20 +96,18 @@ def place_of_sample(log: Path, draw: Draw) -> Path:
     return Path(os.path.relpath(log.resolve() / draw.out))
 
 
-def sampled_labels(log: str | os.PathLike[str]) -> dict[str, dict[str, Any]]:
-    """The answer key of each sampled decision that has been given one, by its id."""
-    labelling = Labelling(Path(log), draws := read_draws(Path(log)))
-    judged = ((each.id, labelling.judge(each, draw.deployment)) for draw in draws for each in draw.decisions)
-    return {decision_id: found.expected for decision_id, found in judged if found.expected}
+def certified_key(deployment: Deployment) -> AnswerKey:
+    """With the rules under which the policy was certified."""
+    selected_on = deployment.policy.selected_on
+    rules = Matchers.restore((selected_on.match or None) if selected_on else None)
+    return (answer_key_of(deployment.scorer) or AnswerKey({})).matching(rules)
 
 
 class _Key:
-    """Marks a decision by the rules under which its policy was certified. It raises `ValueError`."""
+    """Marks a decision against its label. It raises `ValueError`."""
 
     def __init__(self, deployment: Deployment) -> None:
-        selected_on = deployment.policy.selected_on
-        rules = Matchers.restore((selected_on.match or None) if selected_on else None)
-        self._key = (answer_key_of(deployment.scorer) or AnswerKey({})).matching(rules)
+        self._key = certified_key(deployment)
         self._cells = lru_cache(1000)(self._cell_type)
 
     def judge(self, decided: dict[str, Any], label: Label) -> Judged:
@@ -123,6 +131,8 @@ class _Key:
         return Judged(label.correct, expected or (decided if label.correct else {}))
 
     def _value(self, path: str, cell: Any, label: Label) -> Any:
+        if problem := self._key.path_problem(path):
+            raise ValueError(f"is for {path}, which {problem}")
         if cell is UNSET or label.is_typed:
             return cell
         try:
@@ -158,34 +168,35 @@ def _reviewed(path: Path) -> Iterator[tuple[str, Label]]:
             yield decision_id, Label(CaseFile(path), 0, ruling.verdict == "confirmed", ruling.expected or {}, True)
 
 
-def _in_file(file: CaseFile, id: str, label: str) -> Iterator[tuple[str, Label]]:
-    found, filled = [], set[str]()
-    for number, decision_id, correct, cells, is_typed, decimal_comma in _rows(file, id, label):
-        if correct is not None or cells:
-            found.append((decision_id, Label(file, number, correct, cells, is_typed, decimal_comma)))
-            filled.update(cells)
-    for _, each in found:
-        each.cells.update(dict.fromkeys(filled - each.cells.keys() - {_ONLY_PATH}, UNSET))
-    return iter(found)
-
-
-def _rows(file: CaseFile, id: str, label: str) -> Iterator[tuple[int, str, bool | None, dict[str, Any], bool, bool]]:
+def _in_file(file: CaseFile, id: str, label: str) -> list[tuple[str, Label]]:
+    found = []
     for number, names, cells, problem, decimal_comma in _any_rows(file, id):
         try:
             if problem:
                 raise ValueError(problem)
-            at = _columns(tuple(names), id, label)
-            given = {name: _cell(cells[position]) for name, position in at.items()}
-            decision_id, verdict, whole = given.pop("id"), given.pop("correct", None), given.pop("expected", None)
-            typed = isinstance(whole, dict) and whole
-            paths = typed or {name.removeprefix(EXPECTED): cell for name, cell in given.items() if cell is not None}
-            if decision_id is None and (paths or verdict is not None):
+            given = {role: _cell(cells[position]) for role, position in _columns(tuple(names), id, label).items()}
+            decision_id, correct = given.pop("id"), _verdict(given.pop("correct", None))
+            whole = given.pop("expected", None)
+            if whole is not None and not isinstance(whole, dict):
+                given[EXPECTED + _ONLY_PATH], whole = whole, None
+            paths = whole or {role.removeprefix(EXPECTED): cell for role, cell in given.items() if cell is not None}
+            if not paths and correct is None:
+                continue
+            if decision_id is None:
                 raise ValueError("has a label, but no id")
-            if verdict is not None and str(verdict).lower() not in _VERDICTS:
-                raise ValueError(f"correct holds {preview(verdict, 40)}, but must be yes, no or unsure")
         except ValueError as error:
             raise RehearError(f"{place_of(file, layout_of(file), number)}: {error}.") from None
-        yield number, str(decision_id), _VERDICTS.get(str(verdict).lower()), paths, bool(typed), decimal_comma
+        found.append((str(decision_id), Label(file, number, correct, paths, bool(whole), decimal_comma)))
+    filled = {path for _, each in found for path in each.cells} - {_ONLY_PATH}
+    for _, each in found:
+        each.cells.update(dict.fromkeys(filled - each.cells.keys(), UNSET))
+    return found
+
+
+def _verdict(cell: Any) -> bool | None:
+    if cell is not None and str(cell).lower() not in _VERDICTS:
+        raise ValueError(f"correct holds {preview(cell, 40)}, but must be yes, no or unsure")
+    return _VERDICTS.get(str(cell).lower())
 
 
 def _any_rows(file: CaseFile, id: str) -> Iterator[tuple[int, Sequence[str], Sequence[Any], str | None, bool]]:

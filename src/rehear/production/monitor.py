@@ -24,10 +24,10 @@ from rehear.production.cases import write_cases
 from rehear.production.labels import Labelling, place_of_sample
 from rehear.production.sample import deployed, same_policy, timestamp
 from rehear.production.traffic import Clock, Traffic
-from rehear.reports.monitoring import Monitoring, PromiseStanding, Status, Unsampled
+from rehear.reports.monitoring import Monitoring, PromiseStanding, Unsampled
 from rehear.reports.numbers import rate
 from rehear.running.settings import PathLike, taking
-from rehear.stats.sequential import RISK
+from rehear.stats.sequential import RISK, Standing, Status
 
 _WRONG, _RIGHT, _UNLABELLED = range(3)
 _UNITS = {"day": 86_400, "hour": 3_600, "minute": 60, "second": 1}
@@ -83,7 +83,7 @@ def monitor(settings: MonitorSettings) -> Monitoring:
     if settings.cases is not None and not settings.export:
         raise RehearError("--cases names earlier cases to add to those of --export FILE, so it needs that too.")
     policy = Policy.read(settings.policy) if isinstance(settings.policy, str | os.PathLike) else settings.policy
-    if (path := path_of(settings.log)) and not Path(path).is_file():
+    if (path := path_of(settings.log)) and (Path(path).is_dir() or not (Path(path).exists() or settings.prediction)):
         found = _of_log(DecisionLog(path), policy, settings)
     else:
         found = _of_predictions(policy, settings)
@@ -137,8 +137,7 @@ class _Watch:
 
     def _standings(self) -> Iterator[tuple[PromiseStanding, float | None]]:
         for promise, outcomes, times in self._audits:
-            each, risk = np.frombuffer(outcomes, np.uint8), RISK / len(self._audits)
-            found = stats.monitor(each == _RIGHT, promise.target, labelled=each != _UNLABELLED, risk=risk)
+            found = _tested(outcomes, times, promise.target, RISK / len(self._audits))
             standing = PromiseStanding(
                 label=promise.label,
                 target_accuracy=promise.target,
@@ -172,7 +171,7 @@ class _Watch:
             promises=list(standings),
             source=str(source),
             policy=threshold + (f", frozen on run {policy.selected_on.run_id[:8]}" if policy.selected_on else ""),
-            decisions=total["ready"] + total["review"] + total["failed"],
+            decisions=self.traffic.size,
             ready=total["ready"],
             failed=total["failed"],
             audited_up_to=None if self._audited_up_to is None else clock.moment(self._audited_up_to),
@@ -186,6 +185,17 @@ class _Watch:
         )
 
 
+def _tested(outcomes: bytearray, times: Sequence[float], target: float, risk: float) -> Standing:
+    def test(each: Any) -> Standing:
+        return stats.monitor(each == _RIGHT, target, labelled=each != _UNLABELLED, risk=risk)
+
+    found = test(in_turn := np.frombuffer(outcomes, np.uint8))
+    # A late sample of old decisions must not vouch for recent ones.
+    if found.status == "holding" and test(in_turn[np.argsort(times, kind="stable")]).status != "holding":
+        return Standing("not-enough-evidence")
+    return found
+
+
 def _accuracy(outcomes: bytearray) -> float | None:
     return rate(outcomes.count(_RIGHT), len(outcomes) - outcomes.count(_UNLABELLED))
 
@@ -196,7 +206,8 @@ def _of_log(log: DecisionLog, policy: Policy | None, settings: MonitorSettings) 
     deployment, deployments = deployed(log, policy)
     watch = _Watch(policy or deployment.policy, settings.target_accuracy, _TIMES)
     every_draw = read_draws(log.path)
-    labelling = Labelling(log.path, every_draw, _files(settings.labels), settings.id or "id", settings.label or "label")
+    source = settings.log if isinstance(settings.log, CaseFile) else log.path
+    labelling = Labelling(source, every_draw, _files(settings.labels), settings.id or "id", settings.label or "label")
     draws = [draw for draw in every_draw if same_policy(draw.deployment, deployment)]
     for draw in draws:
         waiting = len(watch.unlabelled)
