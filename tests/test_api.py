@@ -88,6 +88,7 @@ NAMED_OTHERWISE = {
 }
 # Python has `Model`, `CaseFile`, `estimate` and its own values for these.
 SPELT_OTHERWISE = {
+    "replay": {"policy"},  # It is for a log, whose function is replay_log.
     "evaluate": {"base_url", "api_key_env", "option", "confidence", "samples", "dry_run"}
     | {"rubric", "judge_base_url", "judge_api_key_env", "judge_option"},
     "fit": {"from"},
@@ -104,7 +105,8 @@ def test_mypy_knows_the_results_and_refuses_misspellings():
 
 
 def test_decide_takes_every_setting_of_a_call():
-    assert {field.name for field in dataclasses.fields(CallSettings)} == {"recipe", *DecideOptions.__annotations__}
+    settings = {field.name for field in dataclasses.fields(CallSettings)} | {"log", "log_text", "log_labels"}
+    assert settings == {"recipe", *DecideOptions.__annotations__}
 
 
 def options_of(function):

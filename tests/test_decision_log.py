@@ -359,6 +359,7 @@ def test_parts_rotate_by_age_and_size_and_can_be_deleted(monkeypatch):
     decide(id="d")
     assert ids() == ["d"]
     monkeypatch.setattr(decision_writer, "_PART_BYTES", 100)
+    monkeypatch.setattr(time, "time", lambda: start + 3800)
     decide(id="e")
     assert (ids(), len(DecisionLog("log").parts)) == (["d", "e"], 2)
 
