@@ -69,6 +69,19 @@ def test_the_command_counts_and_lists_what_a_frozen_policy_would_change(rehear_c
     assert "is a run" in rehear_cli("replay", "strict", "--policy", "strict", status=2).stderr
 
 
+def test_the_thresholds_of_labels_and_of_gates_apply(rehear_cli):
+    serve()
+    stricter = rehear.Policy(0.8, labels={"shipping": 0.97}, label_path="suggestedRoute")
+    assert changes(policy=stricter) == [("shipping 0.95", "ready", "review")]
+    serve(policy=stricter, log="stricter")
+    assert rehear.replay_log("stricter").unchanged == 4
+    assert [each.after for each in rehear.replay_log("stricter", min_confidence=0.8).changes] == ["ready"]
+    serve(write_recipe("label = text if ctx.confident(0.85, gate='small') else 'other'"), ["billing"])
+    (change,) = rehear_cli.json("replay", "log", "--min-confidence", "small=0.9")["changes"]
+    assert change["labelsAfter"] == {"label": "other"}
+    assert "did you mean 'small'" in rehear_cli("replay", "log", "--min-confidence", "smal=0.9", status=2).stderr
+
+
 def test_changed_code_is_replayed_only_when_that_is_allowed(rehear_cli):
     write("triage.py", TRIAGE)
     serve("triage.py:triage")
