@@ -115,8 +115,8 @@ def check(
 
 def suite(
     *names: NamesArgument,
-    out: Path,
     featured: FeaturedFlag = False,
+    out: Path | None = None,
     split: Literal["development", "held-out", "both"] = "development",
     budget: BudgetFlag = None,
     write_evidence: bool = False,
@@ -126,10 +126,12 @@ def suite(
     """Run many recipes under one budget, with no retries, and judge the held-out runs for acceptance.
 
     Args:
-        out: The suite's folder. Give the same one to go on after a stop, and for the held-out split.
+        out: The suite's folder, by default .rehear/suite. Use the same one after a stop, and for the held-out split.
         split: The held-out split runs under the policy that the development split froze.
         write_evidence: Add the runs to the project's evidence, as baselines and as published results.
     """
+    from rehear.project import suite_folder
+
     options = _options(flags, out=out, split=split, budget=budget)
     try:
         with in_project(), progress_bar() as progress:
@@ -140,21 +142,25 @@ def suite(
     closing = (
         f"Added to {_evidence_folder()}. Next: rehear docs"
         if write_evidence
-        else f"Saved in {out}. Repeat the command with --write-evidence to publish these runs, at no further cost."
+        else f"Saved in {out or _shown(suite_folder())}. Repeat the command with --write-evidence to publish these "
+        "runs, at no further cost."
     )
     return _show(made, closing, as_json, lambda kept: _RESUME)
 
 
-def audit(path: Path | None = None, /, *, out: Path | None = None, as_json: JsonFlag = False) -> int:
+def audit(
+    path: Path | None = None, /, *, page: Path | None = None, out: Path | None = None, as_json: JsonFlag = False
+) -> int:
     """Work evidence out again from its raw responses, offline, and exit 1 if any of it is damaged.
 
     Args:
         path: A run, or a folder to search. By default, the project's evidence.
+        page: A page of `report` or `compare`, which must be just what those archives give.
         out: A new file for the detailed audit, as JSON.
     """
     from rehear.evidence.audit.findings import audit_text
 
-    options = _options(path=path, out=out)
+    options = _options(path=path, page=page, out=out)
     with in_project():
         found = rehear.audit(**options)
     say_json(found) if as_json else say(audit_text(found))
@@ -176,8 +182,8 @@ def docs(*, check: bool = False, site: Path | None = None, as_json: JsonFlag = F
     elif changed := found.stale or found.updated:
         say("\n  ".join(["Stale; run `rehear docs` and commit:" if check else "Updated", *changed]))
     else:
-        guides = len(found.evidence) + 1  # With the index.
-        say(f"{plural(2 * guides if site else guides, 'page')} up to date.")
+        guides = plural(len(found.evidence) + 1, "page")  # With the index.
+        say(f"{guides}{' and the site' if site else ''} up to date.")
     return 0 if found.passed else 1
 
 

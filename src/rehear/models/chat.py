@@ -14,7 +14,7 @@ from rehear.models import chat_form
 from rehear.models.exchange import Usage
 from rehear.models.faults import Fault, Remedy
 from rehear.models.logprobs import NO_LOGPROBS, Token, is_missing, measured, read_labels
-from rehear.models.questions import Answer, Content, Question, Score, Verdict
+from rehear.models.questions import Answer, Content, Question, Verdict
 from rehear.models.refusals import REASONING_TOKEN_LIMIT, TOKEN_LIMIT_FIELDS, was_cut
 from rehear.models.settling import all_settled
 from rehear.models.wire import Message, Recorder, Wire
@@ -141,7 +141,7 @@ class ChatWire(Wire):
         text = _text(request, reply)
         tokens = measured(reply.tokens, alternatives_asked=bool(request.get("top_logprobs")))
         probabilities, proven = read_labels(tokens, text, self._parse(text, labels)[0], labels)
-        return question.answer(probabilities, proven) if isinstance(question, Score) else question.answer(probabilities)
+        return question.answer(probabilities, proven)
 
     def _read_stated(self, question: Question, request: dict[str, Any], response: bytes) -> Answer:
         labels = list(question.described())
