@@ -160,6 +160,12 @@ class Policy(FrozenRecord, frozen=True, omit_defaults=True, forbid_unknown_field
         name = next((label for label in self.labels if label_key(label) == given), OTHERS)
         return math.inf if (threshold := self.labels.get(name, 0.0)) is None else threshold
 
+    def with_thresholds(self, given: float | Mapping[str, float]) -> "Policy":
+        """An unfrozen one. A threshold for all takes the place of every other; those of named gates only their own."""
+        gates = dict(given) if isinstance(given, Mapping) else {OTHERS: given}
+        shared = gates.pop(OTHERS, None)
+        return Policy(self.min_confidence, gates=self.gates | gates) if shared is None else Policy(shared, gates=gates)
+
     def frozen_on(self, selected_on: SelectedOn) -> "Policy":
         unsealed = msgspec.structs.replace(self, selected_on=selected_on)
         return msgspec.structs.replace(unsealed, checksum=unsealed._checksum())

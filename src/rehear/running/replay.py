@@ -136,13 +136,12 @@ def replay(settings: ReplaySettings) -> Run:
 
 def _with_thresholds(source: Run, thresholds: Targets) -> Policy:
     """Gates that are not named keep the run's thresholds, unless one is given for them all."""
-    gates, was = by_name(thresholds), source.info.policy
-    shared = gates.pop(OTHERS, None)
+    gates = by_name(thresholds).keys() - {OTHERS}
     rows = source.folder.rows(skim=True) if gates else ()
     known = {gate for row in rows for branch in row.branches for gate in branch.gates}
-    for gate in sorted(gates.keys() - known):
+    for gate in sorted(gates - known):
         raise RehearError(f"No case of this run reached a gate named {gate!r}{did_you_mean(gate, known)}.")
-    return Policy(was.min_confidence, gates=was.gates | gates) if shared is None else Policy(shared, gates=gates)
+    return source.info.policy.with_thresholds(thresholds)
 
 
 def _subject(source: Run, settings: ReplaySettings) -> Subject:
@@ -402,6 +401,8 @@ class Replayer:
                 problem = "no longer makes a request that it made when it was recorded"
             elif (row.ready, row.correct, row.error is None) != (earlier.ready, earlier.correct, earlier.error is None):
                 problem = "is no longer decided as it was"
+        if not (info.labelled or earlier.outcomes):  # A sample of a log was never swept.
+            row.outcomes = ()
         if self._is_settled:
             if not row.outcomes:
                 row.outcomes, row.branches, row.on_grid = earlier.outcomes, earlier.branches, earlier.on_grid

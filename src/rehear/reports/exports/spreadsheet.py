@@ -32,3 +32,8 @@ def for_spreadsheet(value: Any) -> Any:
     if not isinstance(value, str):
         return value
     return f"'{inert(value)}" if _NOT_KEPT_AS_TEXT.match(value) else inert(value)
+
+
+def from_spreadsheet(cell: str) -> str:
+    """Without the mark that kept it as text."""
+    return cell[1:] if cell.startswith("'") and _NOT_KEPT_AS_TEXT.match(cell, 1) else cell
