@@ -1,7 +1,7 @@
 """Human review of a run: recording judgements, the page to do it on, and exporting what was settled."""
 
-from rehear.review.export import export_cases, reviewed_cases
 from rehear.reports.labels import SettledLabel, settled_labels
+from rehear.review.export import export_cases, reviewed_cases
 from rehear.review.server import ReviewServer
 from rehear.review.session import Review
 

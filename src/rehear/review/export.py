@@ -17,9 +17,9 @@ from rehear.jsonio import Record, dumps, same
 from rehear.reports.contract import has_contract
 from rehear.reports.exports.spreadsheet import for_spreadsheet
 from rehear.reports.human_review import Ruling, rulings
+from rehear.reports.labels import Labels
 from rehear.reports.run import Run, RunSource, read_run
 from rehear.reports.verdicts import standing_verdicts
-from rehear.reports.labels import Labels
 from rehear.review.words import plain
 
 

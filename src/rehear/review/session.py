@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 from itertools import islice
-from typing import Any, Literal, NamedTuple, Protocol, Self, TypedDict, Unpack, get_args
+from typing import Any, Literal, Self, TypedDict, Unpack, get_args
 
 import msgspec
 from msgspec.structs import replace
@@ -30,9 +30,9 @@ from rehear.recipes.matching import scorer_for
 from rehear.recipes.recipe import Recipe
 from rehear.reports.case_list import CaseList, ListedCase, mistakes_first
 from rehear.reports.human_review import rulings
+from rehear.reports.labels import Labels
 from rehear.reports.run import RunSource, read_run
 from rehear.reports.verdicts import JudgedPaths, family_turn, standing_verdicts
-from rehear.reports.labels import Labels, SettledLabel
 from rehear.review.guide import Advice, Guide
 from rehear.scoring.matchers import Matchers, covers, field_of
 from rehear.scoring.stored import restore_scorer
