@@ -1,6 +1,7 @@
 """Every catalog recipe, with its dataset, on each kind of model."""
 
 import json
+import random
 import shlex
 import subprocess
 import sys
@@ -8,7 +9,7 @@ import sys
 import msgspec
 import pytest
 from support.answers import answering, criteria, items, labelled
-from support.cases import ROUTES
+from support.cases import ROUTES, system_one
 from support.docs import commands
 from support.runs import fixture_run, outcomes
 
@@ -209,3 +210,21 @@ def test_describe_shows_bounds_paths_and_commands_that_work(rehear_cli):
     decision, evaluation = (rehear_cli.json(*shlex.split(line)[1:]) for line in lines if line.startswith("  rehear "))
     assert (decision["requestCount"], evaluation["report"]["cases"]) == (2, 20)
     assert rehear_cli.json("describe", "handoff")["labelledPaths"] == ["checks.N.id", "checks.N.verdict"]
+
+
+@pytest.mark.parametrize("name", catalog.FEATURED)
+def test_the_sweep_of_a_catalog_recipe_skips_nothing_that_its_real_code_would_do(name):
+    def varied(request):
+        chance, response = random.Random(json.dumps(request)), system_one(request)
+        for key, question in request["questions"].items():
+            label = chance.choice(list(question["criteria"])) if question["type"] == "choice" else "yes"
+            alone = {"state": f"{label} {chance.uniform(0.5, 1):.3f}", "questions": {key: question}}
+            response["answers"] |= system_one(alone)["answers"]
+        return response
+
+    cases = catalog.dataset_folder(name) / "cases.jsonl"
+    swept = {row.id: row for row in fixture_run(cases, name, client=varied).rows()}
+    for threshold in (0.6, 0.72, 0.9):
+        for row in fixture_run(cases, name, client=varied, min_confidence=threshold).rows():
+            assert swept[row.id].outcome_under(rehear.Policy(threshold), 0) == row.outcome
+            assert bool(row.branches) == bool(row.branch_under(rehear.Policy(threshold), 0))

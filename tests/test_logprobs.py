@@ -191,3 +191,12 @@ def test_placeholders_later_in_a_run_are_not_certainty_either(server):
 
 def test_real_certainty_is_kept(server):
     assert answer_to(server, spoken(OPENING, token("b"), CLOSING), ["a", "b"]) == ("b", 1)
+
+
+@pytest.mark.parametrize("labels", [["card", "care"], ["yes", "no"]])
+def test_confidences_that_crowd_against_one_keep_their_order(server, labels):
+    def sure(doubt):
+        server.respond = lambda request: spoken(OPENING, token(labels[1], 1 - doubt), CLOSING)
+        return rehear.decide(asked, {"labels": labels}, model="openai:m")["sure"]
+
+    assert 0.9999 < sure(2e-7) < sure(1e-7) < sure(1e-10) < 1

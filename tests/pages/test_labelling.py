@@ -93,19 +93,17 @@ def pool():
     return unlabelled(({"request": f"{'billing' if n >= 320 else 'legal'} {n / 800}"} for n in range(800)), hiding)
 
 
-def test_chosen_labels_certify_a_threshold_and_never_pass_for_a_random_sample(rehear_cli):
+def test_chosen_labels_certify_a_threshold_and_never_pass_for_a_random_sample():
     run = pool()
-    assert "rehear review RUN --target-accuracy" in " ".join(
-        rehear_cli("replay", "run", "--target-accuracy", 0.9, status=1).stderr.split()
-    )
+    with pytest.raises(rehear.NotCertified, match="After 0 labels"):
+        rehear.replay(run, target_accuracy=0.9)
     with Review(run, "first", target_accuracy=0.9) as review:
         while (advice := review.advice()).cases:
             review.correct(*advice.cases, {"team": "billing"})
     assert advice.status.endswith("Stop here: more labels would gain little.")
     assert len(settled_labels(run)) < 300
 
-    chosen = rehear_cli.json("replay", "run", "--target-accuracy", 0.9, "--out", "chosen")
-    threshold = chosen["policy"]["minConfidence"]
+    threshold = rehear.replay(run, target_accuracy=0.9, out="chosen").policy.min_confidence
     assert 1 - 0.6 / 0.9 <= threshold < 0.4  # Any lower would be under the target.
     assert f"threshold {threshold} is certified" in advice.status
     assert rehear.Policy.read("chosen").selected_on.certified_accuracy == 0.9

@@ -12,7 +12,7 @@ from rehear.jsonio import Record, digest, dumps, loads
 
 FIRST_FORMAT = "rehear-review/1"
 FORMAT = "rehear-review/2"
-"""It adds verdicts on answers, settling and guidance. Other lines keep the first format, so that earlier releases read them."""
+"""It adds verdicts on answers, settling and guidance. Other lines keep the first format, for earlier releases."""
 
 LabelVerdict = Literal["confirmed", "corrected", "unsure"]
 AnswerVerdict = Literal["right", "wrong", "unsure"]

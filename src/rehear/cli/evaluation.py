@@ -12,6 +12,8 @@ from cyclopts import Parameter
 
 import rehear
 from rehear.cli.flags import (
+    MODEL,
+    RUN,
     CallFlags,
     CasesFlag,
     JsonFlag,
@@ -35,7 +37,7 @@ if TYPE_CHECKING:
 _RESUME = "What was answered is saved. Repeat the command with --resume to go on."
 
 
-@Parameter(name="*", group="Model and policy")
+@Parameter(name="*", group=MODEL)
 @dataclass(kw_only=True)
 class ModelsFlags(CallFlags):
     model: Repeated = None  # type: ignore[assignment]
@@ -49,9 +51,15 @@ class ModelsFlags(CallFlags):
         return found | {"model": with_each_name(found["model"], names)} if len(names) > 1 else found
 
 
-@Parameter(name="*", group="The run")
+@Parameter(name="*", group=RUN)
 @dataclass(kw_only=True)
 class LimitFlags:
+    budget: float | None = None
+    """Stop, resumably, before spending more dollars than this."""
+    resume: bool = False
+    """Continue the run in --out, if there is one."""
+    reuse: Annotated[list[Path], Parameter(json_list=False, show_default=False)] = field(default_factory=list)
+    """An earlier run whose responses answer identical requests for free."""
     repeats: int = 1
     """Evaluate each case this many times, to find unstable answers."""
     concurrency: int = 4
@@ -62,25 +70,19 @@ class LimitFlags:
     """Stop, resumably, after this many new calls. By default 1,000 of those that are not to a local model."""
     prices: Path | None = None
     """A JSON file of token prices, which override the built-in table."""
-    budget: float | None = None
-    """Stop, resumably, before spending more dollars than this."""
     budget_ledger: Path | None = None
     """A file through which several runs share the budget."""
-    resume: bool = False
-    """Continue the run in --out, if there is one."""
-    reuse: Annotated[list[Path], Parameter(json_list=False, show_default=False)] = field(default_factory=list)
-    """An earlier run whose responses answer identical requests for free."""
     mode: Literal["live", "fixture"] = "live"
     """Mark the run as a fixture when its server is only a stand-in."""
 
 
-@Parameter(name="*", group="The run")
+@Parameter(name="*", group=RUN)
 @dataclass(kw_only=True)
 class RunFlags(LimitFlags):
     split: Literal["development", "held-out"] = "development"
     """The held-out split needs a frozen --policy."""
     target_accuracy: float = 0.95
-    """The ready accuracy for which to certify a threshold."""
+    """The ready accuracy for which to certify a threshold. `rehear replay` takes stricter ones for labels too."""
     looks: Path | None = None
     """The ledger of held-out looks; rehear-looks.jsonl in the project's root by default."""
 
@@ -103,7 +105,14 @@ def evaluate(
     dry_run: Annotated[bool, Parameter(help="Estimate calls and cost; send and write nothing.")] = False,
     as_json: JsonFlag = False,
 ) -> int:
-    """Evaluate labelled cases, and keep every request and response."""
+    """Evaluate labelled cases, and keep every request and response.
+
+    The usual steps:
+      rehear evaluate RECIPE --cases FILE --model NAME --budget 5 --out first
+      rehear replay first --target-accuracy 0.95 --out chosen
+      rehear evaluate RECIPE --cases FILE --split held-out --policy chosen --out test
+    For a spreadsheet, add --input FIELD=COLUMN and --expected PATH=COLUMN.
+    """
     from rehear.reports.text.summary import summary
 
     if out is None and not dry_run:

@@ -5,10 +5,20 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from cyclopts import Parameter
+from cyclopts import Group, Parameter
 
 import rehear
 from rehear.errors import RehearError
+
+_TITLES = (
+    "Model and policy",
+    "The run",
+    "Reading a spreadsheet",
+    "A model as judge, for --match PATH=judge",
+    "Where recipes run",
+)
+MODEL, RUN, COLUMNS, JUDGE, PLACE = (Group(title, sort_key=10 + at) for at, title in enumerate(_TITLES))
+"""In the order of the help: the commonest first."""
 
 Repeated = Annotated[list[str] | None, Parameter(json_list=False)]
 RecipeArgument = Annotated[
@@ -28,11 +38,15 @@ MarkdownFlag = Annotated[Path | None, Parameter(help="Write a summary for a pull
 JsonFlag = Annotated[bool, Parameter(name="--json", show_default=False, help="Print one JSON object and nothing else.")]
 
 
-@Parameter(name="*", group="Model and policy")
+@Parameter(name="*", group=MODEL)
 @dataclass(kw_only=True)
 class CallFlags:
     model: str | None = None
     """local (the default), jev-*, or local, typesafe, vercel, openrouter, openai or anthropic with :NAME."""
+    min_confidence: float | None = None
+    """The threshold, from 0 to 1. By default, each case's own or the recipe's."""
+    policy: Path | None = None
+    """A policy.json. A frozen one also supplies the model."""
     base_url: str | None = None
     """Any compatible server. It gets no key unless --api-key-env names one."""
     api_key_env: str | None = None
@@ -43,10 +57,6 @@ class CallFlags:
     """A chat model's: logprobs (the default), votes, or stated (Anthropic's). A black box's: its path in the answer."""
     samples: int | None = None
     """How many answers vote; 5 by default."""
-    min_confidence: float | None = None
-    """The threshold, from 0 to 1. By default, each case's own or the recipe's."""
-    policy: Path | None = None
-    """A policy.json. A frozen one also supplies the model."""
     retries: int = 2
     """Further attempts after a fault that may pass."""
     timeout: float | None = None
@@ -68,7 +78,7 @@ class CallFlags:
         }
 
 
-@Parameter(name="*", group="A model as judge, for --match PATH=judge")
+@Parameter(name="*", group=JUDGE)
 @dataclass(kw_only=True)
 class JudgeFlags:
     judge: str | None = None
@@ -95,7 +105,7 @@ def _text(given: str | None) -> str | None:
         raise RehearError(f"Cannot read {given} as UTF-8 text: {getattr(error, 'strerror', None) or error}.") from None
 
 
-@Parameter(name="*", group="Where recipes run")
+@Parameter(name="*", group=PLACE)
 @dataclass(kw_only=True)
 class PlacementFlags:
     executor: Literal["local", "ray"] = "local"
@@ -123,7 +133,7 @@ def _value(flag: str, text: str) -> Any:
         return text
 
 
-@Parameter(name="*", group="Reading a spreadsheet")
+@Parameter(name="*", group=COLUMNS)
 @dataclass(kw_only=True)
 class LayoutFlags:
     null: Annotated[str | None, Parameter(allow_leading_hyphen=True)] = None
@@ -142,7 +152,7 @@ class LayoutFlags:
     """The key under which a JSON object holds the cases, such as data or splits.test."""
 
 
-@Parameter(name="*", group="Reading a spreadsheet")
+@Parameter(name="*", group=COLUMNS)
 @dataclass(kw_only=True)
 class TableFlags(LayoutFlags):
     input: Repeated = None

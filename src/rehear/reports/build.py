@@ -39,13 +39,14 @@ _JUDGED_ASSUMPTION = f"{ASSUMPTION} It rests on a judge: right means that the ju
 
 def build_report(info: RunInfo, rows: Iterable[Row], search: thresholds.Search | None = None) -> Report:
     """`search` is the threshold table with its certificate, if they are already known for these outcomes."""
-    columns, slices, stability = CaseArrays(on_grid=info.format == FIRST_FORMAT), Slices(), Stability(info.repeats)
+    columns = CaseArrays(info.goal.verdicts, on_grid=info.format == FIRST_FORMAT)
+    slices, stability = Slices(), Stability(info.repeats)
     branches, spending = BranchArrays(info), Spending.of(info)
     contract = ContractTally(GradedLists(info.scorer)) if has_contract(info) else None
     answers = Answers(info, labelled=contract is None)
     causes = Causes(answer_key_of(info.scorer), of_black_box=info.recipe == gated.name)
     judge = _JudgeTally(info.judge, info) if info.judge else None
-    position, verdicts, correct = 0, info.goal.verdicts or {}, dict[int, bool]()
+    position = 0
     swallowed: Swallowed | None = None
     unrepeatable: Unrepeatable | None = None
     for row in rows:
@@ -64,8 +65,6 @@ def build_report(info: RunInfo, rows: Iterable[Row], search: thresholds.Search |
             answers.add(row, columns.add(row))
             causes.add(position, row)
             branches.add(position, row)
-            if row.id in verdicts:
-                correct[position] = verdicts[row.id]
             if contract:
                 contract.add(row)
             if row.metadata:
@@ -82,7 +81,7 @@ def build_report(info: RunInfo, rows: Iterable[Row], search: thresholds.Search |
     unrepeatable = unrepeatable or (Unrepeatable(0, None, info.unrepeatable) if info.unrepeatable else None)
     searched = info.split == "development" and info.default_min_confidence is not None and not unrepeatable
     searched &= info.labelled or info.goal.verdicts is not None
-    search = search or (thresholds.search(columns, branches, info, correct) if searched else thresholds.Search([]))
+    search = search or (thresholds.search(columns, branches, info) if searched else thresholds.Search([]))
     found = causes.figures(columns, fields, search)
     # Format 1 gave only the statistics' own reason, and an audit holds it to that.
     certification = search.certification if info.format == FIRST_FORMAT else causes.explain(columns, found, search)

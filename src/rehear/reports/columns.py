@@ -57,7 +57,10 @@ class Families:
 
 
 class CaseArrays:
-    def __init__(self, *, on_grid: bool = False) -> None:
+    def __init__(self, verdicts: dict[str, bool] | None = None, *, on_grid: bool = False) -> None:
+        self._verdicts = verdicts or {}
+        self.verdicts: dict[int, bool] = {}
+        """Those of reviewers on a run without labels, by position."""
         self.families = Families()
         self.on_grid = on_grid
         self._family, self._key = array("i"), array("Q")
@@ -66,6 +69,8 @@ class CaseArrays:
 
     def add(self, row: Row) -> int:
         """Gives the number of its family."""
+        if row.id in self._verdicts:
+            self.verdicts[len(self._family)] = self._verdicts[row.id]
         self.add_outcomes(row.id, row.family, row.input_hash, row.outcomes)
         self.on_grid |= row.on_grid
         self._flags.append(flags_of(row))
@@ -81,6 +86,10 @@ class CaseArrays:
             self._start.append(start)
             self._outcome.append(outcome)
         self._key.append(int(input_hash, 16) ^ zlib.crc32(case_id.encode("utf-8", "replace")))
+
+    @property
+    def is_swept(self) -> bool:
+        return bool(self._start) or not self._family
 
     @cached_property
     def family(self) -> NDArray[np.int32]:

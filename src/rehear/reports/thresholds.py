@@ -29,12 +29,13 @@ class Search(NamedTuple):
         return cls(report.thresholds, certified, report.certification) if certified else None
 
 
-def search(columns: CaseArrays, arrays: BranchArrays, info: RunInfo, correct: dict[int, bool]) -> Search:
-    """`correct` has reviewers' verdicts by position, for a run without labels."""
+def search(columns: CaseArrays, arrays: BranchArrays, info: RunInfo) -> Search:
+    if not columns.is_swept:
+        raise RehearError("This run is a sample of logged decisions. `rehear monitor` says whether their policy holds.")
     if not info.labelled:
         from rehear.reports.pool import PoolOfRun
 
-        return Search([], *PoolOfRun(info, columns, arrays).certify(correct)[:2])
+        return Search([], *PoolOfRun(info, columns, arrays).certify(columns.verdicts)[:2])
     outcomes, goal = columns.threshold_outcomes(), info.goal
     gates = arrays.gates(outcomes)
     gates = gates if 1 < len(gates) <= MOST_GATES and not outcomes.on_grid else [UNNAMED]

@@ -25,7 +25,7 @@ class Way(NamedTuple):
 
 class Sweep:
     def __init__(self, known: list[Way], attempt: Callable[[Threshold], Awaitable[Way]], *, is_simple: bool) -> None:
-        """A recipe `is_simple` if a higher threshold is known to change nothing once a case has gone to review."""
+        """A recipe `is_simple` if a rising threshold never brings back readiness, or an earlier answer."""
         self._known, self._attempt, self._is_simple = known, attempt, is_simple
         self._ways: list[Way] = []
 
@@ -40,12 +40,15 @@ class Sweep:
         if not (row.expected or row.ready) and isinstance(ready, dict) and isinstance(row.result, dict):
             row.if_ready = {key: value for key, value in ready.items() if row.result.get(key, ...) != value}
 
-    async def _way(self, value: float, gates: Mapping[str, float]) -> Way:
+    async def _find(self, value: float, gates: Mapping[str, float]) -> Way:
         for way in self._known:
             if way.run.threshold.answers_as(value, gates):
-                break
-        else:
-            self._known.append(way := await self._attempt(Threshold(value, gates)))
+                return way
+        self._known.append(way := await self._attempt(Threshold(value, gates)))
+        return way
+
+    async def _take(self, value: float, gates: Mapping[str, float]) -> Way:
+        way = await self._find(value, gates)
         if not any(way is taken for taken in self._ways):
             self._ways.append(way)
         return way
@@ -54,13 +57,20 @@ class Sweep:
         changes: list[tuple[float, int]] = []
         value = 0.0
         while True:
-            run, outcome, _ = await self._way(value, _NO_GATES)
+            run, outcome, actual = await self._take(value, _NO_GATES)
             if not changes or changes[-1][1] != outcome:
                 changes.append((value, outcome))
-            top = run.threshold.lowest_passed
-            if top == 1 or (self._is_simple and outcome > Outcome.READY_WRONG):
+            if (top := run.threshold.lowest_passed) == 1:
                 break
-            row.on_grid |= run.threshold.asked > len(THRESHOLDS) and not self._is_simple
+            if (
+                self._is_simple
+                and outcome > Outcome.READY_WRONG
+                and (await self._find(1.0, _NO_GATES)).actual == actual
+            ):
+                run.threshold.bounds[UNNAMED][1] = 1.0  # Nothing changes from here up, which spares a batch many runs.
+                break
+            is_past_ready = not self._is_simple or outcome > Outcome.READY_WRONG
+            row.on_grid |= run.threshold.asked > len(THRESHOLDS) and is_past_ready
             value = THRESHOLDS[bisect_right(THRESHOLDS, top)] if row.on_grid else math.nextafter(top, 1)
         row.outcomes = tuple(changes)
 
@@ -69,7 +79,7 @@ class Sweep:
         regions: list[dict[str, tuple[float, float]]] = [{}]
         while regions and len(self._ways) <= _MOST_BRANCHES:
             region = regions.pop()
-            way = await self._way(0.0, {gate: low for gate, (low, _) in region.items()})
+            way = await self._take(0.0, {gate: low for gate, (low, _) in region.items()})
             for gate, (_, passed) in way.run.threshold.bounds.items():
                 low, high = region.get(gate, (0.0, 1.0))
                 if passed < high:
