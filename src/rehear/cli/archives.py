@@ -15,10 +15,12 @@ from rehear.cli.flags import (
     MarkdownFlag,
     MatchFlag,
     PlacementFlags,
+    Repeated,
     RunArgument,
     TableFlags,
     case_source,
     match_rules,
+    shares,
 )
 from rehear.cli.output import command, progress_bar, running_user_code, say, say_json
 from rehear.phrasing import plural
@@ -35,9 +37,11 @@ def replay(
     run: Annotated[Path, Parameter(help="A run's folder, or a log of decisions.")],
     /,
     *,
-    min_confidence: float | None = None,
+    min_confidence: Repeated = None,
     policy: Path | None = None,
-    target_accuracy: float | None = None,
+    target_accuracy: Repeated = None,
+    max_review_rate: float | None = None,
+    among: int = 1,
     out: Path | None = None,
     recipe: str | None = None,
     allow_changed_recipe: bool = False,
@@ -50,9 +54,12 @@ def replay(
     """Decide again from a run's recorded responses, offline and for free.
 
     Args:
-        min_confidence: The threshold to try. By default, the run's own.
+        min_confidence: The threshold to try, or GATE=X for a named gate. By default, the run's own.
         policy: For a log, the policy to try.
-        target_accuracy: Use the threshold certified for this ready accuracy, or exit 1 if there is none.
+        target_accuracy: Use the policy certified for this ready accuracy, or exit 1 if there is none. Repeat it as
+            LABEL=0.99 for a stricter promise about one label.
+        max_review_rate: Use the policy with the best accuracy that can be certified within this review rate.
+        among: If this run was picked as the best of several: how many.
         out: A new folder to keep the replay in, with its frozen policy. For a log, a file of every change.
         recipe: The recipe, if it is no longer where the run says.
         allow_changed_recipe: Replay changed code, which must still make the recorded requests.
@@ -64,13 +71,13 @@ def replay(
     if policy or is_decision_log(run):
         from rehear.cli.log_replay import log_replay_text
 
-        if target_accuracy is not None or cases or match or placement or table:
+        if target_accuracy or max_review_rate is not None or among != 1 or cases or match or placement or table:
             raise rehear.RehearError(_LOG_FLAGS)
         with running_user_code():
             changes = rehear.replay_log(
                 run,
                 policy=policy,
-                min_confidence=min_confidence,
+                min_confidence=shares("--min-confidence", min_confidence),
                 recipe=recipe,
                 allow_changed_recipe=allow_changed_recipe,
                 out=out,
@@ -82,8 +89,10 @@ def replay(
     with running_user_code(), progress_bar() as progress:
         replayed = rehear.replay(
             run,
-            min_confidence=min_confidence,
-            target_accuracy=target_accuracy,
+            min_confidence=shares("--min-confidence", min_confidence),
+            target_accuracy=shares("--target-accuracy", target_accuracy),
+            max_review_rate=max_review_rate,
+            among=among,
             out=out,
             recipe=recipe,
             allow_changed_recipe=allow_changed_recipe,

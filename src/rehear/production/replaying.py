@@ -1,9 +1,10 @@
 """What a new policy or new code would have made of the decisions in a log."""
 
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import nullcontext
 from dataclasses import KW_ONLY, dataclass
+from functools import partial
 from typing import Any, Literal, NamedTuple
 
 from rehear.archive.decisions import DecisionLog, Deployment, Logged, Status
@@ -17,12 +18,13 @@ from rehear.models.connection import StopSignal
 from rehear.models.exchange import OUTSIDE
 from rehear.models.protocols import wire_for
 from rehear.models.wire import Wire
-from rehear.phrasing import some
-from rehear.policy import Policy
+from rehear.phrasing import did_you_mean, some
+from rehear.policy import OTHERS, Policy
+from rehear.recipes.context import Threshold
 from rehear.recipes.gating import gated
 from rehear.recipes.labels import Labels
 from rehear.recipes.loading import RecipeSource, Recorded, Subject, load_located, load_subject
-from rehear.running.case_runner import CaseRunner, Rules, result_difference, threshold_for
+from rehear.running.case_runner import CaseRunner, Rules, decide_under, result_difference, threshold_for
 from rehear.running.engine import on_one_loop, run_blocking, work_through
 from rehear.running.recording import HUNG, RecipeRun, Recording
 from rehear.running.settings import CallSettings, PathLike, model_difference, policy_of, taking
@@ -41,7 +43,8 @@ class LogReplaySettings:
     _: KW_ONLY
     policy: Policy | PathLike | None = None
     """By default, each decision's own."""
-    min_confidence: float | None = None
+    min_confidence: float | Mapping[str, float] | None = None
+    """As for `replay`. Gates that are not named keep the thresholds of the log's latest policy."""
     recipe: RecipeSource | None = None
     """By default the one that logged last, if it is in the catalog or in this project."""
     allow_changed_recipe: bool = False
@@ -102,6 +105,7 @@ class _Answers(NamedTuple):
 
     wire: Wire
     is_same_code: bool
+    """What the user says has changed may be beyond the fingerprint, as a variable of the environment is."""
     has_stale_calls: bool
 
 
@@ -112,6 +116,8 @@ class _Replay:
         self._labels = Labels(subject.recipe)
         self._redactor = Redactor(environment())
         subject.share_secrets(self._redactor)
+        self._gates_named = set(settings.min_confidence if isinstance(settings.min_confidence, Mapping) else ())
+        self._gates_reached = {OTHERS}
         self._policy = self._new_policy(settings)
         deployments = {id(part.deployment): part.deployment for part in log.parts}
         is_named = any(each.recipe == subject.recipe.name for each in deployments.values())
@@ -125,13 +131,18 @@ class _Replay:
             raise RehearError(f"{log.path} was written with log_text=False, so it holds no responses to replay.")
         timeout = max(each.timeout for each in deployments.values())
         wire = next(iter(self._answers.values())).wire
-        self._runner = CaseRunner(subject._replace(black_box=None), wire, Rules(None, timeout))
+        self._runner = CaseRunner(subject._replace(black_box=None), wire, Rules(Policy(), timeout))
 
     def _new_policy(self, settings: LogReplaySettings) -> Policy | None:
         recipe = self._subject.recipe
         if settings.policy is None and settings.min_confidence is None:
             return None
-        policy = policy_of(CallSettings(recipe, policy=settings.policy, min_confidence=settings.min_confidence))
+        if settings.min_confidence is None:
+            policy = policy_of(CallSettings(recipe, policy=settings.policy))
+        elif settings.policy is None:
+            policy = self._log.parts[-1].deployment.policy.with_thresholds(settings.min_confidence)
+        else:
+            raise RehearError("Give --policy or --min-confidence, not both.")
         if policy.min_confidence is not None and recipe.min_confidence is None:
             raise RehearError(f"The recipe {recipe.name} has no threshold to choose.")
         if policy.selected_on and (changes := self._changes_since(policy.selected_on)):
@@ -157,7 +168,7 @@ class _Replay:
             )
         self._redactor.spare(deployment.model_settings.name)
         stale = bool(changes and subject.call_changes(deployment))
-        return _Answers(wire_for(deployment.model_settings), not changes, stale)
+        return _Answers(wire_for(deployment.model_settings), not allow_changes, stale)
 
     def run(self, keep: Callable[[Change], object]) -> LogReplay:
         moves, left_out, changes, unchanged = Counter[tuple[Status, Replayed]](), Counter[str](), list[Change](), 0
@@ -176,6 +187,8 @@ class _Replay:
                 unchanged += 1
 
         run_blocking(work_through(self._log.fetch(), take, _SIDE_BY_SIDE, StopSignal()), self._runner)
+        for gate in sorted(self._gates_named - self._gates_reached):
+            raise RehearError(f"No decision reached a gate named {gate!r}{did_you_mean(gate, self._gates_reached)}.")
         need_call, unrepeatable = (
             sum(count for (_, after), count in moves.items() if after == kind)
             for kind in ("needs-call", "unrepeatable")
@@ -216,11 +229,8 @@ class _Replay:
             return None
         usable = (made for made in logged.checkpoint.exchanges if made.target != OUTSIDE or not answers.has_stale_calls)
         recording = Recording((row.id, 0), self._redactor, usable)
-        watch, watchdog = (
-            (None, None) if self._subject.is_built_in else (self._subject.code.watch, self._runner.watchdog)
-        )
-        run = RecipeRun(answers.wire, recording, threshold_for(recipe, given, policy.min_confidence), None, watch)
-        await run.run(recipe, recipe_input(given), watchdog)
+        run_under = partial(self._run, answers.wire, recipe_input(given), recording)
+        run = await decide_under(policy, await run_under(threshold_for(recipe, given, policy)), recipe, run_under)
         if isinstance(run.interruption, Unrecorded):
             return _change(logged, "needs-call", run.interruption.finding)
         if run.interruption:
@@ -235,6 +245,13 @@ class _Replay:
             return None
         detail = f"It {difference}." if difference and row.error is None else ""
         return _change(logged, status, detail, self._labels.of(result))
+
+    async def _run(self, wire: Wire, given: bytes, recording: Recording, threshold: Threshold) -> RecipeRun:
+        is_users = not self._subject.is_built_in
+        run = RecipeRun(wire, recording, threshold, None, self._subject.code.watch if is_users else None)
+        await run.run(self._subject.recipe, given, self._runner.watchdog if is_users else None)
+        self._gates_reached.update(threshold.bounds)
+        return run
 
 
 def _change(logged: Logged, after: Replayed, detail: str, labels: dict[str, Any] | None = None) -> Change:
