@@ -38,10 +38,10 @@ class Service:
         self.policy, self.truth = certified(), {}
 
     def serve(self, count, *, wrong_every=0, said="billing", sure=0.9, ids=None, note="", **options):
-        first = len(self.truth)
+        first, other = len(self.truth), "billing" if said == "shipping" else "shipping"
         ids = ids or [f"d{first + number}" for number in range(count)]
         for number, key in enumerate(ids, 1):
-            self.truth[key] = "shipping" if wrong_every and number % wrong_every == 0 else said
+            self.truth[key] = other if wrong_every and number % wrong_every == 0 else said
 
         async def decide():
             settings = {"policy": self.policy, "log": "decisions"} | options
@@ -217,6 +217,39 @@ def test_a_policy_without_a_certificate_needs_a_target(service):
         rehear.monitor("decisions")
     assert rehear.monitor("decisions", policy=rehear.Policy(0.5), target_accuracy=0.99).status == "broken"
     assert rehear.monitor("decisions", target_accuracy=0.6).status == "not-enough-evidence"
+
+
+def two_teams():
+    """Shipping is right only when it is very sure."""
+    rows = [{"team": team, "predicted": team, "score": 0.99} for team in ("billing", "shipping") for _ in range(900)]
+    rows += [{"team": "billing", "predicted": "billing", "score": 0.7}] * 900
+    rows += [
+        {"team": "billing" if n % 10 == 0 else "shipping", "predicted": "shipping", "score": 0.7} for n in range(300)
+    ]
+    return rehear.certify(rows, **COLUMNS, application="app.py:classify")
+
+
+def test_a_stricter_promise_is_checked_on_its_own_label_and_shares_the_risk(service):
+    policy = rehear.replay(two_teams(), target_accuracy={"*": 0.9, "shipping": 0.99}, out="runs/strict").policy
+    service.serve(100, policy=policy)
+    service.serve(200, said="shipping", sure=0.99, wrong_every=20, policy=policy)
+    service.audit(300)
+    overall, shipping = (found := rehear.monitor("decisions")).promises
+    assert (found.status, overall.status, overall.sampled) == ("broken", "holding", 300)
+    assert (shipping.label, shipping.sampled, shipping.wrong) == ("shipping", 200, 10)
+    alone, shared = (rehear.stats.monitor(([True] * 19 + [False]) * 10, 0.99, risk=risk) for risk in (0.05, 0.025))
+    assert alone.alarm_at < shipping.alarm_at == shared.alarm_at
+
+    rows = [
+        {"team": team, "predicted": team, "score": score} for team in ("billing", "shipping") for score in (0.7, 0.99)
+    ]
+    assert [each.sampled for each in rehear.monitor(rows, policy=policy, **COLUMNS).promises] == [3, 1]
+
+
+def test_a_review_rate_over_the_certified_one_is_a_reason_to_look(service):
+    policy = rehear.replay(two_teams(), max_review_rate=0.45).policy
+    rows = [{"team": "", "predicted": "billing", "score": score} for score in (0.1, 0.1, 0.99) * 100]
+    assert "certified to be at most 45.0%" in rehear.monitor(rows, policy=policy, **COLUMNS).signals[0].detail
 
 
 def as_workbook(rows):

@@ -5,9 +5,10 @@ from array import array
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import KW_ONLY, dataclass
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
+from msgspec.structs import replace
 
 from rehear import stats
 from rehear.archive.decisions import Decision, DecisionLog
@@ -19,13 +20,14 @@ from rehear.credentials import Redactor, environment
 from rehear.errors import RehearError
 from rehear.exporting import Output, require_writable, write_outputs
 from rehear.phrasing import plural, some
-from rehear.policy import Policy, check_target
+from rehear.policy import Policy, Promise, check_target
 from rehear.production.cases import write_cases
 from rehear.production.labels import Labelling, place_of_sample
 from rehear.production.sample import deployed, same_policy, timestamp
 from rehear.production.traffic import Clock, Traffic
 from rehear.reports.monitoring import Monitoring, PromiseStanding, Unsampled
 from rehear.reports.numbers import rate
+from rehear.reports.wording import policy_phrase
 from rehear.running.settings import PathLike, taking
 from rehear.stats.sequential import RISK, Standing, Status
 
@@ -33,14 +35,6 @@ _WRONG, _RIGHT, _UNLABELLED = range(3)
 _UNITS = {"day": 86_400, "hour": 3_600, "minute": 60, "second": 1}
 _TIMES = Clock(timestamp, lambda width: next(plural(width // n, unit) for unit, n in _UNITS.items() if width >= n))
 _ROWS = Clock(lambda position: f"row {position + 1:,.0f}", lambda width: plural(width, "row"))
-
-
-class Promise(NamedTuple):
-    target: float
-    label: str | None = None
-
-    def covers(self, labels: dict[str, Any]) -> bool:
-        return True
 
 
 @dataclass(frozen=True)
@@ -53,7 +47,7 @@ class MonitorSettings:
     labels: CaseSource | Sequence[CaseFile | PathLike] = ()
     """Files of labels by decision id, besides the samples, which are read from where they were written."""
     target_accuracy: float | None = None
-    """In place of the accuracy that the policy was certified for."""
+    """In place of the overall accuracy that the policy was certified for."""
     id: str | None = None
     label: str | None = None
     """It and `id` are columns of `labels`, or of the predictions. The next four are of predictions alone."""
@@ -109,13 +103,15 @@ class _Watch:
     """One policy's traffic, and for each of its promises the audited decisions, in the order in which they count."""
 
     def __init__(self, policy: Policy, target: float | None, clock: Clock) -> None:
+        promises = policy.promises
         if target is not None:
             check_target(target)
-        elif not policy.selected_on or (target := policy.selected_on.certified_accuracy) is None:
+            promises = [Promise(target), *promises[1:]]
+        if not promises:
             raise RehearError(
                 "The policy is not certified, so it promises nothing. Give --target-accuracy, as in 0.95."
             )
-        self._audits = [(promise, bytearray(), array("d")) for promise in [Promise(target)]]
+        self._audits = [(promise, bytearray(), array("d")) for promise in promises]
         self._policy, self._clock = policy, clock
         self._audited_up_to: float | None = None
         self.traffic = Traffic()
@@ -162,9 +158,7 @@ class _Watch:
         since = min((time for time in falls if time is not None), default=None)
         policy, clock, timeline = self._policy, self._clock, self.traffic.timeline
         total = timeline.total()
-        threshold = (
-            "the recipe's threshold" if policy.min_confidence is None else f"threshold {policy.min_confidence:g}"
-        )
+        threshold = "the recipe's threshold" if policy.min_confidence is None else policy_phrase(policy)
         return Monitoring(
             status=status,
             since=None if since is None else clock.moment(since),
@@ -269,16 +263,18 @@ def _of_predictions(policy: Policy | None, settings: MonitorSettings) -> Monitor
         raise RehearError("A file of predictions needs --policy, --label, --prediction and --confidence.")
     if _files(settings.labels) or settings.export:
         raise RehearError("--labels and --export are for the log of a Decider. A file of predictions holds its labels.")
-    if (threshold := policy.min_confidence) is None:
-        raise RehearError("The policy has no threshold, so it is not known which predictions went through.")
+    if (threshold := policy.min_confidence) is None or policy.gates:
+        raise RehearError("The policy has no threshold, or has named gates, so a row cannot show that it went through.")
+    path, by_label = policy.label_path or "label", replace(policy, label_path="label")
     watch, families, unlabelled = _Watch(policy, settings.target_accuracy, _ROWS), set[str | None](), 0
     optional: dict[str, Any] = {"family": settings.family, "id": settings.id, "probability_of": settings.probability_of}
     columns = LogColumns(settings.log, label=label, prediction=prediction, confidence=confidence, **optional)
     with Predictions(columns, Redactor(environment()), needs_labels=False) as log:
         rows = (row for batch in log.with_unlabelled() for row in zip(*batch, strict=True))
         for position, right, predicted, sure, family, _, _ in rows:
-            is_ready = sure is not None and sure >= threshold
-            decision = Decision("", position - 1, "ready" if is_ready else "review", sure, {"label": predicted})
+            floor = by_label.threshold_of_label({"label": predicted}) if policy.labels else 0
+            is_ready = sure is not None and sure >= max(threshold, floor)
+            decision = Decision("", position - 1, "ready" if is_ready else "review", sure, {path: predicted})
             watch.traffic.add(decision)
             if is_ready and right is None:
                 unlabelled += 1

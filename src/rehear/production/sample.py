@@ -11,8 +11,6 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
-from msgspec.structs import replace
-
 from rehear.archive.decisions import Decision, DecisionLog, Deployment, Logged
 from rehear.archive.outputs import check_output, output_file
 from rehear.archive.records import ProvenanceCount, RecordedUnder, RunInfo, now
@@ -235,7 +233,7 @@ def _write_run(out: Path, deployment: Deployment, drawn: Sequence[Logged]) -> No
         shared_inputs=shared_inputs(deployment),
         labelled=False,
     )
-    info.policy = replace(info.policy, selected_on=None, checksum=None)
+    info.policy = info.policy.unfrozen
     if key.matchers and not any(matcher.outside for matcher in key.matchers.values()):
         info.scorer = key.spec()
     with Writer(out, Redactor(environment())) as writer:

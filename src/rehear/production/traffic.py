@@ -94,7 +94,7 @@ class Traffic:
             (_Mix(_development(policy)), "in the policy's development run", _Mix(latest)),
             (_Mix(self._first[:half]), f"in the first {half:,}", _Mix(latest[len(latest) - half :])),
         ]
-        found: dict[str, Signal] = {}
+        found: dict[str, Signal] = {signal.kind: signal for signal in _over_certified_rate(policy, latest)}
         for before, where, after in comparisons:
             for kind, what, was, now in after.shifts_from(before):
                 detail = f"{what} is {now} in the last {plural(after.size, 'decision')}, and was {was} {where}."
@@ -108,6 +108,15 @@ class Traffic:
                 if model not in known:
                     known.add(model)
                     yield Signal("model", f"A new model, {model}, first answered at {clock.moment(time)}.")
+
+
+def _over_certified_rate(policy: Policy, latest: list[Decision]) -> Iterator[Signal]:
+    held = sum(decision.status != "ready" for decision in latest)
+    certified = policy.selected_on.certified_review_rate if policy.selected_on else None
+    interval = RateSums.of_independent_cases(held, len(latest)).interval()
+    if isinstance(certified, float) and interval and interval[0] > certified:
+        found = f"{held / len(latest):.1%} in the last {plural(len(latest), 'decision')}"
+        yield Signal("review-rate", f"The review rate is {found}, and was certified to be at most {certified:.1%}.")
 
 
 def _development(policy: Policy) -> Iterator[Decision]:
