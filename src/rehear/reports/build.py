@@ -15,6 +15,7 @@ from rehear.reports.causes import Causes
 from rehear.reports.columns import ADVERSARIAL, CONTESTED, FAILED, READY, SEEN, CaseArrays
 from rehear.reports.contract import ContractTally, has_contract
 from rehear.reports.found import finds_nothing
+from rehear.reports.graded import GradedLists
 from rehear.reports.numbers import rate
 from rehear.reports.report import (
     ASSUMPTION,
@@ -39,9 +40,8 @@ _JUDGED_ASSUMPTION = f"{ASSUMPTION} It rests on a judge: right means that the ju
 def build_report(info: RunInfo, rows: Iterable[Row], search: thresholds.Search | None = None) -> Report:
     """`search` is the threshold table with its certificate, if they are already known for these outcomes."""
     columns, slices, stability = CaseArrays(on_grid=info.format == FIRST_FORMAT), Slices(), Stability(info.repeats)
-    branches = BranchArrays(info)
-    spending = Spending(info.all_prices, of_relaying_application=info.relays and info.recipe == gated.name)
-    contract = ContractTally() if has_contract(info) else None
+    branches, spending = BranchArrays(info), Spending.of(info)
+    contract = ContractTally(GradedLists(info.scorer)) if has_contract(info) else None
     answers = Answers(info, labelled=contract is None)
     causes = Causes(answer_key_of(info.scorer), of_black_box=info.recipe == gated.name)
     judge = _JudgeTally(info.judge, info) if info.judge else None

@@ -11,15 +11,17 @@ from collections.abc import Iterable, Iterator, Sequence
 from rehear.archive.records import Row
 from rehear.phrasing import plural
 from rehear.reports.case_list import mistakes_first
-from rehear.reports.comparison import Comparison
+from rehear.reports.comparison import Comparison, MultiComparison
 from rehear.reports.mismatches import mismatches
 from rehear.reports.numbers import rate
 from rehear.reports.report import Report
 from rehear.reports.review_wording import review_findings, review_lines, review_sentence
 from rehear.reports.run import Run
+from rehear.reports.text import multi_comparison as multi
 from rehear.reports.text.comparison import changed_cases, comparison_rows, failure_sentences, margin_sentence
 from rehear.reports.text.contract import cohort_rows
 from rehear.reports.text.found import FOUND_ALIGNMENT, found_rows, label_rows, mistake_sides
+from rehear.reports.text.graded import GradedTable, comparison_tables, graded_of, run_tables
 from rehear.reports.text.layout import inert
 from rehear.reports.text.summary import heading, resource_rows, rules_sentence, threshold_rows
 from rehear.reports.wording import (
@@ -57,6 +59,7 @@ def report_markdown(run: Run) -> str:
         *_cautions([report]),
         _headline(report),
         *_found(report),
+        *_graded(run_tables(graded_of(report))),
     ]
     if report.contract and report.contract.cohorts:
         header, *cohorts = cohort_rows(report.contract)
@@ -80,6 +83,7 @@ def comparison_markdown(comparison: Comparison) -> str:
         *_rules(comparison.baseline.report),
         *_cautions([comparison.baseline.report, comparison.candidate.report]),
         table("<>>>><", comparison_rows(comparison)),
+        *_graded(comparison_tables(comparison)),
     ]
     changes = heapq.nsmallest(_ROWS, comparison.changed, lambda change: change.worst_first)
     if changes:
@@ -89,6 +93,25 @@ def comparison_markdown(comparison: Comparison) -> str:
         blocks.append(folded(plural(len(comparison.changed), "changed case"), listing))
     elif not (comparison.newly_failed or comparison.mended):
         blocks.append("No case changed.")
+    return _document(blocks)
+
+
+def multi_comparison_markdown(many: MultiComparison) -> str:
+    blocks = [f"## Comparison of {multi.heading(many)}"]
+    if many.target_accuracy is not None:
+        blocks += [f"### {multi.certified_title(many)}", table(multi.CERTIFIED_ALIGNMENT, multi.certified_rows(many))]
+        for sentence in (multi.choice_sentence(many), *multi.gap_sentences(many)):
+            pieces = enumerate(sentence.removesuffix(".").split("`"))
+            blocks.append(" ".join(code(piece) if odd % 2 else prose(piece) for odd, piece in pieces).strip() + ".")
+    if freeze := multi.freeze_command(many):
+        blocks.append(f"To freeze the winner's policy: {code(freeze)}")
+    blocks += [
+        *_quoted(multi.run_cautions(many.reports)),
+        f"### {prose(multi.tests_title(many))}",
+        table(multi.TESTS_ALIGNMENT, multi.test_rows(many)),
+        *("\n  - ".join([f"- {code(name)}", *map(prose, lines)]) for name, lines in multi.what_differs(many).items()),
+        *map(prose, multi.test_sentences(many)),
+    ]
     return _document(blocks)
 
 
@@ -135,7 +158,10 @@ def _listing(alignment: str, header: Sequence[str], rows: Sequence[Sequence[obje
 
 
 def _cautions(reports: Iterable[Report]) -> list[str]:
-    found = list(dict.fromkeys(caution for report in reports for caution in cautions(report)))
+    return _quoted(list(dict.fromkeys(caution for report in reports for caution in cautions(report))))
+
+
+def _quoted(found: list[str]) -> list[str]:
     more = [f"There are {len(found) - _CAUTIONS:,} more cautions."] if len(found) > _CAUTIONS else []
     return [f"> **Caution:** {prose(caution)}" for caution in found[:_CAUTIONS] + more]
 
@@ -169,6 +195,11 @@ def _found(report: Report) -> Iterator[str]:
             header = (Code(path), "cases", "precision", "recall", "F1", "review")
             title = f"{plural(len(tags), 'tag' if field.kind == 'set' else 'key')}, the weakest first"
             yield folded(title, _listing("<>>>>>", header, tags[:_TAGS], len(tags)))
+
+
+def _graded(tables: Iterable[GradedTable]) -> Iterator[str]:
+    for each in tables:
+        yield from (f"**{each.title}**", table(each.alignment, each.rows), prose(" ".join(each.notes)))
 
 
 def _rows(run: Run) -> Iterator[str]:
