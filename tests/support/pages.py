@@ -51,7 +51,7 @@ def launched(playwright, name):
 
 
 def click(page, selector, times=1):
-    """As a person does: with `times=2`, a double click."""
+    """As a person does: with `times=2`, a double click, which a driven Firefox reports as two single ones."""
     page.locator(selector).click(delay=HELD_MS, click_count=times)
 
 
