@@ -195,7 +195,7 @@ def test_a_label_can_be_named_inside_an_untyped_result():
         return {"intent": {"name": "refund", "quote": text}, "parts": [{"kind": "sum", "quote": text}], "confidence": 1}
 
     rehear.decide(
-        application, {"text": "Private"}, log="log", log_text=False, log_labels=["intent.name", "parts.N.kind"]
+        application, {"text": "Private"}, log="log", log_text=False, log_labels=["intent.name", "parts.*.kind"]
     )
     assert skimmed()[0].labels == {"intent.name": "refund", "parts.0.kind": "sum"}
 

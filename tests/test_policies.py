@@ -39,7 +39,7 @@ def test_a_stricter_label_gets_its_own_threshold_and_a_rare_one_goes_to_review(r
     policy, (legal, shipping) = chosen.policy, chosen.report.certification.labels
     assert policy.min_confidence < policy.labels["legal"]
     assert policy.labels["shipping"] is None
-    assert [promise[:2] for promise in policy.promises] == [(0.95, None), (0.99, "legal"), (0.99, "shipping")]
+    assert [promise[:2] for promise in policy.promises] == [(0.95, None), (0.99, "legal")]
     assert (shipping.status, shipping.ready) == ("too-few-cases", 0)
     assert f"it needs about {shipping.more_cases:,} more cases" in said
 

@@ -11,8 +11,9 @@ from rehear.archive.decision_writer import DecisionWriter
 from rehear.archive.decisions import Decision, DecisionRecord, Deployment
 from rehear.archive.records import Checkpoint, Row
 from rehear.cases.case import Case
+from rehear.errors import RehearError
 from rehear.models.connection import MAX_ERROR_LENGTH
-from rehear.recipes.labels import Labels
+from rehear.recipes.decided import DecidedPaths
 from rehear.recipes.loading import locate
 from rehear.running.case_runner import failure_of
 from rehear.running.recording import RecipeRun
@@ -42,7 +43,11 @@ class Logbook:
         self._has_text = text
         self._has_warned = False
         recipe, selected_on = setup.recipe, setup.policy.selected_on
-        self._labels = Labels(recipe, labels)
+        named = [labels] if isinstance(labels, str) else list(labels)
+        self._labels = DecidedPaths(recipe.scorer, [*named, *filter(None, [setup.policy.label_path])])
+        for pattern in named:
+            if problem := self._labels.key.path_problem(pattern.replace("*", "0")):
+                raise RehearError(f"log_labels names the path {pattern!r}, which {problem}.")
         self._shared_names = set(_names_in(selected_on.shared_inputs if selected_on else None))
         deployment = Deployment(
             package_version=VERSION,
@@ -87,7 +92,7 @@ class Logbook:
             message, row.code = self._failure(failure, run)
             row.error = self._setup.redactor.text(message)[:MAX_ERROR_LENGTH] if self._has_text else ""
         elif run:
-            mark = self._labels.scorer.mark(run.result, {})
+            mark = self._labels.key.mark(run.result, {})
             row.ready, row.confidence = mark.ready, mark.confidence
             if self._has_text:
                 row.result, row.actual = run.result, self._labels.of(run.result)

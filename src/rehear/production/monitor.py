@@ -29,7 +29,8 @@ from rehear.reports.monitoring import Monitoring, PromiseStanding, Unsampled
 from rehear.reports.numbers import rate
 from rehear.reports.wording import policy_phrase
 from rehear.running.settings import PathLike, taking
-from rehear.stats.sequential import RISK, Standing, Status
+from rehear.stats.grid import RISK
+from rehear.stats.sequential import Standing, Status
 
 _WRONG, _RIGHT, _UNLABELLED = range(3)
 _UNITS = {"day": 86_400, "hour": 3_600, "minute": 60, "second": 1}

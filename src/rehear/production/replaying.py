@@ -21,8 +21,8 @@ from rehear.models.wire import Wire
 from rehear.phrasing import did_you_mean, some
 from rehear.policy import OTHERS, Policy
 from rehear.recipes.context import Threshold
+from rehear.recipes.decided import DecidedPaths
 from rehear.recipes.gating import gated
-from rehear.recipes.labels import Labels
 from rehear.recipes.loading import RecipeSource, Recorded, Subject, load_located, load_subject
 from rehear.running.case_runner import CaseRunner, Rules, decide_under, result_difference, threshold_for
 from rehear.running.engine import on_one_loop, run_blocking, work_through
@@ -113,7 +113,7 @@ class _Replay:
     def __init__(self, log: DecisionLog, subject: Subject, settings: LogReplaySettings) -> None:
         self._log = log
         self._subject = subject
-        self._labels = Labels(subject.recipe)
+        self._labels = DecidedPaths(subject.recipe.scorer)
         self._redactor = Redactor(environment())
         subject.share_secrets(self._redactor)
         self._gates_named = set(settings.min_confidence if isinstance(settings.min_confidence, Mapping) else ())
@@ -238,7 +238,7 @@ class _Replay:
         if run.error:
             failure = self._redactor.text(describe_error(run.error))
             return None if row.status == "failed" else _change(logged, "failed", failure)
-        scorer, result = self._labels.scorer, loads(self._redactor.data(dumps(run.result)))
+        scorer, result = self._labels.key, loads(self._redactor.data(dumps(run.result)))
         status: Status = "ready" if scorer.mark(result, {}).ready else "review"
         difference = result_difference(scorer.shape.strip(row.result), scorer.shape.strip(result))
         if status == row.status and not difference:

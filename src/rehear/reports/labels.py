@@ -1,15 +1,14 @@
 """What a run answered, in the form of a label, and the labels that its reviewers have settled."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from rehear.archive.records import Row, RunInfo
 from rehear.jsonio import same
-from rehear.recipes.outline import outline
+from rehear.recipes.decided import DecidedPaths
 from rehear.reports.human_review import Ruling, rulings
 from rehear.reports.run import Run, RunSource, read_run
-from rehear.scoring.answer_key import AnswerKey, value_at
-from rehear.scoring.matchers import EXACT, covers, field_of
+from rehear.scoring.answer_key import value_at
 from rehear.scoring.stored import answer_key_of
 
 
@@ -40,20 +39,15 @@ def settled_labels(run: RunSource, replayed: Run | None = None) -> dict[str, Set
 class Labels:
     def __init__(self, info: RunInfo, paths: Sequence[str] = ()) -> None:
         """`paths` limits what is labelled in a case that has no label. A * stands for any one step."""
-        self.key = answer_key_of(info.scorer) or AnswerKey({})
-        self._paths = paths
-        fields = outline(info.scorer.get("schema", {}))
-        self._notes = {field.path.replace(".N", ".*"): field.note for field in fields}
-
-    def note(self, path: str) -> str:
-        """What the result's type says of a path."""
-        return self._notes.get(field_of(path), "")
+        self.decided = DecidedPaths(answer_key_of(info.scorer), paths)
+        self.key, self._is_limited = self.decided.key, bool(paths)
 
     def answer(self, row: Row) -> dict[str, Any]:
         """At the paths of the label or, without one, at each path that holds a decision."""
         if row.expected or row.error is not None:
             return row.actual or {}
-        return dict(self._decisions(row.ready_result, ""))
+        decided = self.decided.of(row.ready_result)
+        return {path: value for path, value in decided.items() if self.decided.is_named(path) or not self._is_limited}
 
     def standing(self, row: Row) -> dict[str, Any]:
         """What a reviewer confirms or corrects."""
@@ -88,31 +82,3 @@ class Labels:
         }
         right = row.error is None and self.key.mark(row.ready_result, ruling.expected, verdicts).correct
         return SettledLabel(ruling.expected, right, ruling.disputed)
-
-    def _decisions(self, value: Any, prefix: str) -> Iterator[tuple[str, Any]]:
-        steps = value if isinstance(value, dict) else dict(enumerate(value)) if isinstance(value, list) else {}
-        for step, part in steps.items():
-            path, name = f"{prefix}{step}", str(step)
-            is_named = any(covers(pattern, path) for pattern in self._paths)
-            if "." in name or self.key.role(path) != "label" or (self._is_incidental(path, steps) and not is_named):
-                continue
-            if not is_named and self._has_parts(path, part):
-                yield from self._decisions(part, f"{path}.")
-            elif is_named or not self._paths:
-                yield path, self.key.shape_at(path).strip(part)
-
-    def _is_incidental(self, path: str, siblings: Collection[Any]) -> bool:
-        """What depends on the threshold, says how sure the model was, or repeats an item's id."""
-        name = path.rpartition(".")[2]
-        return (
-            any(twin in siblings for twin in (f"suggested{name[:1].upper()}{name[1:]}", f"suggested_{name}"))
-            or "depends on the threshold" in self.note(path).lower()
-            or name in ("confidence", "probabilities")
-            or field_of(path).endswith("*.id")
-        )
-
-    def _has_parts(self, path: str, value: Any) -> bool:
-        """A list of plain values is one answer, as is whatever has a rule of its own."""
-        if self.key.matcher(path) != EXACT:
-            return False
-        return bool(value) and all(isinstance(each, dict) for each in (value if isinstance(value, list) else [value]))

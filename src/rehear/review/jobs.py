@@ -188,7 +188,7 @@ class LabelJob(Job):
         was, answer, current = ([*map(option, field.members(value) or [value])] for value in values)
         return {
             "title": title(".".join(field.place)),
-            "hint": shown(self.review.labels.note(path), _MAX_TEXT)
+            "hint": shown(self.review.labels.decided.note(path), _MAX_TEXT)
             or ("Any one of these is right." if field.rule.is_any else ""),
             "kind": field.kind,
             "isClosed": field.shape.is_closed,

@@ -204,7 +204,8 @@ def frozen_policy(info: RunInfo, report: Report) -> Policy:
     if info.split != "development":
         return info.policy
     promised = report.certification if info.policy.unfrozen == report.certified_policy else None
-    stricter = {each.label: each.target_accuracy for each in promised.labels} if promised else {}
+    labels = promised.labels if promised else []
+    stricter = {each.label: each.target_accuracy for each in labels if each.status == "certified"}
     return info.policy.frozen_on(
         SelectedOn(
             run_id=info.run_id,

@@ -3,7 +3,7 @@
 from enum import IntEnum
 
 RISK = 0.05
-"""The probability of certifying any policy that breaks a promise."""
+"""The probability of certifying any policy that breaks a promise, or of a false alarm about one that does not."""
 MOST_GATES = 8
 """More than these share one threshold."""
 

@@ -16,8 +16,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from rehear.stats.arguments import Flags, Floats, as_flags, require_same_length
-
-RISK = 0.05
+from rehear.stats.grid import RISK
 
 _WORSE = (1.5, 2.2, 3.3, 7.0)
 _BETTER = (0.02, 0.35, 0.7)
