@@ -9,6 +9,7 @@ from simulations.populations import resampled, synthetic
 from simulations.rates import Design, measure_comparisons, measure_intervals
 from simulations.thresholds import measure_advice, measure_resampled, measure_thresholds
 from simulations.verdicts import JUDGES, measure_correction
+from simulations.winners import measure_winners
 
 CASES = (50, 100, 300, 1_000, 3_000, 5_000)
 FAMILIES = (10, 30, 100)
@@ -41,6 +42,25 @@ def print_synthetic(samples: int) -> None:
             for found in figures
         )
         _row(name, *cells, _percent(max(found.naive_miss_rate for found in figures)))
+
+
+def print_winners(samples: int) -> None:
+    fields, populations = (2, 4, 10), synthetic()
+    _head("The winner misses (without allowing for the choice)", "Model", *(f"Among {runs}" for runs in fields))
+    for name in (
+        "flat, just under the target",
+        "ties: one value, just under",
+        "accuracy rises with confidence",
+        "families of 5, just under",
+        "large families are the wrong ones",
+    ):
+        found = [measure_winners(populations[name], runs=runs, cases=1_000, samples=samples) for runs in fields]
+        _row(name, *(f"{_percent(own.miss_rate)} ({_percent(alone.miss_rate)})" for own, alone in found))
+        if name == "accuracy rises with confidence":
+            _row(
+                "its automation",
+                *(f"{_percent(own.automation)} ({_percent(alone.automation)})" for own, alone in found),
+            )
 
 
 def print_advice(samples: int) -> None:

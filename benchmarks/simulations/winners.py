@@ -40,7 +40,7 @@ def measure_winners(
 def _winners_threshold(runs: list[ThresholdOutcomes], target: float, risk: float) -> list[int]:
     """Its position in the grid, if any run is certified."""
     best = max(
-        ((certify_outcomes(run, target=target, risk=risk), run.cases) for run in runs),
+        ((certify_outcomes(run, target=target, risk=risk), run.sample.cases) for run in runs),
         key=lambda found: found[0].ready / found[1],
     )[0]
     return [] if best.min_confidence is None else [THRESHOLDS.index(best.min_confidence)]
