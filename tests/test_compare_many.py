@@ -124,9 +124,10 @@ import rehear
 @rehear.recipe(min_confidence=1)
 async def cascade(ticket: dict, ctx: rehear.Context) -> dict:
     answer = await ctx.choose("Which?", ticket["routes"], state={"request": ticket["request"]})
-    if not ctx.confident(answer.confidence):
+    if not (ready := ctx.confident(answer.confidence, gate="small")):
         answer = await ctx.choose("Which?", ticket["routes"], state={"request": ticket["request"]}, model="jev-0.2")
-    return {"suggestedRoute": answer.choice, "confidence": answer.confidence, "status": "ready"}
+        ready = ctx.confident(answer.confidence, gate="large")
+    return {"suggestedRoute": answer.choice, "confidence": answer.confidence, "status": "ready" if ready else "review"}
 """
 
 
@@ -143,6 +144,9 @@ def test_a_cascade_costs_what_its_certified_policy_asks_for_and_no_recipe_runs()
     assert recorded.report.cost["estimated"] * 5 == pytest.approx(2.1)
     assert (found["cascade"].automation, found["cascade"].cost_per_thousand) == (1, 0.1 + 2 / 4)
     assert (found["cascade"].latency_ms.p50, found["cascade"].latency_ms.p95) == pytest.approx((100, 5100), abs=200)
+    write("cascade.py", CASCADE)
+    chosen = rehear.replay("cascade", target_accuracy=0.95, among=2)
+    assert (chosen.policy.unfrozen, chosen.report.cost["estimated"]) == (found["cascade"].policy, 0.6 / 5)
 
 
 def test_what_cannot_be_compared_is_refused_by_name():

@@ -7,6 +7,7 @@ from simulations.found import Tagger, measure_found
 from simulations.populations import synthetic
 from simulations.rates import Design, measure_comparisons, measure_intervals
 from simulations.thresholds import measure_advice, measure_resampled, measure_thresholds
+from simulations.winners import measure_winners
 
 MODELS = synthetic()
 
@@ -25,6 +26,11 @@ def test_the_hardest_model_fools_the_naive_rule_but_not_the_certificate():
     found = measure_thresholds(MODELS["flat, just under the target"], cases=500, samples=1500)
     assert found.miss_rate <= 0.05
     assert found.naive_miss_rate > 0.8
+
+
+def test_the_winner_among_several_rarely_misses_only_if_the_choice_is_allowed_for():
+    allowed_for, not_allowed_for = measure_winners(MODELS["families of 5, just under"], runs=10, cases=500, samples=80)
+    assert allowed_for.miss_rate <= 0.05 < not_allowed_for.miss_rate
 
 
 def test_certified_thresholds_are_not_timid():
