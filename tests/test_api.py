@@ -84,6 +84,8 @@ NAMED_OTHERWISE = {
     "recs prepare": "music.quality.prepare.prepare",
     "recs run": "music.quality.runs.run_models",
     "recs replay": "music.quality.runs.replay_capture",
+    "recs init": "music.quality.dataset.add_dataset",
+    "recs backtest": "music.backtest.save_backtest",
     "recs profile": "music.personal.save_profile",
     "recs seeds": "music.personal.choose_seeds",
     "recs playlist": "music.jobs.make_playlist",
@@ -92,6 +94,7 @@ NAMED_OTHERWISE = {
 }
 # Python has `Model`, `CaseFile`, `estimate` and its own values for these.
 SPELT_OTHERWISE = {
+    "replay": {"policy"},  # It is for a log, whose function is replay_log.
     "evaluate": {"base_url", "api_key_env", "option", "confidence", "samples", "dry_run"}
     | {"rubric", "judge_base_url", "judge_api_key_env", "judge_option"},
     "fit": {"from"},
@@ -108,7 +111,8 @@ def test_mypy_knows_the_results_and_refuses_misspellings():
 
 
 def test_decide_takes_every_setting_of_a_call():
-    assert {field.name for field in dataclasses.fields(CallSettings)} == {"recipe", *DecideOptions.__annotations__}
+    settings = {field.name for field in dataclasses.fields(CallSettings)} | {"log", "log_text", "log_labels"}
+    assert settings == {"recipe", *DecideOptions.__annotations__}
 
 
 def options_of(function):
@@ -182,8 +186,8 @@ def test_review_serves_until_it_is_closed():
 
     run = fixture_run(mixed_cases(3), out="run")
     with rehear.review(run, reviewer="Ann") as page:
-        with urlopen(f"{page.url}cases/0") as reply:
-            assert json.load(reply)["total"] == 3
+        with urlopen(page.url) as reply:
+            assert b"reviewing as Ann" in reply.read()
         assert msgspec.to_builtins(page).keys() == {"url", "log", "reviewer"}
     with pytest.raises(OSError, match="refused"):
         urlopen(page.url)

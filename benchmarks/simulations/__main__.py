@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 import rehear
-from simulations import tables
+from simulations import alarms, tables
 
 
 def main() -> None:
@@ -25,13 +25,15 @@ def main() -> None:
         confidence, correct = map(np.array, zip(*outcomes, strict=True))
         tables.print_resampled(confidence, correct, arguments.samples)
     tables.print_synthetic(arguments.samples)
-    tables.print_winners(arguments.samples)
+    tables.print_winners(arguments.samples // 2 or 1)
+    tables.print_policies(arguments.samples // 2 or 1)
     tables.print_advice(arguments.samples)
     tables.print_intervals(arguments.samples)
     tables.print_corrections(arguments.samples)
     tables.print_comparisons(arguments.samples)
     tables.print_power(arguments.samples)
     tables.print_found(arguments.samples)
+    alarms.print_alarms(arguments.samples)
 
 
 if __name__ == "__main__":

@@ -4,6 +4,7 @@ from itertools import product
 
 import numpy as np
 
+from simulations import policies
 from simulations.found import FIGURES, Tagger, measure_found
 from simulations.populations import resampled, synthetic
 from simulations.rates import Design, measure_comparisons, measure_intervals
@@ -46,21 +47,20 @@ def print_synthetic(samples: int) -> None:
 
 def print_winners(samples: int) -> None:
     fields, populations = (2, 4, 10), synthetic()
-    _head("The winner misses (without allowing for the choice)", "Model", *(f"Among {runs}" for runs in fields))
-    for name in (
-        "flat, just under the target",
-        "ties: one value, just under",
-        "accuracy rises with confidence",
-        "families of 5, just under",
-        "large families are the wrong ones",
-    ):
+    _head("The winner misses (if each run is certified alone)", "Model", *(f"Among {runs}" for runs in fields))
+    for name in ("flat, just under the target", "families of 5, just under", "accuracy rises with confidence"):
         found = [measure_winners(populations[name], runs=runs, cases=1_000, samples=samples) for runs in fields]
         _row(name, *(f"{_percent(own.miss_rate)} ({_percent(alone.miss_rate)})" for own, alone in found))
-        if name == "accuracy rises with confidence":
-            _row(
-                "its automation",
-                *(f"{_percent(own.automation)} ({_percent(alone.automation)})" for own, alone in found),
-            )
+        _row("automated", *(f"{_percent(own.automation)} ({_percent(alone.automation)})" for own, alone in found))
+
+
+def print_policies(samples: int) -> None:
+    settings = list(product(("flat", "rising"), policies.FAMILY_SIZES))
+    _head("Policies on 3,000 cases: misses (automated)", "Policy", *(f"{model}, {sizes}" for model, sizes in settings))
+    for name, trial in policies.TRIALS.items():
+        traffic = (policies.synthetic(*setting, labels="stricter" in name) for setting in settings)
+        figures = (policies.measure(trial, each, cases=3000, samples=samples) for each in traffic)
+        _row(name, *(f"{_percent(found.miss_rate)} ({found.automated:.0%})" for found in figures))
 
 
 def print_advice(samples: int) -> None:

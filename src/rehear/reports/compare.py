@@ -8,8 +8,9 @@ from rehear.archive.records import Row
 from rehear.errors import RehearError
 from rehear.jsonio import digest, preview
 from rehear.reports.comparison import CaseOutcome, Change, Comparison, Delta, Metric, PairedTest, Side, Tests
-from rehear.reports.contract import codes_of, has_contract
+from rehear.reports.contract import has_contract
 from rehear.reports.found_comparison import SIGNIFICANCE, compare_found, holm_adjusted
+from rehear.reports.graded_comparison import compare_graded, list_outcome, lists_keep_margin
 from rehear.reports.numbers import rate, rounded, rounded_interval
 from rehear.reports.pairing import Aligned, Pairing, Trials, align
 from rehear.reports.report import Report
@@ -81,7 +82,10 @@ def compare_aligned(before: Run, aligned: Aligned, margin: float | None, on: Seq
         baseline=_side(before),
         candidate=_side(after),
         fields=compare_found(first, second),
+        graded=compare_graded(first, second),
     )
+    if comparison.graded:
+        comparison.passed = lists_keep_margin(comparison)
     if margin is not None and "accuracy" in on and comparison.lost_f1(margin):
         comparison.passed = False
     return comparison
@@ -97,10 +101,10 @@ def _in_the_same_families(first: Aligned, second: Aligned) -> tuple[Aligned, Ali
 def _outcomes(side: Aligned) -> Iterator[tuple[Row, CaseOutcome]]:
     contract = has_contract(side.run.info)
     for row in side.rows():
-        actual = row.actual and side.renamed(row.actual)
-        # Generated lists differ every time, so only a change in their failure codes is a change.
-        answer = (True, {"codes": codes_of(row)}, None) if contract else (row.ready, actual, row.error)
-        yield row, CaseOutcome(row.correct, *answer)
+        if contract:
+            yield row, list_outcome(row, side.run.info.scorer)
+        else:
+            yield row, CaseOutcome(row.correct, row.ready, row.actual and side.renamed(row.actual), row.error)
 
 
 def _counts(metric: Metric, trials: Trials) -> tuple[Any, Any]:

@@ -6,7 +6,7 @@ from rehear.cases.case import Split
 from rehear.jsonio import Record
 from rehear.policy import Policy
 from rehear.reports.numbers import Interval
-from rehear.reports.report import Latency, Report
+from rehear.reports.report import GradedTest, Latency, Report
 
 Metric = Literal["accuracy", "ready-accuracy", "review-rate"]
 
@@ -87,11 +87,24 @@ class FigureTest(Record, kw_only=True):
     verdict: Literal["better", "worse", "not-distinguishable"] = "not-distinguishable"
 
 
+class GradedComparison(Record):
+    k: int
+    figures: dict[str, GradedTest]
+    """Those of `hits`, `recall`, `ndcg`, `known` and `exist` that both runs have, over all repeats."""
+
+    def lost(self, allowed: float) -> list[str]:
+        """The figures that are worse on these cases by more than is allowed."""
+        changes = {name: test.difference for name, test in self.figures.items()}
+        return [name for name, change in changes.items() if (change if name == "known" else -change) > allowed]
+
+
 class CaseOutcome(Record, omit_defaults=True, gc=False):
     correct: bool
     ready: bool
     actual: dict[str, Any] | None = None
     error: str | None = None
+    ndcg: float = 0
+    """Of a list."""
 
 
 class Change(Record, omit_defaults=True, gc=False):
@@ -120,7 +133,8 @@ class Change(Record, omit_defaults=True, gc=False):
     def is_worse(self) -> bool:
         """A mistake that now goes to review is no worse, but a right answer that does is."""
         kind = CHANGE_KINDS[self.rank]
-        return kind in CHANGE_KINDS[:3] or (kind == "newly-review" and self.before.correct)
+        ranks_lower = self.after.ndcg < self.before.ndcg
+        return ranks_lower or kind in CHANGE_KINDS[:3] or (kind == "newly-review" and self.before.correct)
 
     @property
     def worst_first(self) -> tuple[bool, int, str]:
@@ -151,6 +165,8 @@ class Comparison(Record, kw_only=True):
     candidate: Side
     fields: dict[str, dict[str, FigureTest]] = {}
     """For sets and extracted values: by path, then by the JSON name of the figure, such as `microF1`."""
+    graded: GradedComparison | None = None
+    """For lists."""
 
     def lost_f1(self, allowed: float) -> list[str]:
         """The fields whose F1 is shown to be worse, and fell by more than is allowed. Accuracy can hide that."""

@@ -11,12 +11,12 @@ from rehear.policy import OTHERS, Policy, label_name
 from rehear.reports.cause_wording import CAUSES, cause_sentence
 from rehear.reports.human_review import AnswerReview, Corrected
 from rehear.reports.numbers import Interval
-from rehear.reports.report import Cause, CauseCode, Certification, JudgeFigures, Report
+from rehear.reports.report import Cause, CauseCode, Certification, JudgeFigures, PoolProgress, Report
 
 CONTRACT_LIMITS = "A pass shows that a list keeps its contract. It does not show that the list is true or useful."
 UNLABELLED = (
     "This run has no labels, so nothing in it is known to be right. Learn from its answers with `rehear fit RECIPE "
-    "--from RUN`, or add labels with `rehear replay RUN --cases FILE`."
+    "--from RUN`, label it with `rehear review RUN`, or add labels with `rehear replay RUN --cases FILE`."
 )
 _MAX_CAUSES = 8
 
@@ -126,6 +126,21 @@ def _uncertified_labels(found: Certification) -> str:
     )
 
 
+def pool_sentence(policy: Policy | None, found: Certification, cases: int) -> str:
+    progress = found.pool or PoolProgress(0, 0, "label")
+    shown = "no threshold is certified"
+    if policy:
+        shown = f"{policy_phrase(policy)} is certified, which automates {percent(found.ready / cases)} of these cases,"
+    advice = {
+        "label": "More labels should help, and you may stop at any time.",
+        "little-to-gain": "Stop here: more labels would gain little.",
+        "not-accurate-enough": "Stop here: even the confident answers are not right often enough.",
+        "pool-used-up": "No case is left that would help. A larger pool might.",
+    }[progress.advice]
+    labels = f"{plural(progress.labels, 'label')} ({progress.wrong:,} wrong or unsure)"
+    return f"After {labels}, {shown} for {_target(found.target_accuracy)} accuracy. {advice}"
+
+
 def under_target_sentence(report: Report) -> str | None:
     labels = (each for field in report.fields.values() for each in field.labels)
     # Of a label that is all there is, the headline has spoken.
@@ -147,6 +162,9 @@ def certificate_sentence(report: Report) -> str:
     if policy := report.certified_policy:
         return _certified_sentence(report, policy, certification)
     target = _target(certification.target_accuracy)
+    if certification.pool:
+        sentence = pool_sentence(None, certification, report.cases)
+        return f"{sentence} To label cases: rehear review RUN --target-accuracy {certification.target_accuracy:g}."
     if certification.status == "over-capacity":
         return (
             f"No threshold is shown to keep the review rate within {_target(certification.max_review_rate or 0)}. "
@@ -285,7 +303,7 @@ def _first_causes(report: Report) -> list[Cause]:
         for path, field in report.fields.items()
         if field.is_never_there
     ]
-    if report.recipe == "black-box" and report.completed and report.reliability is None:
+    if report.recipe == "black-box" and report.labelled and report.completed and report.reliability is None:
         causes.append(Cause(code="no-confidence", cases=report.completed))
     return causes
 
@@ -343,7 +361,7 @@ def cautions(report: Report) -> list[str]:
             f"and measured on {', '.join(report.models)}. Pin a versioned model, and choose the policy again."
         )
     found += _amendment_sentences(report)
-    if (review := report.human_review) and review.labels and (corrected := review.labels.corrected):
+    if report.labelled and (review := report.human_review) and review.labels and (corrected := review.labels.corrected):
         found.append(f"Review has corrected {plural(corrected, 'label')}. These figures use the labels as they were.")
     # Failed cases and calls have sentences of their own.
     causes = [cause for cause in report.causes or _first_causes(report) if cause.code not in ("failed", "swallowed")]

@@ -118,7 +118,7 @@ class RowAudit:
         else:
             again.error, again.code = row.error, row.code
         again.unused, again.outcomes, again.unrepeatable = row.unused, row.outcomes, row.unrepeatable
-        again.branches, again.on_grid = row.branches, row.on_grid
+        again.branches, again.on_grid, again.if_ready = row.branches, row.on_grid, row.if_ready
         if self._run.info.format != FIRST_FORMAT:
             again.family = self.copies.get(case.id, case.family)
             used = (exchange for position, exchange in enumerate(checkpoint.exchanges) if position not in row.unused)
@@ -148,6 +148,8 @@ class RowAudit:
         info = self._run.info
         if info.split != "development" or info.default_min_confidence is None:
             return not row.outcomes
+        if not (info.labelled or row.outcomes):  # A sample of a log was never swept.
+            return True
         default = checkpoint.case.input.get(THRESHOLD_KEY, info.default_min_confidence)
         return row.agrees_with_sweep(info.policy, default, on_grid=info.format == FIRST_FORMAT)
 

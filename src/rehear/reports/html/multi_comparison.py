@@ -4,7 +4,7 @@ import math
 from typing import NamedTuple
 
 from rehear.reports.comparison import ComparedRun, MultiComparison
-from rehear.reports.html.anonymous import anonymous
+from rehear.reports.html.anonymous import Anonymous
 from rehear.reports.html.page import render
 from rehear.reports.html.plots import Axis
 from rehear.reports.html.verdict import Headline
@@ -19,7 +19,7 @@ _NEAR = 0.07
 def multi_comparison_html(many: MultiComparison, *, case_text: bool = True) -> str:
     reports = many.reports
     if not case_text:
-        reports = {run.name: anonymous(Run(run.archive), reports[run.name]) for run in many.runs}
+        reports = {run.name: Anonymous(Run(run.archive)).report(reports[run.name]) for run in many.runs}
     costs = CostAxis([run.certified.cost_per_thousand for run in many.runs if run.certified])
     return render(
         "multi_comparison.html",
@@ -44,8 +44,8 @@ def _verdict(many: MultiComparison) -> Headline:
     if not all(comparison.passed for comparison in many.comparisons):
         return Headline("bad", "Not every run is shown to be within the margin", reasons)
     if many.target_accuracy is None:
-        verdicts = [{test.verdict for test in words.all_tests(each).values()} for each in many.comparisons]
-        differing = sum(found != {"not-distinguishable"} for found in verdicts)
+        verdicts = [{t.verdict for t in words.all_tests(each).values() if t.difference} for each in many.comparisons]
+        differing = sum(bool(found - {"not-distinguishable"}) for found in verdicts)
         return Headline(
             "measured", f"Runs that differ from {many.runs[0].name}: {differing} of {len(verdicts)}", reasons
         )
