@@ -9,7 +9,7 @@ from rehear.reports.report import GradedTest, Report
 from rehear.reports.text.comparison import failure_sentences, named_figures, named_tests, test_cells
 from rehear.reports.text.graded import named_grades
 from rehear.reports.text.layout import paragraph, table
-from rehear.reports.wording import cautions, dollars, percent
+from rehear.reports.wording import cautions, dollars, percent, policy_phrase
 
 Rows = list[tuple[object, ...]]
 
@@ -57,7 +57,7 @@ def certified_cells(found: Certified | None) -> tuple[object, ...]:
         found.ready - found.ready_correct,
         "unknown" if cost is None else f"${cost:,.2f}" if cost >= 0.1 else dollars(float(f"{cost:.2g}")),
         *((f"{latency.p50:,.1f} ms", f"{latency.p95:,.1f} ms") if latency else ("unknown", "unknown")),
-        f"{found.policy.min_confidence:g}",
+        policy_phrase(found.policy),
     )
 
 
