@@ -113,6 +113,7 @@ def test_chosen_labels_certify_a_threshold_and_never_pass_for_a_random_sample():
 
 def test_the_page_leads_to_the_chosen_cases_and_says_how_far_they_go(browser):
     with serving(pool(), target_accuracy=0.9) as server, visiting(browser, server.url) as page:
+        at_case(page)
         expect(page.locator("#advice")).to_contain_text("After 0 labels")
         click(page, "#confirm")
         expect(page.locator("#advice")).to_contain_text("After 1 label (0 wrong or unsure), no threshold is certified")
