@@ -121,7 +121,7 @@ def test_search_finds_what_is_there_and_says_what_it_left_out(each_browser):
         "my PIN is blocked",
         "topping up",
         "a top-up failed",
-        "Café, don’t",
+        "Café, don\u2019t",
         "退款没有到账",
         "x " * 30_000 + "needle",
     ]
