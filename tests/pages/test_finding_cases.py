@@ -211,6 +211,40 @@ def test_the_first_screen_has_the_runs_own_counts(own):
     assert figures[:3] == [str(count) for count in (report.ready, report.ready - report.ready_correct, report.review)]
     assert report.ready not in [row.ready_cases for row in report.thresholds if row.min_confidence in (0.8, 0.82)]
     assert "This run: 0.8<" not in html
+    assert ("threshold 0.8, or a case&#39;s own<" if own else "threshold 0.825<") in first_screen
+
+
+def test_thresholds_close_to_one_are_shown_whole_and_lead_to_their_cases(browser):
+    cases = [case(n, "shipping" if n > 150 else "billing", f"{1 - (n + 1) * 1e-8:.8f}") for n in range(200)]
+    run = fixture_run(cases, mode="live")
+    certified = f"{run.report.suggested_min_confidence:.12f}".rstrip("0")
+    assert certified.startswith("0.99999")
+    with opening(browser, rehear.report_html(run)) as page:
+        expect(page.locator("h1")).to_have_text(f"Threshold {certified} is certified for 95% accuracy")
+        expect(page.locator("[data-show=threshold]")).to_have_text(certified)
+        counts_lead_to_their_cases(page, 3, "#explorer a")
+
+
+def test_a_policy_of_gates_and_labels_is_named_with_the_labels_under_their_target(browser):
+    @rehear.recipe
+    async def gated(given: dict, ctx: rehear.Context) -> dict:
+        answer = await ctx.choose("Which?", ROUTES, state=given["request"])
+        is_ready = ctx.confident(answer.confidence, gate="front")
+        return {"suggestedRoute": answer.choice, "status": "ready" if is_ready else "review"}
+
+    cases = [*(case(n, confidence=0.95) for n in range(300)), *(case(n, "legal", 0.85) for n in range(300, 320))]
+    run = fixture_run(cases, gated, mode="live")
+    with opening(browser, rehear.report_html(run)) as page:
+        expect(page.locator("#under-target")).to_contain_text("legal (0.0% of 20)")
+        click(page, "#labels tr:has(.badge) td:last-child a")
+        expect(page.locator("#found")).to_have_text("20 of 320")
+    frozen = rehear.replay(run, target_accuracy={"*": 0.95, "legal": 0.99})
+    tone, heading, text = headline(html := rehear.report_html(frozen))
+    assert (tone, heading, "This run used" in text) == ("good", "A policy is certified for 95% accuracy", False)
+    assert re.search(r"with gates front [\d.]+ \(legal always reviewed", html)
+    shared = rehear.report_html(frozen, case_text=False)
+    pair = rehear.comparison_html(rehear.compare(run, frozen), (run, frozen), case_text=False)
+    assert [re.findall(r"\b(?:legal|front)\b", each) for each in (shared, pair)] == [[], []]
 
 
 def test_a_page_that_cannot_list_every_case_has_some_for_every_figure(monkeypatch):

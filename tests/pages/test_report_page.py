@@ -32,7 +32,7 @@ def test_a_certified_run_names_its_threshold_and_what_is_left_to_do(server):
     tone, heading, text = headline(rehear.report_html(run))
     threshold = run.report.suggested_min_confidence
     assert (tone, heading) == ("good", f"Threshold {threshold:g} is certified for 95% accuracy")
-    assert f"This run used 0.8: replay it at {threshold:g}" in text
+    assert "This run used threshold 0.8: replay it" in text
     assert "held-out" in text
 
 

@@ -7,10 +7,10 @@ from typing import Any, TypeVar
 from msgspec.structs import replace
 
 from rehear.jsonio import canonical
-from rehear.policy import Policy
+from rehear.policy import OTHERS, Policy
 from rehear.reports.comparison import Comparison, Side
 from rehear.reports.human_review import HumanReview
-from rehear.reports.report import Cause, ContractFigures, ContractTotals, Evidence, Majority, Report
+from rehear.reports.report import Cause, Certification, HeldOut, ContractFigures, ContractTotals, Evidence, Majority, Report
 from rehear.reports.run import Run
 from rehear.scoring.matchers import field_of
 
@@ -91,8 +91,9 @@ class Anonymous(Names):
             report,
             evidence=self._evidence(report.evidence),
             models=self._models(report.models),
-            held_out=report.held_out
-            and replace(report.held_out, development_models=self._models(report.held_out.development_models)),
+            suggested_policy=report.suggested_policy and self._policy(report.suggested_policy),
+            certification=report.certification and self._certification(report.certification),
+            held_out=report.held_out and self._held_out(report.held_out),
             cost_unknown=report.cost_unknown and "not every call has a known price",
             errors=_own_codes(report.errors, report),
             swallowed=report.swallowed and replace(report.swallowed, case=_WITHHELD, error=_WITHHELD),
@@ -123,9 +124,9 @@ class Anonymous(Names):
             return replace(own, report=self.report(own.report))
 
         def difference(text: str) -> str:
-            """Files' names and models' settings may hold anything."""
+            """Files' names, policies and models' settings may hold anything."""
             name = text.partition(":")[0]
-            if name in ("rehear version", "recipe fingerprint", "threshold", "responses", "repeats"):
+            if name in ("rehear version", "recipe fingerprint", "responses", "repeats"):
                 return text
             return "a file differs" if name.startswith("file ") else f"another {name.removesuffix('s')}"
 
@@ -144,10 +145,26 @@ class Anonymous(Names):
             requested_model=f"{kind}:{_WITHHELD}" if kind in ("black-box", "capture") else evidence.requested_model,
             log=evidence.log and replace(evidence.log, probability_of=evidence.log.probability_of and "LABEL"),
             provenance=[replace(part, source="") for part in evidence.provenance],
-            policy=Policy(evidence.policy.min_confidence),
+            policy=self._policy(evidence.policy),
             match={self.path(path): rule for path, rule in evidence.match.items()},
             amendments=[replace(each, before=_WITHHELD, after=_WITHHELD) for each in evidence.amendments],
         )
+
+    def _policy(self, policy: Policy) -> Policy:
+        return Policy(
+            policy.min_confidence,
+            gates={self._name("gate", gate): threshold for gate, threshold in policy.gates.items()},
+            labels={name if name == OTHERS else self.label(name): floor for name, floor in policy.labels.items()},
+            label_path=policy.label_path and self.path(policy.label_path),
+        )
+
+    def _certification(self, found: Certification) -> Certification:
+        labels = [replace(each, label=self.label(each.label)) for each in found.labels]
+        return replace(found, gates=[self._name("gate", gate) for gate in found.gates], labels=labels)
+
+    def _held_out(self, found: HeldOut) -> HeldOut:
+        models, missed = self._models(found.development_models), list(map(self.label, found.missed_labels))
+        return replace(found, development_models=models, missed_labels=missed)
 
     def _models(self, names: list[str]) -> list[str]:
         """Where there are several, the cases may have chosen them."""

@@ -23,6 +23,7 @@ OPENING = "<!doctype html><!-- rehear -->"
 """How every page starts, so that an earlier one may be replaced."""
 
 _MAX_TEXT = 600
+_MAX_SENTENCE = 3_000
 
 
 class Stamp(Record):
@@ -79,7 +80,7 @@ def _finalize(value: Any) -> Any:
 
 def _with_code(sentence: str) -> Markup:
     """What a sentence has in backticks is set as code."""
-    pieces = enumerate(text.shown(sentence, _MAX_TEXT).split("`"))
+    pieces = enumerate(text.shown(sentence, _MAX_SENTENCE).split("`"))
     return Markup().join(Markup("<code>{}</code>").format(piece) if odd % 2 else piece for odd, piece in pieces)
 
 

@@ -5,7 +5,7 @@ from itertools import groupby
 from typing import NamedTuple
 
 from rehear.reports.report import Report, ThresholdRow
-from rehear.reports.wording import percent, span
+from rehear.reports.wording import number, percent, span
 
 Point = tuple[float, float]
 
@@ -77,12 +77,14 @@ def slider_stop(report: Report, row: ThresholdRow, axis: Axis) -> dict[str, obje
         note = f"Unknown: {row.unknown_cases:,} of the cases would need a response that was never recorded."
     elif row.min_confidence == report.suggested_min_confidence:
         note = "This is the certified threshold."
+    elif report.evidence.policy.labels:
+        note = "Measured without the labels' own thresholds, and with no guarantee."
     else:
         note = "Measured on these cases, with no guarantee for new ones."
     return {
         "text": {
             **{name: "?" if row.unknown_cases else f"{count:,}" for name, count in counts.items()},
-            "threshold": f"{row.min_confidence:g}",
+            "threshold": number(row.min_confidence),
             "coverage": percent(row.coverage),
             "deferred": percent(row.defer_rate),
             "accuracy": percent(row.ready_accuracy),

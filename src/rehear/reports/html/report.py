@@ -17,7 +17,7 @@ from rehear.reports.html.links import Links, Membership, group
 from rehear.reports.html.listing import MAX_CASES, Entry, Listing
 from rehear.reports.html.page import Stamp, render, script_json
 from rehear.reports.html.text import answer
-from rehear.reports.html.verdict import own_row, run_verdict
+from rehear.reports.html.verdict import own_policy_phrase, own_row, run_verdict
 from rehear.reports.report import Report
 from rehear.reports.review_wording import review_figures, review_findings, review_sentence
 from rehear.reports.run import Run, RunSource, read_run
@@ -48,6 +48,7 @@ def report_html(run: RunSource, *, case_text: bool = True, label_names: bool = F
         report=report,
         lists=lists,
         verdict=run_verdict(report),
+        own_policy=own_policy_phrase(report),
         thresholds=_thresholds(report) if report.thresholds else None,
         confusions=confusions(whole, answer_key_of(run.info.scorer), names) if report.labelled and not lists else None,
         answers=_commonest_answers(run) if case_text and not report.labelled else None,

@@ -10,7 +10,9 @@ from rehear.reports.wording import (
     certificate_sentence,
     contradiction_sentence,
     held_out_sentence,
+    number,
     percent,
+    policy_phrase,
     span,
     target_sentence,
     unrepeatable_sentence,
@@ -55,21 +57,30 @@ def run_verdict(report: Report) -> Headline:
 
 
 def _measurement(report: Report) -> Headline:
-    if not report.labelled:
+    if not (report.labelled or report.certification):
         return Headline("open", "No labels, so nothing here is known to be right", [UNLABELLED])
     if report.contract:
         return _lists(report)
     found = _held_out(report, report.held_out) if report.held_out else _development(report)
-    if report.judge and found.tone != "bad" and (report.held_out or report.suggested_min_confidence is not None):
+    if report.judge and found.tone != "bad" and (report.held_out or report.certified_policy):
         return found._replace(headline=f"{found.headline}, according to a judge")
     return found
 
 
 def own_row(report: Report) -> ThresholdRow | None:
-    """The row of the threshold table that is this very run. There is none if cases had thresholds of their own."""
+    """The row of the threshold table that is this very run. There is none if it had more than one threshold."""
+    if report.evidence.policy.finer_thresholds:
+        return None
     counts = report.min_confidence, report.ready, report.ready - report.ready_correct
     rows = report.thresholds
     return next((row for row in rows if (row.min_confidence, row.ready_cases, row.wrong_ready_cases) == counts), None)
+
+
+def own_policy_phrase(report: Report) -> str:
+    policy, grid = report.evidence.policy, {row.min_confidence for row in report.thresholds}
+    phrase = policy_phrase(policy, report.min_confidence)
+    differs = policy.min_confidence is None and not policy.finer_thresholds and not own_row(report)
+    return f"{phrase}, or a case's own" if differs and report.min_confidence in grid else phrase
 
 
 def _development(report: Report) -> Headline:
@@ -77,19 +88,20 @@ def _development(report: Report) -> Headline:
         advice = "These are development cases: test on held-out ones before you ship."
         return Headline("open", "There is no threshold to certify", [_measured(report), advice])
     target = f"{certification.target_accuracy * 100:g}%"
-    if (threshold := report.suggested_min_confidence) is None:
+    if (policy := report.certified_policy) is None:
         tone: Literal["open", "bad"] = "bad" if certification.status == "not-accurate-enough" else "open"
         return Headline(
             tone, f"Not yet: no threshold is certified for {target} accuracy", [certificate_sentence(report)]
         )
-    promise = certificate_sentence(report).removeprefix(f"Certified threshold: {threshold:g}. ")
+    name, promise = "A policy", certificate_sentence(report)
+    if (only := policy.only_threshold) is not None:
+        name, promise = f"Threshold {number(only)}", promise.removeprefix(f"Certified threshold: {number(only)}. ")
     advice = "Before you ship, test the frozen policy on held-out cases."
     if report.evidence.log:
         advice = "That needs the labelled rows to be a random sample, and the model not to have been trained on them."
-    if threshold != report.min_confidence or not own_row(report):
-        used = "each case's own threshold" if threshold == report.min_confidence else f"{report.min_confidence:g}"
-        advice = f"This run used {used}: replay it at {threshold:g} to freeze that policy. {advice}"
-    return Headline("good", f"Threshold {threshold:g} is certified for {target} accuracy", [promise, advice])
+    if (used := own_policy_phrase(report)) != policy_phrase(policy):
+        advice = f"This run used {used}: replay it with `--target-accuracy` to freeze the certified one. {advice}"
+    return Headline("good", f"{name} is certified for {target} accuracy", [promise, advice])
 
 
 def _held_out(report: Report, held_out: HeldOut) -> Headline:
@@ -107,9 +119,8 @@ def _held_out(report: Report, held_out: HeldOut) -> Headline:
             return Headline("bad", f"Not yet: the {cases} miss the certified accuracy", reasons)
         return Headline("good" if held_out.target == "confirmed" else "measured", headline, reasons)
     # The threshold was not chosen for any accuracy, so the reader must set the bar.
-    threshold = "with no threshold" if report.min_confidence is None else f"at threshold {report.min_confidence:g}"
     advice = (
-        f"Ship it {threshold} if {percent(fresh.ready_accuracy_interval95[0])}, the low end of the interval, "
+        f"Ship it with {own_policy_phrase(report)} if {percent(fresh.ready_accuracy_interval95[0])}, the low end of the interval, "
         "is good enough and production traffic is like these cases."
     )
     return Headline(
