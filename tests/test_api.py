@@ -56,6 +56,10 @@ async def use() -> None:
         assert_type(await decider({}), Triage)
     assert_type(rehear.report("run"), rehear.Report)
     assert_type(rehear.compare("a", "b"), rehear.Comparison)
+    assert_type(rehear.compare("a", "b", target_accuracy=0.9), rehear.MultiComparison)
+    assert_type(rehear.compare("a", "b", "c"), rehear.MultiComparison)
+    assert_type(rehear.evaluate("route", "cases.jsonl", model="local"), rehear.Run)
+    assert_type(rehear.evaluate("route", "cases.jsonl", model=["local", "jev-latest"]), list[rehear.Run])
     assert_type(next(rehear.read_run("run").rows()), rehear.Row)
     assert_type(rehear.review("run", port=8000).url, str)
     assert_type(rehear.review("run", export="cases.jsonl").corrected, int)
@@ -80,6 +84,8 @@ NAMED_OTHERWISE = {
     "recs prepare": "music.quality.prepare.prepare",
     "recs run": "music.quality.runs.run_models",
     "recs replay": "music.quality.runs.replay_capture",
+    "recs init": "music.quality.dataset.add_dataset",
+    "recs backtest": "music.backtest.save_backtest",
     "recs profile": "music.personal.save_profile",
     "recs seeds": "music.personal.choose_seeds",
     "recs playlist": "music.jobs.make_playlist",

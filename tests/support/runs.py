@@ -4,6 +4,7 @@ import sys
 from pathlib import Path
 
 import rehear
+from rehear.archive.revisions import on_the_grid
 from support.cases import system_one
 
 if sys.version_info >= (3, 14):
@@ -27,7 +28,7 @@ def only_row(run):
 
 
 def outcomes(run):
-    return sorted((row.id, row.repeat, row.correct, row.ready, row.actual, row.outcomes) for row in run.rows())
+    return sorted((row.id, row.repeat, row.correct, row.ready, row.actual, on_the_grid(row)) for row in run.rows())
 
 
 def unpacked(file):

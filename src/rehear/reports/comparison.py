@@ -1,4 +1,4 @@
-"""A comparison of two runs, as data."""
+"""A comparison of two runs, and one of any number, as data."""
 
 from typing import Any, Literal
 
@@ -6,7 +6,7 @@ from rehear.cases.case import Split
 from rehear.jsonio import Record
 from rehear.policy import Policy
 from rehear.reports.numbers import Interval
-from rehear.reports.report import Report
+from rehear.reports.report import GradedTest, Latency, Report
 
 Metric = Literal["accuracy", "ready-accuracy", "review-rate"]
 
@@ -87,17 +87,32 @@ class FigureTest(Record, kw_only=True):
     verdict: Literal["better", "worse", "not-distinguishable"] = "not-distinguishable"
 
 
+class GradedComparison(Record):
+    k: int
+    figures: dict[str, GradedTest]
+    """Those of `hits`, `recall`, `ndcg`, `known` and `exist` that both runs have, over all repeats."""
+
+    def lost(self, allowed: float) -> list[str]:
+        """The figures that are worse on these cases by more than is allowed."""
+        changes = {name: test.difference for name, test in self.figures.items()}
+        return [name for name, change in changes.items() if (change if name == "known" else -change) > allowed]
+
+
 class CaseOutcome(Record, omit_defaults=True, gc=False):
     correct: bool
     ready: bool
     actual: dict[str, Any] | None = None
     error: str | None = None
+    ndcg: float = 0
+    """Of a list."""
 
 
-class Change(Record, gc=False):
+class Change(Record, omit_defaults=True, gc=False):
     id: str
     before: CaseOutcome
     after: CaseOutcome
+    candidate_id: str | None = None
+    """Set if the candidate knows the case by another id."""
 
     @property
     def rank(self) -> int:
@@ -118,7 +133,8 @@ class Change(Record, gc=False):
     def is_worse(self) -> bool:
         """A mistake that now goes to review is no worse, but a right answer that does is."""
         kind = CHANGE_KINDS[self.rank]
-        return kind in CHANGE_KINDS[:3] or (kind == "newly-review" and self.before.correct)
+        ranks_lower = self.after.ndcg < self.before.ndcg
+        return ranks_lower or kind in CHANGE_KINDS[:3] or (kind == "newly-review" and self.before.correct)
 
     @property
     def worst_first(self) -> tuple[bool, int, str]:
@@ -131,7 +147,7 @@ class Comparison(Record, kw_only=True):
     cases: int
     split: Split
     differences: list[str]
-    """How the runs' conditions differ: version, recipe, model, policy, mode."""
+    """How the runs' conditions differ: version, recipe, inputs, model, policy, mode."""
     delta: Delta
     tests: Tests
     newly_failed: list[str]
@@ -149,8 +165,62 @@ class Comparison(Record, kw_only=True):
     candidate: Side
     fields: dict[str, dict[str, FigureTest]] = {}
     """For sets and extracted values: by path, then by the JSON name of the figure, such as `microF1`."""
+    graded: GradedComparison | None = None
+    """For lists."""
 
     def lost_f1(self, allowed: float) -> list[str]:
         """The fields whose F1 is shown to be worse, and fell by more than is allowed. Accuracy can hide that."""
         tests = {path: figures["microF1"] for path, figures in self.fields.items()}
         return [path for path, test in tests.items() if test.verdict == "worse" and -(test.difference or 0) > allowed]
+
+
+class Certified(Record, kw_only=True):
+    """What a run's cases come to under the policy that is certified for it."""
+
+    policy: Policy
+    automation: float
+    """The share of the cases that go through."""
+    ready: int
+    ready_correct: int
+    cost_per_thousand: float | None
+    """Dollars for 1,000 decisions, those that go to review included."""
+    cost_unknown: str | None
+    latency_ms: Latency | None
+    """None if no time was recorded, as in a log."""
+    dominated_by: list[str] = []
+    """The runs that are as good in automation, cost and latency, and better in one."""
+
+
+class ComparedRun(Record, kw_only=True):
+    name: str
+    """Its folder's name, with as much of the path as tells it from the others."""
+    archive: str
+    run_id: str
+    certified: Certified | None = None
+    """None without a target, or if nothing can be certified for it."""
+
+
+class MultiComparison(Record, kw_only=True):
+    cases: int
+    split: Split
+    runs: list[ComparedRun]
+    """The first is the baseline."""
+    comparisons: list[Comparison]
+    """Each of the others against it, as they were run. The verdicts allow for how many there are."""
+    target_accuracy: float | None
+    winner: str | None
+    """The run that automates most under its certified policy. Of equals, the cheapest that is not dominated."""
+    margin: float | None
+    passed: bool
+    """False if a run is not shown to be within the margin, or if there is a target and no winner."""
+
+    @property
+    def reports(self) -> dict[str, Report]:
+        """By the name of the run."""
+        sides = [self.comparisons[0].baseline, *(comparison.candidate for comparison in self.comparisons)]
+        return {run.name: side.report for run, side in zip(self.runs, sides, strict=True)}
+
+    @property
+    def candidates(self) -> dict[str, Comparison]:
+        """By the name of the run."""
+        return {run.name: comparison for run, comparison in zip(self.runs[1:], self.comparisons, strict=True)}
