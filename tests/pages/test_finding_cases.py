@@ -13,6 +13,7 @@ from support.runs import fixture_run
 
 import rehear
 from rehear import catalog
+from rehear.reports.wording import policy_phrase
 
 LONG = "balance_not_updated_after_cheque_or_cash_deposit"
 COUNTED_LINKS = """async (selector) => {
@@ -241,7 +242,8 @@ def test_a_policy_of_gates_and_labels_is_named_with_the_labels_under_their_targe
     frozen = rehear.replay(run, target_accuracy={"*": 0.95, "legal": 0.99})
     tone, heading, text = headline(html := rehear.report_html(frozen))
     assert (tone, heading, "This run used" in text) == ("good", "A policy is certified for 95% accuracy", False)
-    assert re.search(r"with gates front [\d.]+ \(legal always reviewed", html)
+    assert re.search(r"with (.*)</span>", html.partition('id="counts"')[2])[1] == policy_phrase(frozen.policy)
+    assert "legal always reviewed" in text
     shared = rehear.report_html(frozen, case_text=False)
     pair = rehear.comparison_html(rehear.compare(run, frozen), (run, frozen), case_text=False)
     assert [re.findall(r"\b(?:legal|front)\b", each) for each in (shared, pair)] == [[], []]

@@ -53,17 +53,21 @@ def echoing(request):
 @pytest.mark.parametrize("label_names", [False, True])
 def test_no_marker_leaks_by_any_route(label_names):
     run = fixture_run(marked_cases(), careless, client=echoing, match={"tags": "set", "people.canary3x.role": "text"})
-    run = rehear.replay(run, match={"tags": "set", "people.canary5x.role": "text"}, out="canary-run")
+    run = rehear.replay(run, match={"tags": "set", "people.canary5x.role": "text"}, out="canary/run")
     with Review(run, "canary") as review:
         review.doubt("canary0x", "canary note")
-    other = rehear.replay(run, min_confidence=1)
+    other = rehear.replay(run, min_confidence=1, out="canary/other")
     comparison = rehear.compare(run, other)
     for private in (rehear.report_html(run), rehear.comparison_html(comparison, (run, other))):
         assert "canary" in private
 
     report = rehear.report_html(run, case_text=False, label_names=label_names)
 
-    for html in (report, rehear.comparison_html(comparison, (run, other), case_text=False)):
+    rehear.compare(
+        run, other, rehear.replay(run, out="canary/third"), target_accuracy=0.5, html="many.html", no_case_text=True
+    )
+    many = Path("many.html").read_text(encoding="utf-8")
+    for html in (report, rehear.comparison_html(comparison, (run, other), case_text=False), many):
         assert re.findall(".{0,60}canary.{0,20}", html, re.IGNORECASE) == []
         assert case_data(html) is None
     assert {f">{name}<" in report for name in (*TEAMS, "team", "late")} == {label_names}

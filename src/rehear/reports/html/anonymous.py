@@ -1,5 +1,6 @@
 """Reports and comparisons with nothing left in them that a case or a model wrote."""
 
+import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from typing import Any, TypeVar
@@ -8,9 +9,18 @@ from msgspec.structs import replace
 
 from rehear.jsonio import canonical
 from rehear.policy import OTHERS, Policy
-from rehear.reports.comparison import Comparison, Side
+from rehear.reports.comparison import ComparedRun, Comparison, MultiComparison, Side
 from rehear.reports.human_review import HumanReview
-from rehear.reports.report import Cause, Certification, HeldOut, ContractFigures, ContractTotals, Evidence, Majority, Report
+from rehear.reports.report import (
+    Cause,
+    Certification,
+    ContractFigures,
+    ContractTotals,
+    Evidence,
+    HeldOut,
+    Majority,
+    Report,
+)
 from rehear.reports.run import Run
 from rehear.scoring.matchers import field_of
 
@@ -20,6 +30,7 @@ LEAST_FAMILIES = 5
 """A label that fewer share may be somebody's name."""
 
 _WITHHELD = "withheld"
+_UNPRICED = "not every call has a known price"
 _OWN_CODES = frozenset(
     {"provider-error", "timeout", "connection", "malformed", "truncated", "empty", "reasoning-only", "refused"}
     | {"no-logprobs", "prompt-cut", "call-failed", "recipe-error", "matcher-error", "unknown-shape", "hung"}
@@ -94,7 +105,7 @@ class Anonymous(Names):
             suggested_policy=report.suggested_policy and self._policy(report.suggested_policy),
             certification=report.certification and self._certification(report.certification),
             held_out=report.held_out and self._held_out(report.held_out),
-            cost_unknown=report.cost_unknown and "not every call has a known price",
+            cost_unknown=report.cost_unknown and _UNPRICED,
             errors=_own_codes(report.errors, report),
             swallowed=report.swallowed and replace(report.swallowed, case=_WITHHELD, error=_WITHHELD),
             unrepeatable=report.unrepeatable and replace(report.unrepeatable, case=None, finding=""),
@@ -123,19 +134,22 @@ class Anonymous(Names):
         def side(own: Side) -> Side:
             return replace(own, report=self.report(own.report))
 
-        def difference(text: str) -> str:
-            """Files' names, policies and models' settings may hold anything."""
-            name = text.partition(":")[0]
-            if name in ("rehear version", "recipe fingerprint", "responses", "repeats"):
-                return text
-            return "a file differs" if name.startswith("file ") else f"another {name.removesuffix('s')}"
-
         return replace(
             comparison,
-            differences=list(dict.fromkeys(map(difference, comparison.differences))),
+            differences=list(dict.fromkeys(map(_difference, comparison.differences))),
             baseline=side(comparison.baseline),
             candidate=side(comparison.candidate),
             fields={self.path(path): tests for path, tests in comparison.fields.items()},
+        )
+
+    def many(self, many: MultiComparison) -> MultiComparison:
+        def compared(run: ComparedRun) -> ComparedRun:
+            if found := run.certified:
+                found = replace(found, policy=self._policy(found.policy), cost_unknown=found.cost_unknown and _UNPRICED)
+            return replace(run, archive=run.name, certified=found)
+
+        return replace(
+            many, runs=list(map(compared, many.runs)), comparisons=list(map(self.comparison, many.comparisons))
         )
 
     def _evidence(self, evidence: Evidence) -> Evidence:
@@ -172,6 +186,13 @@ class Anonymous(Names):
 
     def _cause(self, cause: Cause) -> Cause:
         return replace(cause, example=None, path=cause.path and self.path(cause.path))
+
+
+def _difference(text: str) -> str:
+    """Only its first words are sure to be rehear's own. Files, inputs, policies and settings may be named anything."""
+    if re.match("(rehear version|recipe|recipe fingerprint|families|responses|repeats): ", text):
+        return text
+    return re.sub(r"(?s)^(shared input|requested model|returned models|\w+).*", r"\1: not the same", text)
 
 
 def _numbered(noun: str, groups: dict[str, T]) -> dict[str, T]:

@@ -17,9 +17,7 @@ _NEAR = 0.07
 
 
 def multi_comparison_html(many: MultiComparison, *, case_text: bool = True) -> str:
-    reports = many.reports
-    if not case_text:
-        reports = {run.name: Anonymous(Run(run.archive)).report(reports[run.name]) for run in many.runs}
+    many = many if case_text else Anonymous(Run(many.runs[0].archive)).many(many)
     costs = CostAxis([run.certified.cost_per_thousand for run in many.runs if run.certified])
     return render(
         "multi_comparison.html",
@@ -27,7 +25,7 @@ def multi_comparison_html(many: MultiComparison, *, case_text: bool = True) -> s
         scripts=[],
         many=many,
         words=words,
-        reports=reports,
+        reports=many.reports,
         verdict=_verdict(many),
         costs=costs,
         unit=Axis(0, 1),

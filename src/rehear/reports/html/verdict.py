@@ -121,8 +121,8 @@ def _held_out(report: Report, held_out: HeldOut) -> Headline:
         return Headline("good" if held_out.target == "confirmed" else "measured", headline, reasons)
     # The threshold was not chosen for any accuracy, so the reader must set the bar.
     advice = (
-        f"Ship it with {own_policy_phrase(report)} if {percent(fresh.ready_accuracy_interval95[0])}, the low end of the interval, "
-        "is good enough and production traffic is like these cases."
+        f"Ship it with {own_policy_phrase(report)} if {percent(fresh.ready_accuracy_interval95[0])}, "
+        "the low end of the interval, is good enough and production traffic is like these cases."
     )
     return Headline(
         "open" if held_out.seen_cases else "measured",
