@@ -5,7 +5,7 @@ import time
 from collections.abc import Iterator
 from dataclasses import asdict
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from cyclopts import Parameter
 
@@ -30,16 +30,18 @@ if TYPE_CHECKING:
 
 HtmlFlag = Annotated[Path | None, Parameter(help="Write one self-contained web page to this file.")]
 NoCaseTextFlag = Annotated[bool, Parameter(show_default=False, help="Leave all case text out of that page.")]
+_LOG_FLAGS = "A log takes only --policy, --min-confidence, --recipe, --allow-changed-recipe, --out and --json."
 LabelNamesFlag = Annotated[
     bool, Parameter(show_default=False, help="With --no-case-text, keep the names of labels that many cases share.")
 ]
 
 
 def replay(
-    run: RunArgument,
+    run: Annotated[Path, Parameter(help="A run's folder, or a log of decisions.")],
     /,
     *,
     min_confidence: Repeated = None,
+    policy: Path | None = None,
     target_accuracy: Repeated = None,
     max_review_rate: float | None = None,
     among: int = 1,
@@ -56,17 +58,35 @@ def replay(
 
     Args:
         min_confidence: The threshold to try, or GATE=X for a named gate. By default, the run's own.
+        policy: For a log, the policy to try.
         target_accuracy: Use the policy certified for this ready accuracy, or exit 1 if there is none. Repeat it as
             LABEL=0.99 for a stricter promise about one label.
         max_review_rate: Use the policy with the best accuracy that can be certified within this review rate.
         among: If this run was picked as the best of several: how many.
-        out: A new folder to keep the replay in, with its frozen policy.
+        out: A new folder to keep the replay in, with its frozen policy. For a log, a file of every change.
         recipe: The recipe, if it is no longer where the run says.
         allow_changed_recipe: Replay changed code, which must still make the recorded requests.
         cases: The same cases with corrected labels.
     """
+    from rehear.archive.decisions import is_decision_log
     from rehear.reports.text.summary import summary
 
+    if policy or is_decision_log(run):
+        from rehear.cli.log_replay import log_replay_text
+
+        if target_accuracy or max_review_rate is not None or among != 1 or cases or match or placement or table:
+            raise rehear.RehearError(_LOG_FLAGS)
+        with running_user_code():
+            changes = rehear.replay_log(
+                run,
+                policy=policy,
+                min_confidence=shares("--min-confidence", min_confidence),
+                recipe=recipe,
+                allow_changed_recipe=allow_changed_recipe,
+                out=out,
+            )
+        say_json(changes) if as_json else say(*log_replay_text(changes, out))
+        return 0
     if table and not cases:
         raise rehear.RehearError("The flags that describe a case file need --cases.")
     with running_user_code(), progress_bar() as progress:
@@ -186,6 +206,7 @@ def review(
     order: Literal["mistakes", "random"] | None = None,
     labels: Annotated[bool, Parameter(show_default=False)] = False,
     path: Annotated[list[str] | None, Parameter(negative=())] = None,
+    target_accuracy: float | None = None,
     port: int = 0,
     launch: Annotated[bool, Parameter(name="--open", show_default=False)] = False,
     export: Path | None = None,
@@ -198,6 +219,7 @@ def review(
         order: Confident mistakes first, or a random order for a fair sample. A judged or unlabelled run is random.
         labels: In a judged run, check the labels, and not the answers.
         path: In a run without labels, a part of the result to label. Repeatable. By default, all of the decision.
+        target_accuracy: In a run without labels, choose the cases that do most to certify this, and say when to stop.
         port: The port on 127.0.0.1. By default, a free one.
         launch: Open the page in your browser.
         export: Serve nothing; write the reviewed cases to this new .jsonl file, or a .csv for people to read.
@@ -208,7 +230,8 @@ def review(
         written = rehear.review(run, export=export)
         say_json(written) if as_json else say("\n".join(_export_lines(run, written)))
         return
-    page = rehear.review(run, reviewer=reviewer, order=order, labels=labels, path=path or (), port=port, open=launch)
+    what: dict[str, Any] = {"order": order, "labels": labels, "path": path or (), "target_accuracy": target_accuracy}
+    page = rehear.review(run, reviewer=reviewer, port=port, open=launch, **what)
     with page, contextlib.suppress(KeyboardInterrupt):
         text = f"Open {page.url}\nEach judgement is saved at once in {page.log}. Press Ctrl-C to finish."
         say_json(page) if as_json else say(text)
@@ -219,5 +242,7 @@ def review(
         reviewed = rehear.report(run)
         found = reviewed.human_review
         corrected = found and found.labels and (found.labels.corrected or not reviewed.labelled)
-        next_step = ("review", run, "--export", "reviewed.jsonl") if corrected else ("report", run)
+        next_step: tuple[Any, ...] = ("review", run, "--export", "reviewed.jsonl") if corrected else ("report", run)
+        if target_accuracy is not None:
+            next_step = ("replay", run, "--target-accuracy", target_accuracy, "--out", f"{run}-certified")
         say(*review_blocks(reviewed, limit=5), f"Next: {command(*next_step)}" if found else "Nothing was recorded.")

@@ -28,6 +28,7 @@ from rehear.recipes.loading import RecipeSource, Subject, load_located, load_sub
 from rehear.recipes.matching import Match, read_match, scorer_for
 from rehear.reports.build import build_report
 from rehear.reports.choosing import Targets, aimed, by_name
+from rehear.reports.labels import settled_labels
 from rehear.reports.run import Run, RunSource, read_run
 from rehear.reports.thresholds import Search
 from rehear.reports.wording import refusal_sentence, unrepeatable_sentence
@@ -135,13 +136,12 @@ def replay(settings: ReplaySettings) -> Run:
 
 def _with_thresholds(source: Run, thresholds: Targets) -> Policy:
     """Gates that are not named keep the run's thresholds, unless one is given for them all."""
-    gates, was = by_name(thresholds), source.info.policy
-    shared = gates.pop(OTHERS, None)
+    gates = by_name(thresholds).keys() - {OTHERS}
     rows = source.folder.rows(skim=True) if gates else ()
     known = {gate for row in rows for branch in row.branches for gate in branch.gates}
-    for gate in sorted(gates.keys() - known):
+    for gate in sorted(gates - known):
         raise RehearError(f"No case of this run reached a gate named {gate!r}{did_you_mean(gate, known)}.")
-    return Policy(was.min_confidence, gates=was.gates | gates) if shared is None else Policy(shared, gates=gates)
+    return source.info.policy.with_thresholds(thresholds)
 
 
 def _subject(source: Run, settings: ReplaySettings) -> Subject:
@@ -301,6 +301,9 @@ class Replayer:
         measured = self._source if self._is_settled else self.run(self._source.info.policy, None)
         settings = self._settings
         goal = Goal(max_review_rate=settings.max_review_rate, among=settings.among)
+        if not self._info.labelled:
+            labels = settled_labels(self._source, measured)
+            goal.verdicts = {case_id: label.is_surely_right for case_id, label in labels.items()}
         self._info = aimed(self._info, measured.report, settings.target_accuracy, goal)
         report = build_report(self._info, measured.folder.rows(skim=True))
         if report.certified_policy is None:
@@ -313,7 +316,8 @@ class Replayer:
         path, holder = temporary_folder() if out is None else (Path(out), None)
         # The same code and labels have the same table, so trying another of its thresholds need not sweep again.
         was = self._source.info.policy
-        keeps_table = self._is_settled and policy.unfrozen != was.unfrozen and not (policy.labels or was.labels)
+        moved = policy.unfrozen != was.unfrozen and not (policy.labels or was.labels)
+        keeps_table = moved and self._is_settled and info.labelled
         sweep = info.split == "development" and not keeps_table
         rules = Rules(policy, info.timeout, sweep, not self._is_settled, self._matchers, info.judge)
         code = self._subject.code
@@ -397,6 +401,8 @@ class Replayer:
                 problem = "no longer makes a request that it made when it was recorded"
             elif (row.ready, row.correct, row.error is None) != (earlier.ready, earlier.correct, earlier.error is None):
                 problem = "is no longer decided as it was"
+        if not (info.labelled or earlier.outcomes):  # A sample of a log was never swept.
+            row.outcomes = ()
         if self._is_settled:
             if not row.outcomes:
                 row.outcomes, row.branches, row.on_grid = earlier.outcomes, earlier.branches, earlier.on_grid
