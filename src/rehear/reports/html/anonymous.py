@@ -1,5 +1,6 @@
 """Reports and comparisons with nothing left in them that a case or a model wrote."""
 
+import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from typing import Any, TypeVar
@@ -7,10 +8,19 @@ from typing import Any, TypeVar
 from msgspec.structs import replace
 
 from rehear.jsonio import canonical
-from rehear.policy import Policy
-from rehear.reports.comparison import Comparison, Side
+from rehear.policy import OTHERS, Policy
+from rehear.reports.comparison import ComparedRun, Comparison, MultiComparison, Side
 from rehear.reports.human_review import HumanReview
-from rehear.reports.report import Cause, ContractFigures, ContractTotals, Evidence, Majority, Report
+from rehear.reports.report import (
+    Cause,
+    Certification,
+    ContractFigures,
+    ContractTotals,
+    Evidence,
+    HeldOut,
+    Majority,
+    Report,
+)
 from rehear.reports.run import Run
 from rehear.scoring.matchers import field_of
 
@@ -20,6 +30,7 @@ LEAST_FAMILIES = 5
 """A label that fewer share may be somebody's name."""
 
 _WITHHELD = "withheld"
+_UNPRICED = "not every call has a known price"
 _OWN_CODES = frozenset(
     {"provider-error", "timeout", "connection", "malformed", "truncated", "empty", "reasoning-only", "refused"}
     | {"no-logprobs", "prompt-cut", "call-failed", "recipe-error", "matcher-error", "unknown-shape", "hung"}
@@ -91,9 +102,10 @@ class Anonymous(Names):
             report,
             evidence=self._evidence(report.evidence),
             models=self._models(report.models),
-            held_out=report.held_out
-            and replace(report.held_out, development_models=self._models(report.held_out.development_models)),
-            cost_unknown=report.cost_unknown and "not every call has a known price",
+            suggested_policy=report.suggested_policy and self._policy(report.suggested_policy),
+            certification=report.certification and self._certification(report.certification),
+            held_out=report.held_out and self._held_out(report.held_out),
+            cost_unknown=report.cost_unknown and _UNPRICED,
             errors=_own_codes(report.errors, report),
             swallowed=report.swallowed and replace(report.swallowed, case=_WITHHELD, error=_WITHHELD),
             unrepeatable=report.unrepeatable and replace(report.unrepeatable, case=None, finding=""),
@@ -122,19 +134,22 @@ class Anonymous(Names):
         def side(own: Side) -> Side:
             return replace(own, report=self.report(own.report))
 
-        def difference(text: str) -> str:
-            """Files' names and models' settings may hold anything."""
-            name = text.partition(":")[0]
-            if name in ("rehear version", "recipe fingerprint", "threshold", "responses", "repeats"):
-                return text
-            return "a file differs" if name.startswith("file ") else f"another {name.removesuffix('s')}"
-
         return replace(
             comparison,
-            differences=list(dict.fromkeys(map(difference, comparison.differences))),
+            differences=list(dict.fromkeys(map(_difference, comparison.differences))),
             baseline=side(comparison.baseline),
             candidate=side(comparison.candidate),
             fields={self.path(path): tests for path, tests in comparison.fields.items()},
+        )
+
+    def many(self, many: MultiComparison) -> MultiComparison:
+        def compared(run: ComparedRun) -> ComparedRun:
+            if found := run.certified:
+                found = replace(found, policy=self._policy(found.policy), cost_unknown=found.cost_unknown and _UNPRICED)
+            return replace(run, archive=run.name, certified=found)
+
+        return replace(
+            many, runs=list(map(compared, many.runs)), comparisons=list(map(self.comparison, many.comparisons))
         )
 
     def _evidence(self, evidence: Evidence) -> Evidence:
@@ -144,10 +159,26 @@ class Anonymous(Names):
             requested_model=f"{kind}:{_WITHHELD}" if kind in ("black-box", "capture") else evidence.requested_model,
             log=evidence.log and replace(evidence.log, probability_of=evidence.log.probability_of and "LABEL"),
             provenance=[replace(part, source="") for part in evidence.provenance],
-            policy=Policy(evidence.policy.min_confidence),
+            policy=self._policy(evidence.policy),
             match={self.path(path): rule for path, rule in evidence.match.items()},
             amendments=[replace(each, before=_WITHHELD, after=_WITHHELD) for each in evidence.amendments],
         )
+
+    def _policy(self, policy: Policy) -> Policy:
+        return Policy(
+            policy.min_confidence,
+            gates={self._name("gate", gate): threshold for gate, threshold in policy.gates.items()},
+            labels={name if name == OTHERS else self.label(name): floor for name, floor in policy.labels.items()},
+            label_path=policy.label_path and self.path(policy.label_path),
+        )
+
+    def _certification(self, found: Certification) -> Certification:
+        labels = [replace(each, label=self.label(each.label)) for each in found.labels]
+        return replace(found, gates=[self._name("gate", gate) for gate in found.gates], labels=labels)
+
+    def _held_out(self, found: HeldOut) -> HeldOut:
+        models, missed = self._models(found.development_models), list(map(self.label, found.missed_labels))
+        return replace(found, development_models=models, missed_labels=missed)
 
     def _models(self, names: list[str]) -> list[str]:
         """Where there are several, the cases may have chosen them."""
@@ -155,6 +186,13 @@ class Anonymous(Names):
 
     def _cause(self, cause: Cause) -> Cause:
         return replace(cause, example=None, path=cause.path and self.path(cause.path))
+
+
+def _difference(text: str) -> str:
+    """Only its first words are sure to be rehear's own. Files, inputs, policies and settings may be named anything."""
+    if re.match("(rehear version|recipe|recipe fingerprint|families|responses|repeats): ", text):
+        return text
+    return re.sub(r"(?s)^(shared input|requested model|returned models|\w+).*", r"\1: not the same", text)
 
 
 def _numbered(noun: str, groups: dict[str, T]) -> dict[str, T]:
