@@ -83,6 +83,7 @@ def compare(  # type: ignore[misc]
     if candidate is not None and not others and target_accuracy is None:
         from rehear.reports.compare import compare as compare_two  # It loads numpy, which `report` can do without.
 
+        baseline, candidate = read_run(baseline), read_run(candidate)  # Once, for an archive that is converted.
         found = compare_two(baseline, candidate, margin=margin, on=on)
         if html or markdown:
             from rehear.reports.exports.markdown import comparison_markdown

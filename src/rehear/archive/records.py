@@ -232,6 +232,27 @@ class LogFindings(Record, omit_defaults=True):
     """Of two classes, the one whose probability the confidence seems to be."""
 
 
+class Converted(Record, omit_defaults=True, kw_only=True):
+    """What a report must say of the jev-recipes archive from which its run was made."""
+
+    version: str
+    format: int
+    scoring_revision: int
+    source_unknown: bool = False
+    """A replay of format 1 does not say where its responses came from, so they count as fixtures."""
+    ungated_cases: int = 0
+    """Those whose stored decisions do not follow from their confidences."""
+    disagreements: list[str] = []
+    """Where its stored report is not what its rows give."""
+
+    @property
+    def name(self) -> str:
+        return f"jev-recipes {self.version}, archive format {self.format}, scoring revision {self.scoring_revision}"
+
+    def responses(self, source_mode: SourceMode) -> str:
+        return "live or fixture" if self.source_unknown else source_mode
+
+
 class Goal(Record, omit_defaults=True):
     """What a certificate is to show, beyond the run's target accuracy."""
 
@@ -306,6 +327,8 @@ class RunInfo(Record, kw_only=True):
     sampled_from: SampledFrom | None = None
     log: LogFindings | None = None
     """Set if the answers were read from a log, and not asked for."""
+    converted: Converted | None = None
+    """Set if another evaluator made and scored the run."""
 
     @property
     def all_prices(self) -> Prices:

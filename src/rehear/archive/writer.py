@@ -2,6 +2,7 @@
 
 import contextlib
 import shutil
+import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple, Self
@@ -30,6 +31,12 @@ class Progress(NamedTuple):
     damaged_lines: int = 0
     is_second_try: bool = False
     """It stopped because every case was failing."""
+
+
+def temporary_folder() -> tuple[Path, tempfile.TemporaryDirectory[str]]:
+    """A place for an archive that nobody asked to keep, and the object whose lifetime it shares."""
+    holder = tempfile.TemporaryDirectory(prefix="rehear-", ignore_cleanup_errors=True)
+    return Path(holder.name) / "run", holder
 
 
 def refuse_existing(path: Path, *, resumable: bool = False) -> None:

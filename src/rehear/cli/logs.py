@@ -10,15 +10,17 @@ from rehear.cli.archives import HtmlFlag
 from rehear.cli.flags import JsonFlag, LayoutFlags, table_file
 from rehear.cli.output import command, running_user_code, say, say_json
 
+ColumnFlag = Annotated[str, Parameter(show_default=False)]
+
 
 def certify(
-    log: Annotated[Path, Parameter(help="A table or JSON file with a row for each prediction.")],
+    log: Annotated[Path, Parameter(help="A table or JSON file with a row for each prediction, or a jev-recipes run.")],
     /,
     *,
-    label: str,
-    prediction: str,
-    confidence: str,
-    out: Path,
+    label: ColumnFlag = "",
+    prediction: ColumnFlag = "",
+    confidence: ColumnFlag = "",
+    out: Path | None = None,
     target_accuracy: float = 0.95,
     family: str | None = None,
     id: str | None = None,
@@ -62,9 +64,21 @@ def certify(
         )
     is_certified = run.report.suggested_min_confidence is not None
     if as_json:
-        say_json({"archive": str(out), "policy": run.policy, "report": run.report})
+        say_json({"archive": out and str(out), "policy": run.policy, "report": run.report})
     else:
-        saved = f"Saved in {out}" + (f", with the certified policy in {out / 'policy.json'}." if is_certified else ".")
-        page = f"Wrote {html}." if html else f"Next:\n  {command('report', out, '--html', f'{out}.html')}"
-        say(summary(run.report), f"{saved} {page}")
+        say(summary(run.report), _closing(run, out, html))
     return 0 if is_certified else 1
+
+
+def _closing(run: "rehear.Run", out: Path | None, html: Path | None) -> str:
+    threshold, sentences = run.report.suggested_min_confidence, []
+    if threshold is not None and run.info.converted:
+        sentences.append(f"In jev-recipes, set minConfidence to {threshold}, and test it on held-out cases.")
+    if out is None:
+        sentences.append("Add --out DIR to keep this run and its policy.")
+    else:
+        policy = "" if threshold is None else f", with the certified policy in {out / 'policy.json'}"
+        sentences.append(f"Saved in {out}{policy}.")
+    if html or out:
+        sentences.append(f"Wrote {html}." if html else f"Next:\n  {command('report', out, '--html', f'{out}.html')}")
+    return " ".join(sentences)

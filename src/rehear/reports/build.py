@@ -200,6 +200,7 @@ def _evidence(info: RunInfo, usage: UsageTotals) -> Evidence:
         amendments=info.amendments,
         match=info.match,
         log=info.log,
+        converted=info.converted,
     )
 
 
@@ -228,5 +229,6 @@ def _held_out(
         missed_labels=missed,
         development_models=selected_on.returned_models,
         # A model that only development used, such as a fallback that no held-out case needed, is no change.
-        model_changed=not set(usage.models) <= set(selected_on.returned_models),
+        # An archive of jev-recipes does not say which models answered in development.
+        model_changed=not info.converted and not set(usage.models) <= set(selected_on.returned_models),
     )

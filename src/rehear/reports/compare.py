@@ -182,6 +182,7 @@ def _conditions_that_differ(before: Run, after: Run) -> list[str]:
             name: preview(value, 200)
             for name, value in {
                 "rehear version": run.info.package_version,
+                "evaluator": run.info.converted.name if run.info.converted else "rehear",
                 "recipe": run.info.recipe,
                 "recipe fingerprint": run.info.recipe_fingerprint[:12],
                 **{f"file {name}": held[:12] for name, held in (identity.files if identity else {}).items()},

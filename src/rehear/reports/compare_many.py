@@ -7,7 +7,8 @@ from pathlib import Path
 
 from msgspec.structs import astuple
 
-from rehear.archive.folder import MANIFEST, Folder, archives_in
+from rehear.archive.folder import MANIFEST, archives_in
+from rehear.archive.jev import jev_file
 from rehear.errors import RehearError
 from rehear.policy import check_target
 from rehear.reports.choosing import certified_choice
@@ -16,7 +17,7 @@ from rehear.reports.comparison import Certified, ComparedRun, Comparison, Metric
 from rehear.reports.found_comparison import SIGNIFICANCE
 from rehear.reports.numbers import rounded
 from rehear.reports.pairing import align
-from rehear.reports.run import Run, RunSource, labelled_run
+from rehear.reports.run import Run, RunSource, labelled_run, read_run
 from rehear.reports.spending import Spending, with_calls
 
 _SLOWER_BY = 1.2
@@ -66,11 +67,12 @@ def compare_many(
     )
 
 
-def _runs_in(folder: RunSource) -> list[Path]:
+def _runs_in(folder: RunSource) -> list[Run]:
     """In the order in which they were made."""
-    if Path(folder, MANIFEST).exists() or len(found := archives_in(folder)) < 2:
+    found = {*archives_in(folder), *filter(jev_file, Path(folder).glob("*/"))}
+    if Path(folder, MANIFEST).exists() or len(found) < 2:
         raise RehearError(f"Give at least two runs to compare, or a folder of them, which {os.fspath(folder)} is not.")
-    return sorted(found, key=lambda path: Folder(path).info().created_at)
+    return sorted(map(read_run, sorted(found)), key=lambda run: run.info.created_at)
 
 
 def _named(runs: Sequence[Run]) -> dict[str, Run]:

@@ -27,7 +27,13 @@ def flat_rows(run: Folder) -> Iterator[dict[str, Any]]:
 
 
 def flat_cells(run: Folder) -> Iterator[dict[str, Any]]:
-    return map(partial(_flatten, answer_key_of(run.info().scorer)), run.rows(), run.checkpoints())
+    info = run.info()
+    cells = map(partial(_flatten, answer_key_of(info.scorer)), run.rows(), run.checkpoints())
+    if info.converted:
+        mode = info.converted.responses(info.source_mode)
+        origin = f"{info.converted.name}: {mode} responses of {info.requested_model}, {info.evaluated_at[:10]}"
+        return (each | {"origin": origin} for each in cells)
+    return cells
 
 
 def _flatten(key: AnswerKey | None, row: Row, checkpoint: Checkpoint) -> dict[str, Any]:

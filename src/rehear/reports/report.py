@@ -5,7 +5,7 @@ from typing import Any, Literal
 import msgspec
 from msgspec import UNSET, UnsetType
 
-from rehear.archive.records import Amendment, BudgetUse, LogFindings, ProvenanceCount
+from rehear.archive.records import Amendment, BudgetUse, Converted, LogFindings, ProvenanceCount
 from rehear.cases.case import Split
 from rehear.jsonio import Record
 from rehear.policy import Policy, SourceMode
@@ -42,6 +42,8 @@ class Evidence(Basis, kw_only=True):
     """The rule for each path that was not scored by exact equality."""
     log: LogFindings | None = None
     """Set if the run was made from logged predictions."""
+    converted: Converted | None = None
+    """Set if it was made from an archive of jev-recipes."""
 
     @property
     def imported(self) -> bool:
@@ -50,6 +52,8 @@ class Evidence(Basis, kw_only=True):
     @property
     def origin(self) -> str:
         """Of the responses, in a word."""
+        if self.converted:
+            return f"jev-recipes' {self.converted.responses(self.source_mode)}"
         return "logged" if self.log else "imported" if self.imported else self.source_mode
 
 

@@ -9,6 +9,7 @@ from typing import Any
 import msgspec
 
 from rehear.archive.folder import Folder
+from rehear.archive.jev import jev_file
 from rehear.archive.judgements import AnswerFinding, JudgementLog
 from rehear.archive.records import Checkpoint, Row, RunInfo
 from rehear.errors import RehearError
@@ -76,7 +77,7 @@ class Run:
     @cached_property
     def policy(self) -> Policy:
         """The frozen policy, for a held-out run or for production."""
-        return Policy.read(self.path)
+        return Policy.read(self.folder.path)
 
     def rows(self) -> Iterator[Row]:
         """Each case's outcome, in the order in which the cases finished."""
@@ -106,7 +107,14 @@ def labelled_run(source: RunSource) -> Run:
 
 
 def read_run(source: RunSource) -> Run:
-    """Open a complete run, after checking every file against its manifest. No recipe code runs."""
+    """Open a complete run, after checking every file against its manifest. No recipe code runs.
+
+    A `run.json` or `run.json.gz` of jev-recipes, or its folder, is read into a temporary run.
+    """
+    if not isinstance(source, Run) and jev_file(Path(source)):
+        from rehear.reports.converting import convert  # It loads numpy, which a sealed run does without.
+
+        return convert(Path(source))
     run = source if isinstance(source, Run) else Run(source)
     (run.folder if isinstance(source, Run) else Folder(source)).verify()
     return run

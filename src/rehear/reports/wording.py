@@ -4,7 +4,7 @@ import shlex
 from decimal import Decimal
 from typing import Any
 
-from rehear.archive.records import BudgetUse, LogFindings
+from rehear.archive.records import BudgetUse, Converted, LogFindings
 from rehear.models.prices import EMBEDDED
 from rehear.phrasing import plural, some
 from rehear.policy import OTHERS, Policy, label_name
@@ -307,6 +307,30 @@ def log_cautions(log: LogFindings) -> list[str]:
     return found
 
 
+def _converted_caution(report: Report, converted: Converted) -> str:
+    """It names its run, since a comparison shows those of several."""
+    found = [
+        f"Run {report.evidence.run_id[:8]}, of {report.evidence.evaluated_at[:10]}, was made and scored by "
+        f"{converted.name}. Its figures are worked out again from its rows, and hold for that package's recipe, not "
+        "for rehear's of that name. rehear cannot replay it."
+    ]
+    if converted.source_unknown:
+        found.append("It is a replay that does not say when its responses were had, or whether they are fixtures.")
+    if report.held_out:
+        found.append("It does not say whether these held-out cases had been seen before.")
+    if converted.ungated_cases:
+        found.append(
+            f"The stored decisions of {plural(converted.ungated_cases, 'case')} do not follow from the confidences in "
+            "their results, so only the thresholds that jev-recipes tried are known, and can be certified."
+        )
+    elif any(row.unknown_cases for row in report.thresholds):
+        found.append(
+            "At some thresholds that jev-recipes did not try, the rows do not show what the recipe would do: a case "
+            "has several confidences, or one under all that were tried. Those thresholds cannot be certified."
+        )
+    return " ".join(found)
+
+
 def _amendment_sentences(report: Report) -> list[str]:
     at_first = {amendment.kind: amendment.before for amendment in reversed(report.evidence.amendments)}
     sentences = {
@@ -321,6 +345,13 @@ def _amendment_sentences(report: Report) -> list[str]:
 def cautions(report: Report) -> list[str]:
     """What a reader must know before trusting the figures."""
     found = list(filter(None, [unrepeatable_sentence(report)]))
+    converted = report.evidence.converted
+    found += [_converted_caution(report, converted)] if converted else []
+    if converted and converted.disagreements:
+        found.append(
+            f"The report stored in run {report.evidence.run_id[:8]} disagrees with its rows: "
+            f"{some(converted.disagreements, 5)}."
+        )
     found += log_cautions(report.evidence.log) if report.evidence.log else []
     if report.judge:
         found.append(_judge_caution(report, report.judge))
@@ -334,7 +365,7 @@ def cautions(report: Report) -> list[str]:
         )
     if report.evidence.imported:
         found.append("These responses were imported. Only the capture says which model gave them, and to what prompt.")
-    elif report.evidence.source_mode == "fixture":
+    elif report.evidence.source_mode == "fixture" and not (converted and converted.source_unknown):
         found.append("These responses are fixtures. They show that the code runs, not how good a model is.")
     if (held_out := report.held_out) and held_out.model_changed:
         found.append(
@@ -350,7 +381,7 @@ def cautions(report: Report) -> list[str]:
     found += [cause_sentence(report, cause) for cause in causes[:_MAX_CAUSES]]
     if len(causes) > _MAX_CAUSES:
         found.append(f"report.json lists {plural(len(causes) - _MAX_CAUSES, 'more cause')}.")
-    if unknown := [row.min_confidence for row in report.thresholds if row.unknown_cases]:
+    if not converted and (unknown := [row.min_confidence for row in report.thresholds if row.unknown_cases]):
         found.append(
             f"Outcomes are unknown at thresholds from {number(unknown[0])} to {number(unknown[-1])}: "
             "there the recipe makes requests that this run never recorded."

@@ -13,9 +13,10 @@ from typing import NamedTuple
 import numpy as np
 from msgspec.structs import replace
 
+from rehear.archive.jev import jev_file
 from rehear.archive.outputs import check_output, output_file
 from rehear.archive.records import Checkpoint, LogFindings, ProvenanceCount, RecordedUnder, Row, RunInfo, now
-from rehear.archive.writer import Writer, refuse_existing
+from rehear.archive.writer import Writer, refuse_existing, temporary_folder
 from rehear.cases.case import NO_RATIONALE, UNSPECIFIED, Case
 from rehear.cases.fingerprints import Fingerprinter, Fingerprints
 from rehear.cases.predictions import Batch, LogColumns, Predictions
@@ -31,8 +32,9 @@ from rehear.recipes.loading import RecipeSource, load_subject, locate
 from rehear.reports import thresholds
 from rehear.reports.build import build_report
 from rehear.reports.columns import CaseArrays
+from rehear.reports.converting import convert
 from rehear.reports.run import Run
-from rehear.running.engine import frozen_policy, temporary_folder
+from rehear.running.engine import frozen_policy
 from rehear.running.settings import PathLike, taking
 from rehear.scoring.stored import spec_of
 from rehear.stats.grid import outcome_of
@@ -44,6 +46,11 @@ _OUTCOMES = {correct: (int(outcome_of(True, correct)), int(outcome_of(False, cor
 @dataclass(frozen=True)
 class CertifySettings(LogColumns):
     _: KW_ONLY
+    label: str = ""
+    """The column of right answers. With no column named, `log` is an archive of jev-recipes."""
+    prediction: str = ""
+    confidence: str = ""
+    """From 0 to 1: how sure the model was of its own prediction."""
     out: PathLike | None = None
     """A new folder for the run. Without it, the run is temporary."""
     html: PathLike | None = None
@@ -54,11 +61,26 @@ class CertifySettings(LogColumns):
 
     def __post_init__(self) -> None:
         check_target(self.target_accuracy)
+        missing = [name for name in ("label", "prediction", "confidence") if getattr(self, name) == ""]
+        if missing and not self.archive:
+            raise RehearError(
+                f"Name the log's column for {' and '.join(missing)}. For an archive of jev-recipes, name no column. "
+                "A rehear run is certified by `rehear replay RUN --target-accuracy 0.95`."
+            )
         if self.application is not None and self.probability_of is not None:
             raise RehearError(
                 "--application must itself return the confidence that the log holds, so it cannot go with "
                 "--probability-of. Have it return, and log, the probability of the class that it predicts."
             )
+
+    @property
+    def archive(self) -> Path | None:
+        """The path, if it may be that of an archive of jev-recipes and nothing says that it is a log."""
+        of_log = self.label, self.prediction, self.confidence, self.family, self.id, self.text, self.application
+        if any(of_log) or self.probability_of is not None or not (path := path_of(self.log)):
+            return None
+        file = jev_file(Path(path))
+        return Path(path) if file and file.suffix in (".json", ".gz") else None
 
 
 @taking(CertifySettings)
@@ -66,11 +88,22 @@ def certify(settings: CertifySettings) -> Run:
     """Make a run of logged predictions, with its policy frozen at the threshold that is certified on them.
 
     If none is, `run.report.suggested_min_confidence` is None and `run.report.certification` says why.
+    It also takes an archive of jev-recipes, whose rows stay as they were decided.
     """
     if settings.out is not None:
         refuse_existing(Path(settings.out))
     if settings.html is not None:
         _check_page(settings.html, settings.out)
+    if archive := settings.archive:
+        run = convert(archive, out=Path(settings.out) if settings.out else None, target=settings.target_accuracy)
+    else:
+        run = _run_of_log(settings)
+    if settings.html is not None:
+        _write_page(run, settings.html)
+    return run
+
+
+def _run_of_log(settings: CertifySettings) -> Run:
     redactor = Redactor(environment())
     application = settings.application and _Application.load(settings.application, settings.log, redactor)
     with Predictions(settings, redactor) as log:
@@ -85,10 +118,7 @@ def certify(settings: CertifySettings) -> Run:
             except BaseException:
                 writer.discard()
                 raise
-    run = Run(writer.path, recipe=gated, holder=holder)
-    if settings.html is not None:
-        _write_page(run, settings.html)
-    return run
+    return Run(writer.path, recipe=gated, holder=holder)
 
 
 def _check_page(path: PathLike, out: PathLike | None) -> None:

@@ -5,11 +5,9 @@ import concurrent.futures
 import contextlib
 import contextvars
 import sys
-import tempfile
 from collections.abc import Awaitable, Callable, Coroutine, Iterator
 from functools import cache
 from importlib import import_module
-from pathlib import Path
 from typing import Any, TypeVar
 
 from msgspec import UNSET
@@ -183,12 +181,6 @@ def _run_in_thread(loop: asyncio.Runner, main: Coroutine[Any, Any, T]) -> T:
             with contextlib.suppress(RuntimeError):  # The loop has just closed.
                 started.result().get_loop().call_soon_threadsafe(started.result().cancel)
             raise
-
-
-def temporary_folder() -> tuple[Path, tempfile.TemporaryDirectory[str]]:
-    """A place for an archive that nobody asked to keep, and the object whose lifetime it shares."""
-    holder = tempfile.TemporaryDirectory(prefix="rehear-", ignore_cleanup_errors=True)
-    return Path(holder.name) / "run", holder
 
 
 def seal(writer: Writer, info: RunInfo, search: Search | None = None) -> None:

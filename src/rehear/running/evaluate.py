@@ -13,7 +13,7 @@ from typing import Any
 
 from rehear.archive import looks
 from rehear.archive.records import FORMAT, BudgetLimit, CaseKey, Checkpoint, Manifest, RunInfo
-from rehear.archive.writer import Progress, Writer, refuse_existing
+from rehear.archive.writer import Progress, Writer, refuse_existing, temporary_folder
 from rehear.cases.selection import Selected
 from rehear.errors import Stopped
 from rehear.models.connection import StopSignal
@@ -29,7 +29,6 @@ from rehear.running.engine import (
     on_one_loop,
     run_blocking,
     seal,
-    temporary_folder,
     work_through,
 )
 from rehear.running.failing import Failing, ask_again, was_failing

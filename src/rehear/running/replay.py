@@ -9,7 +9,7 @@ import msgspec
 
 from rehear.archive.records import FORMAT, Amendment, Checkpoint, EarlierRow, Goal, ProvenanceCount, Row, RunInfo, now
 from rehear.archive.revisions import revision_of
-from rehear.archive.writer import Writer, refuse_existing
+from rehear.archive.writer import Writer, refuse_existing, temporary_folder
 from rehear.cases.case import THRESHOLD_KEY, Case
 from rehear.cases.differences import explain_differences
 from rehear.cases.selection import SelectedCases
@@ -38,7 +38,6 @@ from rehear.running.engine import (
     on_one_loop,
     run_blocking,
     seal,
-    temporary_folder,
     work_through,
 )
 from rehear.running.recording import HUNG, Recording
@@ -110,6 +109,12 @@ class ReplaySettings(Placement):
 def replay(settings: ReplaySettings) -> Run:
     """Run the real recipe again on a run's recorded responses, under the same policy or another."""
     source = read_run(settings.run)
+    if source.info.converted:
+        raise RehearError(
+            f"{source.path} was made by jev-recipes. A replay runs the recipe again, and rehear has neither that "
+            "package's code nor its prompts. `rehear report` shows the outcome at other thresholds, `rehear certify` "
+            "certifies one, and `jev-recipes replay FOLDER --min-confidence X` replays it."
+        )
     if settings.out is not None:
         refuse_existing(Path(settings.out))
     choosing = settings.min_confidence is not None or settings.certifies

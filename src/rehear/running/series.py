@@ -10,12 +10,12 @@ from typing import Any
 from rehear.archive.files import replacing
 from rehear.archive.folder import MANIFEST, Folder, archives_in
 from rehear.archive.records import RunInfo
-from rehear.archive.writer import BUDGET_LEDGER, refuse_existing
+from rehear.archive.writer import BUDGET_LEDGER, refuse_existing, temporary_folder
 from rehear.errors import DamagedArchive, RehearError, Stopped
 from rehear.jsonio import Record, pretty, read_file
 from rehear.project import runs_folder
 from rehear.reports.run import Run, RunSource, as_runs, read_run
-from rehear.running.engine import run_blocking, temporary_folder
+from rehear.running.engine import run_blocking
 from rehear.running.evaluate import evaluate
 from rehear.running.plan import Plan, changes_between
 from rehear.running.settings import PathLike, RequestCount, Settings

@@ -7,13 +7,12 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from rehear.archive.writer import refuse_existing
+from rehear.archive.writer import refuse_existing, temporary_folder
 from rehear.cases.source import CaseSource
 from rehear.errors import RehearError, Stopped
 from rehear.phrasing import did_you_mean
 from rehear.recipes.loading import RecipeSource, load_subject
 from rehear.reports.run import Run, RunSource, read_run
-from rehear.running.engine import temporary_folder
 from rehear.running.replay import replay
 from rehear.running.series import INDEX, NAME, Series, destination, mode_of, read_index, runs_in, write_index
 from rehear.running.settings import OnProgress, PathLike

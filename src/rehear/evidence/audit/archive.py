@@ -15,6 +15,7 @@ from msgspec.structs import replace
 from rehear.archive import revisions
 from rehear.archive.files import sha256
 from rehear.archive.folder import MANIFEST, ROWS, SEALED_FILES, Folder
+from rehear.archive.jev import jev_file
 from rehear.archive.judgements import AnswerFinding
 from rehear.archive.looks import Looks
 from rehear.archive.records import FIRST_FORMAT, SCORING_REVISION, Manifest
@@ -84,7 +85,7 @@ class ArchiveAudit:
 
     def _files(self) -> Faults:
         path = self.run.path
-        if is_foreign(path):
+        if jev_file(path):
             self.finding.replay = "not-supported"
             return self._set_aside("historical", "Another evaluator wrote it, so it was only listed.")
         if (path / MANIFEST).is_symlink():
@@ -102,6 +103,9 @@ class ArchiveAudit:
         finding.run_id, finding.recipe, finding.cases = info.run_id, info.recipe, info.cases
         if manifest.run or (manifest.run_id, manifest.format) != (info.run_id, info.format):
             yield MANIFEST, "It does not name the run and the format that run.json does."
+        elif info.converted:
+            finding.replay = "not-supported"
+            self._set_aside("historical", "Another evaluator scored it: only hashes were checked.")
         elif info.mode not in ("replay", info.source_mode) or (info.mode == "replay") != (info.source_run is not None):
             yield "run.json", f"A {info.mode} run cannot have the origin that it gives."
         elif info.scoring_revision != SCORING_REVISION:
@@ -265,14 +269,6 @@ class ArchiveAudit:
             self._set_aside("stale", f"The application has changed since ({some(changes, 3)}).")
         elif changes is None:
             self._set_aside("not-checked", "The application's code is not known here, so it was not checked.")
-
-
-def is_foreign(path: Path) -> bool:
-    """One file is all that jev-recipes' evaluator keeps of a run."""
-    if (path / MANIFEST).exists() or (path / ROWS).exists():
-        return False
-    plain = path / "run.json"
-    return (path / "run.json.gz").is_file() or (plain.is_file() and b'"rehear/' not in plain.read_bytes())
 
 
 def _entries(archive: Path) -> dict[str, Path]:

@@ -9,10 +9,11 @@ from typing import Any
 
 from rehear.archive import looks
 from rehear.archive.folder import CHECKPOINTS, MANIFEST, ROWS
+from rehear.archive.jev import jev_file
 from rehear.archive.outputs import check_output, output_file
 from rehear.archive.writer import refuse_existing
 from rehear.errors import RehearError, describe_error
-from rehear.evidence.audit.archive import ArchiveAudit, is_foreign
+from rehear.evidence.audit.archive import ArchiveAudit
 from rehear.evidence.audit.findings import Audit, AuditTotals, Damage, SummaryFinding
 from rehear.evidence.audit.rows import first_difference
 from rehear.evidence.datasets import Project
@@ -112,7 +113,7 @@ class _Tree:
             if _is_archive(here):
                 match = dataset.match if (dataset := self._project.datasets.get(here.parent.name)) else {}
                 self._archives[here] = ArchiveAudit(here, self._shown(here), ledger, self._find_recipe, match)
-                if not is_foreign(here):
+                if not jev_file(here):
                     folders.clear()
             elif here == own.folder.resolve():
                 yield EvidenceFolder(here, own.results)

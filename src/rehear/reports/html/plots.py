@@ -74,7 +74,7 @@ def slider_stop(report: Report, row: ThresholdRow, axis: Axis) -> dict[str, obje
         "unknown": row.unknown_cases,
     }
     if row.unknown_cases:
-        note = f"Unknown: {row.unknown_cases:,} of the cases would need a response that was never recorded."
+        note = f"Unknown: what was recorded does not show how {row.unknown_cases:,} of the cases would go."
     elif row.min_confidence == report.suggested_min_confidence:
         note = "This is the certified threshold."
     else:

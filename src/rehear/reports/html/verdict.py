@@ -51,7 +51,8 @@ def run_verdict(report: Report) -> Headline:
     if report.evidence.imported and found.tone == "good":
         found = found._replace(tone="open")
     if report.evidence.source_mode == "fixture" and not report.evidence.imported and report.passed:
-        found = Headline("open", "Not evidence for shipping: the responses are fixtures", reasons)
+        are = "may be" if report.evidence.converted and report.evidence.converted.source_unknown else "are"
+        found = Headline("open", f"Not evidence for shipping: the responses {are} fixtures", reasons)
     return found
 
 
@@ -89,7 +90,8 @@ def _development(report: Report) -> Headline:
         advice = "That needs the labelled rows to be a random sample, and the model not to have been trained on them."
     if threshold != report.min_confidence or not own_row(report):
         used = "each case's own threshold" if threshold == report.min_confidence else f"{report.min_confidence:g}"
-        advice = f"This run used {used}: replay it at {threshold:g} to freeze that policy. {advice}"
+        where = " in jev-recipes" if report.evidence.converted else ""
+        advice = f"This run used {used}: replay it{where} at {threshold:g} to freeze that policy. {advice}"
     return Headline("good", f"Threshold {threshold:g} is certified for {target} accuracy", [promise, advice])
 
 
