@@ -208,7 +208,7 @@ class Setup:
             raise RehearError(Redactor(os.environ).text(str(error))) from None
         self.subject.share_secrets(self.redactor)
         self.recipe = self.subject.recipe
-        self.policy = _policy(settings)
+        self.policy = policy_of(settings)
         self.wire = wire_for(_model(settings, self.subject, self.policy.selected_on))
         self.redactor.spare(self.wire.model.name)
         if self.policy.unfrozen != Policy() and self.recipe.min_confidence is None:
@@ -296,7 +296,7 @@ def model_difference(before: Model, after: Model) -> str | None:
     return None
 
 
-def _policy(settings: CallSettings) -> Policy:
+def policy_of(settings: CallSettings) -> Policy:
     if settings.policy is None:
         return Policy(settings.min_confidence)
     if isinstance(settings.policy, Policy):
