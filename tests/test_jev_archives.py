@@ -160,6 +160,14 @@ def test_it_compares_with_another_and_with_a_rehear_run_of_the_same_cases():
         rehear.compare("runs/a", save(archive(mixed_cases(49))))
 
 
+def test_a_choice_among_archives_does_not_advise_a_replay(rehear_cli):
+    for name in "ab":
+        save(archive(mixed_cases(200)), f"runs/{name}/run.json.gz")
+    shown = rehear_cli("compare", "runs", "--target-accuracy", "0.9", "--html", "c.html", "--no-case-text").stdout
+    assert "rehear replay" not in shown
+    assert NAME in Path("c.html").read_text(encoding="utf-8")
+
+
 def test_the_certificate_is_that_of_a_rehear_run_and_only_about_their_recipe(rehear_cli):
     cases = mixed_cases(400)
     save(archive(cases))
@@ -349,7 +357,7 @@ def test_an_unfinished_archive_is_named_as_such():
 def test_certify_tells_a_log_from_an_archive(rehear_cli):
     save(archive(mixed_cases(9)))
     Path("log.csv").write_text("a,b,c\nx,x,1\n")
-    assert "for prediction and confidence" in rehear_cli("certify", "log.csv", "--label", "a", status=2).stderr
+    assert "for prediction, confidence" in rehear_cli("certify", "log.csv", "--label", "a", status=2).stderr
     for source, flags in (("log.csv", {}), ("theirs", {"family": "customer"})):
         with pytest.raises(rehear.RehearError, match="column for label"):
             rehear.certify(source, **flags)

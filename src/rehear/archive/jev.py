@@ -122,7 +122,7 @@ class JevRun(Record, kw_only=True):
 def jev_file(path: Path) -> Path | None:
     """The file to read, if `path` is such an archive or its folder. Nothing of rehear's own is a single file."""
     if path.is_file():
-        return path
+        return path if path.suffix in (".json", ".gz") else None
     if (path / ROWS).exists() or any(b'"rehear/' in _opening(path / name) for name in (MANIFEST, _NAMES[0])):
         return None
     if found := next((path / name for name in _NAMES if (path / name).is_file()), None):

@@ -182,7 +182,7 @@ def _export_lines(run: Path, written: "ExportedCases") -> Iterator[str]:
     from rehear.reports.review_wording import HELD_OUT_LABELS
     from rehear.review.export import is_sheet
 
-    info, file = rehear.Run(run).info, written.file
+    info, file = rehear.read_run(run).info, written.file
     yield f"Wrote {plural(written.cases, 'case')} to {file}, {written.corrected:,} of them corrected."
     if is_sheet(file):
         yield "It is a sheet for people to read. For cases that rehear reads back, export to a .jsonl file."
@@ -194,7 +194,7 @@ def _export_lines(run: Path, written: "ExportedCases") -> Iterator[str]:
         yield f"Next: {command('evaluate', 'RECIPE', '--cases', file, '--reuse', run, '--out', 'DIR')}"
     elif info.split == "held-out":
         yield HELD_OUT_LABELS
-    else:
+    elif not info.converted:
         yield f"Next: {command('replay', run, '--cases', file, '--out', 'DIR')}"
 
 

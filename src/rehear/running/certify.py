@@ -64,7 +64,7 @@ class CertifySettings(LogColumns):
         missing = [name for name in ("label", "prediction", "confidence") if getattr(self, name) == ""]
         if missing and not self.archive:
             raise RehearError(
-                f"Name the log's column for {' and '.join(missing)}. For an archive of jev-recipes, name no column. "
+                f"Name the log's column for {', '.join(missing)}. For an archive of jev-recipes, name no column. "
                 "A rehear run is certified by `rehear replay RUN --target-accuracy 0.95`."
             )
         if self.application is not None and self.probability_of is not None:
@@ -79,8 +79,7 @@ class CertifySettings(LogColumns):
         of_log = self.label, self.prediction, self.confidence, self.family, self.id, self.text, self.application
         if any(of_log) or self.probability_of is not None or not (path := path_of(self.log)):
             return None
-        file = jev_file(Path(path))
-        return Path(path) if file and file.suffix in (".json", ".gz") else None
+        return Path(path) if jev_file(Path(path)) or not Path(path).exists() else None
 
 
 @taking(CertifySettings)

@@ -8,7 +8,7 @@ from rehear.reports.html.anonymous import Anonymous
 from rehear.reports.html.page import render
 from rehear.reports.html.plots import Axis
 from rehear.reports.html.verdict import Headline
-from rehear.reports.run import Run
+from rehear.reports.run import read_run
 from rehear.reports.text import multi_comparison as words
 from rehear.reports.wording import percent
 
@@ -19,7 +19,7 @@ _NEAR = 0.07
 def multi_comparison_html(many: MultiComparison, *, case_text: bool = True) -> str:
     reports = many.reports
     if not case_text:
-        reports = {run.name: Anonymous(Run(run.archive)).report(reports[run.name]) for run in many.runs}
+        reports = {run.name: Anonymous(read_run(run.archive)).report(reports[run.name]) for run in many.runs}
     costs = CostAxis([run.certified.cost_per_thousand for run in many.runs if run.certified])
     return render(
         "multi_comparison.html",

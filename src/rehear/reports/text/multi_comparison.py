@@ -93,6 +93,8 @@ def gap_sentences(many: MultiComparison) -> list[str]:
 
 
 def freeze_command(many: MultiComparison, flags: Sequence[str] = ()) -> str | None:
+    if many.winner and many.reports[many.winner].evidence.converted:  # It cannot be replayed.
+        return None
     return next((_replay(many, run, *flags, "--out", "chosen") for run in many.runs if run.name == many.winner), None)
 
 
