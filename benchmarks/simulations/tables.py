@@ -10,6 +10,7 @@ from simulations.populations import resampled, synthetic
 from simulations.rates import Design, measure_comparisons, measure_intervals
 from simulations.thresholds import measure_advice, measure_resampled, measure_thresholds
 from simulations.verdicts import JUDGES, measure_correction
+from simulations.winners import measure_winners
 
 CASES = (50, 100, 300, 1_000, 3_000, 5_000)
 FAMILIES = (10, 30, 100)
@@ -42,6 +43,15 @@ def print_synthetic(samples: int) -> None:
             for found in figures
         )
         _row(name, *cells, _percent(max(found.naive_miss_rate for found in figures)))
+
+
+def print_winners(samples: int) -> None:
+    fields, populations = (2, 4, 10), synthetic()
+    _head("The winner misses (if each run is certified alone)", "Model", *(f"Among {runs}" for runs in fields))
+    for name in ("flat, just under the target", "families of 5, just under", "accuracy rises with confidence"):
+        found = [measure_winners(populations[name], runs=runs, cases=1_000, samples=samples) for runs in fields]
+        _row(name, *(f"{_percent(own.miss_rate)} ({_percent(alone.miss_rate)})" for own, alone in found))
+        _row("automated", *(f"{_percent(own.automation)} ({_percent(alone.automation)})" for own, alone in found))
 
 
 def print_policies(samples: int) -> None:

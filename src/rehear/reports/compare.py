@@ -193,6 +193,8 @@ def _conditions_that_differ(before: Run, after: Run) -> list[str]:
                 **{f"model {setting}": value for setting, value in model.items()},
                 "returned models": run.report.models,
                 "threshold": run.info.min_confidence,
+                "gates": run.info.policy.gates,
+                "thresholds of labels": list(run.info.policy.labels.values()),
                 "responses": run.info.source_mode,
                 "repeats": run.info.repeats,
             }.items()
