@@ -161,8 +161,8 @@ def test_it_compares_with_another_and_with_a_rehear_run_of_the_same_cases():
 
 
 def test_a_choice_among_archives_does_not_advise_a_replay(rehear_cli):
-    for name in "ab":
-        save(archive(mixed_cases(200)), f"runs/{name}/run.json.gz")
+    save(archive(mixed_cases(200)), "runs/a/run.json.gz")
+    save(archive(mixed_cases(200), lambda given, _: route(given, 1)), "runs/never-ready/run.json.gz")
     shown = rehear_cli("compare", "runs", "--target-accuracy", "0.9", "--html", "c.html", "--no-case-text").stdout
     assert "rehear replay" not in shown
     assert NAME in Path("c.html").read_text(encoding="utf-8")

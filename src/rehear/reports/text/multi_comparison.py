@@ -87,15 +87,18 @@ def gap_sentences(many: MultiComparison) -> list[str]:
         for run in many.runs
         if run.certified and run.certified.cost_unknown
     ]
-    if missing := [run for run in many.runs if run.certified is None]:
+    if missing := [run for run in _replayable(many) if run.certified is None]:
         sentences.append(f"To see why {missing[0].name} is not certified: `{_replay(many, missing[0])}`.")
     return sentences
 
 
 def freeze_command(many: MultiComparison, flags: Sequence[str] = ()) -> str | None:
-    if many.winner and many.reports[many.winner].evidence.converted:  # It cannot be replayed.
-        return None
-    return next((_replay(many, run, *flags, "--out", "chosen") for run in many.runs if run.name == many.winner), None)
+    winners = (run for run in _replayable(many) if run.name == many.winner)
+    return next((_replay(many, run, *flags, "--out", "chosen") for run in winners), None)
+
+
+def _replayable(many: MultiComparison) -> list[ComparedRun]:
+    return [run for run in many.runs if not many.reports[run.name].evidence.converted]
 
 
 def _replay(many: MultiComparison, run: ComparedRun, *flags: str) -> str:
