@@ -53,7 +53,8 @@ def run_verdict(report: Report) -> Headline:
     if report.evidence.imported and found.tone == "good":
         found = found._replace(tone="open")
     if report.evidence.source_mode == "fixture" and not report.evidence.imported and report.passed:
-        found = Headline("open", "Not evidence for shipping: the responses are fixtures", reasons)
+        are = "may be" if report.evidence.converted and report.evidence.converted.source_unknown else "are"
+        found = Headline("open", f"Not evidence for shipping: the responses {are} fixtures", reasons)
     return found
 
 
@@ -101,7 +102,8 @@ def _development(report: Report) -> Headline:
     if report.evidence.log:
         advice = "That needs the labelled rows to be a random sample, and the model not to have been trained on them."
     if (used := own_policy_phrase(report)) != policy_phrase(policy):
-        advice = f"This run used {used}: replay it with `--target-accuracy` to freeze the certified one. {advice}"
+        how = "in jev-recipes at that threshold" if report.evidence.converted else "with `--target-accuracy`"
+        advice = f"This run used {used}: replay it {how} to freeze the certified policy. {advice}"
     return Headline("good", f"{name} is certified for {target} accuracy", [promise, advice])
 
 
