@@ -27,6 +27,17 @@ async def with_pydantic(ticket: Ticket, ctx: rehear.Context) -> Routed:
     return Routed(suggested_route=answer.choice, confidence=answer.confidence, status=status)
 
 
+@rehear.recipe
+async def two_gates(ticket: dict, ctx: rehear.Context) -> dict:
+    """The stand-in knows both models' answers by the text, so the first is only made to seem less sure."""
+    for gate, scale in (("small", 0.5), ("large", 1)):
+        answer = await ctx.choose(f"Which route, {gate} model?", ticket["routes"], state={"request": ticket["request"]})
+        doubt = len(ticket["request"]) % 50 / 500 * (gate == "small")
+        if ctx.confident(max(answer.confidence * scale - doubt, 0), gate=gate):
+            return {"suggestedRoute": answer.choice, "status": "ready"}
+    return {"suggestedRoute": answer.choice, "status": "review"}
+
+
 @rehear.recipe(min_confidence=None)
 async def chatting(ticket: dict, ctx: rehear.Context) -> dict:
     return {"suggestedRoute": await ctx.chat(ticket["request"])}

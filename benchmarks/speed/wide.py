@@ -99,6 +99,7 @@ EVALUATIONS = {
     "500-item batches": (10, lambda n: {"recipe": "route-many", "cases": _file(_batches(n))}),
     "100 KB inputs": (100, lambda n: {"recipe": "route", "cases": _file(route_cases(n, words=19_000))}),
     "chat model, logprobs": (1000, lambda n: _routing(n, model="openai:chat")),
+    "two gates": (1000, lambda n: _routing(n, recipe=f"{SUBJECTS}:two_gates")),
     "chat recipe": (1000, lambda n: _routing(n, recipe=f"{SUBJECTS}:chatting", model="openai:chat")),
     "list contract": (1000, _lists),
     "pydantic types": (1000, lambda n: _routing(n, recipe=f"{SUBJECTS}:with_pydantic")),
@@ -152,6 +153,26 @@ def _page(count):
     return by_command, timed(sys.executable, "-c", "import rehear; rehear.report_html('run')", runs=1)
 
 
+def _replaying(*flags, recipe="route", **options):
+    def measure(count):
+        evaluate(_file(route_cases(count)), "run", recipe=recipe, runs=1)
+        by_command = timed(REHEAR, "replay", "run", "--recipe", recipe, *flags, runs=1)
+        program = f"import rehear; rehear.replay('run', recipe={recipe!r}, **{options!r})"
+        return by_command, timed(sys.executable, "-c", program, runs=1)
+
+    return measure
+
+
+def _comparing(count):
+    runs, cases = [f"run-{number}" for number in range(4)], _file(route_cases(count))
+    for run in runs:
+        evaluate(cases, run, runs=1)
+    program = f"import rehear; rehear.compare(*{runs!r}, target_accuracy=0.9)"
+    return timed(REHEAR, "compare", *runs, "--target-accuracy", 0.9, runs=1), timed(
+        sys.executable, "-c", program, runs=1
+    )
+
+
 def _listening(count):
     with Path("plays.json").open("w", encoding="utf-8") as file:
         for number in range(count):
@@ -174,6 +195,19 @@ def _slow_server(count):
 
 OTHERS = {
     "50 ms latency, concurrency 256": (5000, _slow_server),
+    "replay two gates as they ran": (1000, _replaying(recipe=f"{SUBJECTS}:two_gates")),
+    "replay and search two gates": (
+        1000,
+        _replaying("--target-accuracy", 0.8, recipe=f"{SUBJECTS}:two_gates", target_accuracy=0.8),
+    ),
+    "replay with a stricter label": (
+        1000,
+        _replaying(
+            "--target-accuracy=0.8", "--target-accuracy=billing=0.9", target_accuracy={"*": 0.8, "billing": 0.9}
+        ),
+    ),
+    "replay --max-review-rate": (1000, _replaying("--max-review-rate", 0.2, max_review_rate=0.2)),
+    "compare four runs at a target": (1000, _comparing),
     "report --html": (10_000, _page),
     "listening history, in plays": (100_000, _listening),
 }
