@@ -13,6 +13,7 @@ from support.files import write
 from support.runs import fixture_run
 
 import rehear
+from rehear.reports.wording import cautions
 
 LARGE = {"max_cases": 20_000, "max_requests": 50_000}
 
@@ -79,11 +80,16 @@ def test_when_only_named_labels_are_certified_the_rest_go_to_review():
     assert (chosen.report.ready, chosen.report.ready_correct) == (300, 300)
 
 
+class Hidden(msgspec.Struct):
+    status: str
+    team: str | None
+
+
 def test_a_recipe_that_hides_its_answer_in_review_is_certified_by_what_it_would_say():
     @rehear.recipe
-    async def hiding(given: dict, ctx: rehear.Context) -> dict:
+    async def hiding(given: dict, ctx: rehear.Context) -> Hidden:
         answer = await ctx.choose("?", ROUTES, state=given["request"])
-        return {"status": "ready", "team": answer.choice} if ctx.confident(answer.confidence) else {"status": "review"}
+        return Hidden("ready", answer.choice) if ctx.confident(answer.confidence) else Hidden("review", None)
 
     cases = [each | {"expected": {"team": each["expected"]["suggestedRoute"]}} for each in answers(2000)]
     runs = [fixture_run(cases, hiding, min_confidence=first, **LARGE) for first in (0, 0.99)]
@@ -261,3 +267,43 @@ def test_a_case_with_very_many_confidences_is_followed_on_the_fixed_thresholds_o
     assert [row.ready_cases for row in run.report.thresholds] == [1] * 51 + [0] * 68
     with pytest.raises(rehear.RehearError, match="only one threshold can be certified"):
         rehear.replay(run, max_review_rate=0.5)
+
+
+@pytest.mark.parametrize(("label", "answer"), [("1", 1.0), ("1", True), ("yes", True), ("Lost card", " LOST CARD")])
+def test_no_spelling_of_a_label_gets_past_its_threshold(label, answer):
+    policy = rehear.Policy(0.5, labels={label: 0.95}, label_path="label")
+    decided = [rehear.decide(lambda text, said=said: (said, 0.9), {"text": ""}, policy=policy) for said in (answer, 2)]
+    assert [result["status"] for result in decided] == ["review", "ready"]
+
+
+def test_a_result_without_the_labels_path_goes_to_review(caplog):
+    policy = rehear.Policy(0.5, labels={"legal": 0.95}, label_path="label")
+    result = rehear.decide(lambda text: {"team": "legal", "confidence": 0.9}, {"text": ""}, policy=policy)
+    assert result["status"] == "review"
+    assert "nothing at label" in caplog.text
+
+
+def test_held_out_cases_can_contradict_the_review_rate(routed):
+    policy = rehear.replay(routed, max_review_rate=0.1, out="chosen").policy
+    cases = [case(5000 + n, confidence=n % 2 or 0.1, split="held-out") for n in range(400)]
+    held_out = fixture_run(cases, split="held-out", policy=policy).report.held_out
+    assert (held_out.fresh.ready_accuracy, held_out.target, held_out.missed_review_rate) == (1, "missed", True)
+
+
+def test_gates_are_found_when_every_label_is_named_and_moving_one_keeps_the_labels(cascaded):
+    strict = rehear.replay(cascaded, target_accuracy={"*": 0.8, "legal": 0.9, "billing": 0.9})
+    assert strict.policy.labels["*"] is None  # The only other answer is always wrong.
+    assert strict.report.ready > 1500
+    moved = rehear.replay(strict, min_confidence={"small": 0.99}).policy
+    assert (moved.gates["small"], moved.labels, moved.promises) == (0.99, strict.policy.labels, [])
+
+
+def test_calls_that_fail_behind_a_gate_are_reported():
+    def small_only(request):
+        if request["model"] != "jev-small":
+            raise OSError("down")
+        return priced(request)
+
+    report = fixture_run(list(by_two_models(5)), cascade, client=small_only, model="jev-1.13.0", retries=0).report
+    assert report.failed == 0
+    assert any("5 requests failed, some of them behind a gate" in caution for caution in cautions(report))

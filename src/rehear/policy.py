@@ -3,6 +3,7 @@
 import math
 import os
 from collections.abc import Mapping
+from decimal import Decimal
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
@@ -15,6 +16,7 @@ from rehear.models.model import Model
 from rehear.recipes.identity import Identity
 from rehear.recipes.judge import SettledJudge
 from rehear.scoring.answer_key import value_at
+from rehear.scoring.spellings import TRUTHS, spelt
 from rehear.texts import folded_text
 
 SourceMode = Literal["live", "fixture"]
@@ -83,8 +85,10 @@ def label_name(value: Any) -> str:
 
 
 def label_key(value: Any) -> str:
-    """A model that spells a label in another way must not get past its threshold."""
-    return folded_text(label_name(value)).strip()
+    """An answer that spells a label in another way, as 1.0 or true for 1, must not get past its threshold."""
+    text = folded_text(label_name(value)).strip()
+    number = TRUTHS[text] if text in TRUTHS else spelt(text)
+    return f"{Decimal(str(number + 0)).normalize():f}" if isinstance(number, int | float) else text
 
 
 class Policy(FrozenRecord, frozen=True, omit_defaults=True, forbid_unknown_fields=True, dict=True):
@@ -155,8 +159,10 @@ class Policy(FrozenRecord, frozen=True, omit_defaults=True, forbid_unknown_field
         return [overall, *(Promise(target, label, self.label_path) for label, target in stricter.items())]
 
     def threshold_of_label(self, result: Any) -> float:
-        """Infinite for a label that always goes to review."""
-        given = label_key(value_at(result, self.label_path))
+        """Infinite for a label that always goes to review, and for a result that has none to tell by."""
+        if (answer := value_at(result, self.label_path, UNSET)) is UNSET:
+            return math.inf
+        given = label_key(answer)
         name = next((label for label in self.labels if label_key(label) == given), OTHERS)
         return math.inf if (threshold := self.labels.get(name, 0.0)) is None else threshold
 
@@ -164,7 +170,8 @@ class Policy(FrozenRecord, frozen=True, omit_defaults=True, forbid_unknown_field
         """An unfrozen one. A threshold for all takes the place of every other; those of named gates only their own."""
         gates = dict(given) if isinstance(given, Mapping) else {OTHERS: given}
         shared = gates.pop(OTHERS, None)
-        return Policy(self.min_confidence, gates=self.gates | gates) if shared is None else Policy(shared, gates=gates)
+        moved = msgspec.structs.replace(self.unfrozen, gates=self.gates | gates)
+        return moved if shared is None else Policy(shared, gates=gates)
 
     def frozen_on(self, selected_on: SelectedOn) -> "Policy":
         unsealed = msgspec.structs.replace(self, selected_on=selected_on)

@@ -148,3 +148,16 @@ def test_a_black_box_without_labels_is_not_said_to_lack_confidence(rehear_cli):
     source = "def guess(text: str) -> tuple[str, float]:\n    return 'amber', 0.9\n"
     unlabelled([{"text": "one"}], f"{write('app.py', source)}:guess", client=None)
     assert "no confidence" not in rehear_cli("report", "run").stdout
+
+
+def test_a_run_without_labels_replays_on_changed_code():
+    source = """
+import rehear
+
+@rehear.recipe
+async def tag(given: dict, ctx: rehear.Context) -> dict:
+    return {"queue": "a", "status": "ready" if ctx.confident(0.9) else "review"}
+"""
+    run = unlabelled([{"text": "one"}], f"{write('desk.py', source)}:tag")
+    changed = f"{write('later.py', source.replace('0.9', '0.1'))}:tag"
+    assert (run.report.ready, rehear.replay(run, recipe=changed, allow_changed_recipe=True).report.ready) == (1, 0)

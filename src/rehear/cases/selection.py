@@ -58,12 +58,14 @@ class SelectedCases:
         redactor: Redactor,
         signature: Signature | None = None,
         matchers: Matchers | None = None,
+        *,
+        labelled: bool = True,
     ) -> None:
         scorer = scorer_for(recipe, matchers)
         self.reading = reading = CaseReader(source, recipe, signature, matchers)
         self._paths: set[str] = set()
         self.split = split
-        self.labelled = not (reading.file and reading.file.unlabelled)
+        self.labelled = labelled and not (reading.file and reading.file.unlabelled)
         self.counts: Counter[CaseSplit] = Counter()
         self.provenance: Counter[Provenance] = Counter()
         self.contents = Contents()

@@ -186,6 +186,9 @@ def _export_lines(run: Path, written: "ExportedCases") -> Iterator[str]:
     yield f"Wrote {plural(written.cases, 'case')} to {file}, {written.corrected:,} of them corrected."
     if is_sheet(file):
         yield "It is a sheet for people to read. For cases that rehear reads back, export to a .jsonl file."
+    elif written.are_chosen:
+        yield "They were chosen for their confidence, so they are in the train split: to learn from, not to measure."
+        yield f"Next: {command('fit', 'RECIPE', '--cases', file, '--out', 'DIR')}"
     elif written.unlabelled:
         yield (
             f"Left out, since they have no label yet: {written.unlabelled:,} of the run's {info.cases:,}. "

@@ -15,7 +15,7 @@ GROUPS = {
         "init": Command("start", "init", "Start a project with a recipe, cases and a CI workflow."),
     },
     "From labels to a policy that you can ship": {
-        "split": Command("preparation", "split", "Divide cases into development and held-out splits."),
+        "split": Command("preparation", "split", "Divide cases into train, development and held-out splits."),
         "fit": Command("fitting", "fit", "Learn a local model from labels, or from a run's answers."),
         "evaluate": Command("evaluation", "evaluate", "Evaluate cases, and keep every request and response."),
         "replay": Command("archives", "replay", "Certify and freeze a policy, or try one, offline."),

@@ -110,7 +110,7 @@ def evaluate(
     The usual steps:
       rehear evaluate RECIPE --cases FILE --model NAME --budget 5 --out first
       rehear replay first --target-accuracy 0.95 --out chosen
-      rehear evaluate RECIPE --cases FILE --split held-out --policy chosen --out test
+      rehear evaluate RECIPE --cases FILE --split held-out --policy chosen ...
     For a spreadsheet, add --input FIELD=COLUMN and --expected PATH=COLUMN.
     """
     from rehear.reports.text.summary import summary
@@ -187,10 +187,12 @@ def _function_words(match: list[str] | None) -> list[str]:
 
 
 def _next_step(run: "rehear.Run", out: Path | None, match: list[str] | None) -> str:
+    from rehear.reports.wording import failures_behind_gates
+
     report = run.report
     if report.unrepeatable:
         return f"Mend that, and repeat the command with --reuse {out} and a new --out."
-    if report.failed:
+    if report.failed or failures_behind_gates(report):
         return f"Repeat the command with --reuse {out} and a new --out, to pay only for the cases that failed."
     if report.sampled_from:
         return f"Repeat the command without --sample, with --reuse {out} and a new --out, to pay only for the rest."
@@ -230,7 +232,7 @@ def _estimate_text(estimate: "Estimate") -> str:
     lines = [
         f"Dry run: {plural(estimate.cases, 'case')} would make {plural(estimate.requests, 'new request')} "
         f"of roughly {estimate.input_tokens:,} input tokens in all, and reuse {estimate.reused_requests:,}.",
-        "A request that depends on an earlier answer cannot be foreseen, and is not counted.",
+        "A request that follows another is not counted. Behind a named gate, every development case makes it.",
     ]
     if estimate.input_cost is None or estimate.worst_case_cost is None:
         lines.append(f"The cost is unknown: {estimate.cost_unknown or 'a request has no token limit'}.")

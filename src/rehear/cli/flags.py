@@ -42,7 +42,7 @@ JsonFlag = Annotated[bool, Parameter(name="--json", show_default=False, help="Pr
 @dataclass(kw_only=True)
 class CallFlags:
     model: str | None = None
-    """local (the default), jev-*, or local, typesafe, vercel, openrouter, openai or anthropic with :NAME."""
+    """local (the default), jev-*, or PROVIDER:NAME, as in openai:NAME."""
     min_confidence: float | None = None
     """The threshold, from 0 to 1. By default, each case's own or the recipe's."""
     policy: Path | None = None
@@ -176,7 +176,7 @@ class TableFlags(LayoutFlags):
     text_column: Repeated = None
     """A column of text, whatever its cells look like."""
     unlabelled: Annotated[bool, Parameter(negative=(), show_default=False)] = False
-    """There are no labels, as for a run that is made only for `rehear fit --from` to learn from."""
+    """There are no labels yet: the run is for `rehear review` to label, or `rehear fit --from` to learn from."""
 
 
 def table_file(path: Path, flags: LayoutFlags) -> "rehear.CaseFile":

@@ -34,7 +34,7 @@ from rehear.running.recording import Callee, RecipeRun, Recording
 from rehear.running.settings import CallSettings, PathLike, Setup
 from rehear.running.sources import Connections, Live
 from rehear.running.watchdog import Watchdog
-from rehear.scoring.answer_key import is_ready
+from rehear.scoring.answer_key import is_ready, value_at
 
 Result = TypeVar("Result", default=Any)
 
@@ -161,7 +161,10 @@ class Decider(Generic[Result]):
             return run
 
         with importable(setup.subject.code.import_path):
-            run = await decide_under(setup.policy, await run_under(threshold), setup.recipe, run_under)
+            first = await run_under(threshold)
+            run = await decide_under(setup.policy, first, setup.recipe, run_under)
+        if run is not first and value_at(first.result, path := setup.policy.label_path, ...) is ...:
+            self._warn(f"The result has nothing at {path}, where the policy looks for its label.")
         if terms.refusal:
             raise RehearError(terms.refusal)
         if isinstance(run.error, Stopped):  # There is no run to stop, only this decision.
@@ -208,6 +211,9 @@ class Decider(Generic[Result]):
         reason = self._setup.redactor.text(reason)
         if is_ready(self._setup.recipe.scorer, result):
             raise ModelError(f"{reason} The decision does not go through.", "unmeasured")
+        self._warn(reason)
+
+    def _warn(self, reason: str) -> None:
         if reason not in self._warned:
             self._warned.add(reason)
             _LOG.warning("%s Such decisions go to review until a new policy is frozen.", reason)

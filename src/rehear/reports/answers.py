@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from rehear.archive.records import FIRST_FORMAT, Row, RunInfo
 from rehear.jsonio import canonical, dumps, loads
-from rehear.policy import label_key
+from rehear.policy import Promise, label_key
 from rehear.reports.contract import codes_of, issues_of
 from rehear.reports.found import FoundItems, kind_of, label_figures
 from rehear.reports.mismatches import mismatches
@@ -49,16 +49,21 @@ class _Label:
     review: int = 0
     predicted: int = 0
     correct: int = 0
-    ready_right: "array[int]" = field(default_factory=lambda: array("i"))
-    """It and the next hold the family of each answer that gave this label and went through."""
-    ready_wrong: "array[int]" = field(default_factory=lambda: array("i"))
+
+
+@dataclass(slots=True)
+class _Through:
+    """The family of each answer that gave one label, however spelt, and went through."""
+
+    right: "array[int]" = field(default_factory=lambda: array("i"))
+    wrong: "array[int]" = field(default_factory=lambda: array("i"))
 
     def is_under(self, target: float) -> bool:
         """By an exact test at the level of a 95% interval's upper end, on counts that allow for families."""
-        right, wrong = len(self.ready_right), len(self.ready_wrong)
+        right, wrong = len(self.right), len(self.wrong)
         if right >= target * (right + wrong):
             return False
-        family = np.unique(self.ready_right + self.ready_wrong, return_inverse=True)[1]
+        family = np.unique(self.right + self.wrong, return_inverse=True)[1]
         totals = np.bincount(family)
         effect = RateSums.of_families(np.bincount(family[:right], minlength=len(totals)), totals).design_effect()
         from rehear.stats.boundary import binomial_p_value  # scipy is slow to load.
@@ -74,6 +79,7 @@ class _Field:
         self.found = FoundItems(key) if key else None
         self.items = self.correct = self.absent = 0
         self.labels: defaultdict[bytes, _Label] | None = defaultdict(_Label)
+        self.through: defaultdict[str, _Through] = defaultdict(_Through)
 
     def add(self, row: Row, path: str, families: "array[int]") -> None:
         actual, count, wanted = row.actual, len(families), class_of(row, path, self._key)
@@ -93,10 +99,10 @@ class _Field:
             label.completed += count
             label.review += count * (not row.ready)
             if path in actual:
-                given = label if correct else self.labels[canonical(actual[path])]
-                given.predicted += count
+                (label if correct else self.labels[canonical(actual[path])]).predicted += count
                 if row.ready:
-                    (given.ready_right if correct else given.ready_wrong).extend(families)
+                    through = self.through[label_key(wanted if correct else actual[path])]
+                    (through.right if correct else through.wrong).extend(families)
         if len(self.labels) > MAX_LISTED:  # These are free text or numbers, not labels.
             self.labels = None
 
@@ -112,11 +118,12 @@ class _Field:
             label_figures(loads(name), label.correct, label.predicted, label.cases, rate(label.review, label.completed))
             for name, label in counted
         ]
-        targets = _targets(info, self.path)
-        for figures, (_, label) in zip(labels, counted, strict=True):
-            figures.ready = len(label.ready_right) + len(label.ready_wrong)
-            figures.ready_accuracy = rate(len(label.ready_right), figures.ready)
-            figures.under_target = label.is_under(targets.get(label_key(figures.label), targets[None]))
+        targets, left = _targets(info, self.path), dict(self.through)
+        for figures in sorted(labels, key=lambda each: -each.cases):  # Of several spellings, that of the cases.
+            if through := left.pop(key := label_key(figures.label), None):
+                figures.ready = len(through.right) + len(through.wrong)
+                figures.ready_accuracy = rate(len(through.right), figures.ready)
+                figures.under_target = through.is_under(targets.get(key, targets[None]))
         scores = [2 * label.correct / (label.predicted + label.cases) for _, label in counted if label.cases]
         return FieldFigures(
             items=self.items,
@@ -220,6 +227,12 @@ class Answers:
     def fields(self) -> dict[str, FieldFigures]:
         self._analyse()
         return {path: each.figures(self._info) for path, each in sorted(self._fields.items())}
+
+    def contradict(self, promise: Promise) -> bool:
+        """Whether the answers that give the promise's label are shown to be under its target."""
+        self._analyse()
+        found = self._fields.get(promise.path)
+        return found is not None and found.through[label_key(promise.label)].is_under(promise.target)
 
     def majority(self, cases: int) -> Majority:
         if not self._labelled:

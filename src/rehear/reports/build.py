@@ -20,7 +20,6 @@ from rehear.reports.numbers import rate
 from rehear.reports.report import (
     ASSUMPTION,
     Evidence,
-    FieldFigures,
     HeldOut,
     JudgeFigures,
     Majority,
@@ -123,7 +122,7 @@ def build_report(info: RunInfo, rows: Iterable[Row], search: thresholds.Search |
         certification=replace(certification, assumption=_JUDGED_ASSUMPTION)
         if certification and judge
         else certification,
-        held_out=_held_out(info, columns, usage, fields, repeats=not unrepeatable),
+        held_out=_held_out(info, columns, usage, answers, repeats=not unrepeatable),
         repeats=stability.figures() if info.repeats > 1 else None,
         latency_ms=spending.latency(),
         usage=usage,
@@ -206,7 +205,7 @@ def _evidence(info: RunInfo, usage: UsageTotals) -> Evidence:
 
 
 def _held_out(
-    info: RunInfo, columns: CaseArrays, usage: UsageTotals, fields: dict[str, FieldFigures], *, repeats: bool
+    info: RunInfo, columns: CaseArrays, usage: UsageTotals, answers: Answers, *, repeats: bool
 ) -> HeldOut | None:
     if info.split != "held-out" or not (selected_on := info.policy.selected_on):
         return None
@@ -215,19 +214,17 @@ def _held_out(
     standing: Literal["confirmed", "consistent", "missed"] | None = None
     if repeats and target is not None and (interval := fresh.ready_accuracy_interval95):
         standing = "confirmed" if interval[0] >= target else "missed" if interval[1] < target else "consistent"
-    labels = fields[path].labels if (path := info.policy.label_path) in fields else []
-    missed = [
-        promise.label
-        for promise in info.policy.promises
-        if promise.label and any(each.under_target and promise.covers({path: each.label}) for each in labels)
-    ]
+    missed = [promise.label for promise in info.policy.promises if promise.label and answers.contradict(promise)]
+    to_people = columns.interval(~columns.having(READY), ~seen)
+    is_over = bool(to_people and to_people[0] > (selected_on.certified_review_rate or 1))
     return HeldOut(
         look=info.look,
         seen_cases=int(seen.sum()),
         fresh=fresh,
         target_accuracy=target,
-        target="missed" if standing and missed else standing,
+        target="missed" if standing and (missed or is_over) else standing,
         missed_labels=missed,
+        missed_review_rate=is_over,
         development_models=selected_on.returned_models,
         # A model that only development used, such as a fallback that no held-out case needed, is no change.
         # An archive of jev-recipes does not say which models answered in development.

@@ -15,6 +15,7 @@ from rehear.reports.numbers import rate, rounded, rounded_interval
 from rehear.reports.pairing import Aligned, Pairing, Trials, align
 from rehear.reports.report import Report
 from rehear.reports.run import Run, RunSource, labelled_run
+from rehear.reports.wording import policy_phrase
 
 _METRICS: tuple[Metric, ...] = get_args(Metric)
 
@@ -176,7 +177,7 @@ def _conditions_that_differ(before: Run, after: Run) -> list[str]:
         return {"inputs": run.info.input_fingerprint[:12]} | shared
 
     def conditions(run: Run) -> dict[str, str]:
-        model = run.info.model_settings.identity()
+        model, policy = run.info.model_settings.identity(), run.info.policy
         identity = run.info.identity if before.info.identity and after.info.identity else None
         return {
             name: preview(value, 200)
@@ -192,9 +193,7 @@ def _conditions_that_differ(before: Run, after: Run) -> list[str]:
                 "requested model": model.pop("name"),
                 **{f"model {setting}": value for setting, value in model.items()},
                 "returned models": run.report.models,
-                "threshold": run.info.min_confidence,
-                "gates": run.info.policy.gates,
-                "thresholds of labels": list(run.info.policy.labels.values()),
+                "threshold": policy_phrase(policy) if policy.finer_thresholds else run.info.min_confidence,
                 "responses": run.info.source_mode,
                 "repeats": run.info.repeats,
             }.items()

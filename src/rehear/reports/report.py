@@ -413,6 +413,8 @@ class HeldOut(Record, kw_only=True):
     """Whether the interval of ready accuracy on the fresh cases lies above that target, around it or below it."""
     missed_labels: list[str] = []
     """Those that are shown to be under their own stricter targets. With any, the target is missed."""
+    missed_review_rate: bool = False
+    """Whether more cases are shown to need a person than the policy promised. Then the target is missed too."""
 
 
 class Swallowed(Record):

@@ -152,7 +152,7 @@ def under_target_sentence(report: Report) -> str | None:
     return (
         f"Under this run's policy, ready accuracy is shown to be under the target for {plural(len(under), 'label')}: "
         f"{some(named, 5)}. A certificate is about all labels together, except those given a target of their own, "
-        "as with replay's --target-accuracy LABEL=0.95."
+        "as with replay's --target-accuracy LABEL=TARGET."
     )
 
 
@@ -178,7 +178,8 @@ def certificate_sentence(report: Report) -> str:
         why = f"{CAUSES[code].reason}. Mend that before you judge the model"
     else:
         why = "on these cases the model is not accurate enough. Improve it, or lower --target-accuracy"
-    sentence = f"No threshold can be certified for {target} accuracy: {why}."
+    whose = " of the other labels, which must meet it by themselves" if certification.labels else ""
+    sentence = f"No threshold can be certified for {target} accuracy{whose}: {why}.{_uncertified_labels(certification)}"
     if (observed := certification.observed_min_confidence) is not None:
         sentence += f" Exploratory only: {number(observed)} reached {target} on these very cases"
         sentence += ", and may well miss it on new ones."
@@ -206,7 +207,29 @@ def refusal_sentence(report: Report) -> str:
     """Why no threshold can be had, for a reader who does not see the report's cautions."""
     code = _blamed(report)
     blamed = [cause_sentence(report, cause) for cause in report.causes if cause.code == code]
-    return unrepeatable_sentence(report) or " ".join([certificate_sentence(report), *blamed[:1]])
+    return unrepeatable_sentence(report) or " ".join([certificate_sentence(report), *blamed[:1], *_gaps(report)])
+
+
+def _gaps(report: Report) -> list[str]:
+    """What the recording lacks, so that the search could not try every policy."""
+    found = []
+    unknown = [row.min_confidence for row in report.thresholds if row.unknown_cases]
+    if unknown and not report.evidence.converted:
+        found.append(
+            f"Outcomes are unknown at thresholds from {number(unknown[0])} to {number(unknown[-1])}: "
+            "there the recipe makes requests that this run never recorded. "
+            "To record them, evaluate again with --min-confidence 1 and --reuse RUN."
+        )
+    if failures_behind_gates(report):
+        found.append(
+            f"{plural(report.usage.failed_requests, 'request')} failed, some of them behind a gate. Any policy that "
+            "needs those is counted as failing there. Evaluate again with --reuse RUN, which asks only for them."
+        )
+    return found
+
+
+def failures_behind_gates(report: Report) -> bool:
+    return any(row.failed_cases > report.failed for row in report.thresholds) and bool(report.usage.failed_requests)
 
 
 def failure_sentence(report: Report) -> str | None:
@@ -242,6 +265,8 @@ def target_sentence(report: Report) -> str | None:
     }[held_out.target]
     if held_out.missed_labels:
         finding = f"contradict the stricter promise for {some(held_out.missed_labels, 5)}, so do not ship."
+    if held_out.missed_review_rate:
+        finding = "send more to a person than the review rate that was certified with it, so do not ship."
     promise = f"The threshold was certified for {held_out.target_accuracy * 100:g}% accuracy."
     return f"{promise} {cases} {finding}{_rests_on_judge(report)}"
 
@@ -399,9 +424,4 @@ def cautions(report: Report) -> list[str]:
     found += [cause_sentence(report, cause) for cause in causes[:_MAX_CAUSES]]
     if len(causes) > _MAX_CAUSES:
         found.append(f"report.json lists {plural(len(causes) - _MAX_CAUSES, 'more cause')}.")
-    if not converted and (unknown := [row.min_confidence for row in report.thresholds if row.unknown_cases]):
-        found.append(
-            f"Outcomes are unknown at thresholds from {number(unknown[0])} to {number(unknown[-1])}: "
-            "there the recipe makes requests that this run never recorded."
-        )
-    return found
+    return found + _gaps(report)

@@ -29,6 +29,8 @@ class ExportedCases(Record):
     corrected: int
     unlabelled: int = 0
     """Cases that still have no label. A case file leaves them out, and a sheet lists them."""
+    are_chosen: bool = False
+    """rehear picked them for their confidence, so they are in the train split."""
 
 
 def reviewed_cases(run: RunSource) -> Iterator[Case]:
@@ -40,10 +42,14 @@ def reviewed_cases(run: RunSource) -> Iterator[Case]:
     ruled, said = rulings(standing), by_case(standing)
     cases = (checkpoint.case for checkpoint in run.checkpoints() if not checkpoint.repeat)
     amended = (_amended(case, ruled[case.id], said[case.id]) if case.id in ruled else case for case in cases)
-    if any(each.guided for each in standing) and len(ruled) < run.info.cases:
-        # Cases that were picked for their confidence are not drawn like traffic, and must never be evaluated as if so.
+    if _are_chosen(run, standing):
         amended = (replace(case, split="train") for case in amended)
     return (case for case in amended if case.expected or run.info.labelled)
+
+
+def _are_chosen(run: Run, standing: list[Judgement]) -> bool:
+    """Cases that were picked for their confidence are not drawn like traffic, and must never be evaluated as if so."""
+    return any(each.guided for each in standing) and len(rulings(standing)) < run.info.cases
 
 
 def is_sheet(path: str | os.PathLike[str]) -> bool:
@@ -56,7 +62,8 @@ def is_sheet(path: str | os.PathLike[str]) -> bool:
 def export_cases(run: RunSource, path: str | os.PathLike[str]) -> ExportedCases:
     """Write `reviewed_cases` to a new case file or, to a `.csv` file, every case with what each reviewer said."""
     run = read_run(run)
-    verdicts = [ruling.verdict for ruling in rulings(run.judgement_log.read()[0]).values()]
+    standing = run.judgement_log.read()[0]
+    verdicts = [ruling.verdict for ruling in rulings(standing).values()]
     unlabelled = 0 if run.info.labelled else run.info.cases - len(verdicts) + verdicts.count("unsure")
     if is_sheet(path):
         rows, written = (_list_rows if has_contract(run.info) else _case_rows)(run), run.info.cases
@@ -69,7 +76,7 @@ def export_cases(run: RunSource, path: str | os.PathLike[str]) -> ExportedCases:
         cases = reviewed_cases(run)
         with output_file(path) as file:
             file.writelines(f"{dumps(case).decode()}\n" for case in cases)
-    return ExportedCases(os.fspath(path), written, verdicts.count("corrected"), unlabelled)
+    return ExportedCases(os.fspath(path), written, verdicts.count("corrected"), unlabelled, _are_chosen(run, standing))
 
 
 def by_case(judgements: Iterable[Judgement]) -> defaultdict[str, list[Judgement]]:

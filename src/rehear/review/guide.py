@@ -22,7 +22,7 @@ class Advice(NamedTuple):
 
 class Guide:
     def __init__(self, run: Run, target: float) -> None:
-        info = aimed(run.info, run.report, target, Goal())
+        info = aimed(run.info, run, target, Goal())
         if info.labelled:
             raise RehearError("--target-accuracy chooses cases to label in a run of `evaluate --unlabelled`.")
         columns, arrays, self._ids = CaseArrays(), BranchArrays(info), list[str]()

@@ -212,6 +212,8 @@ class Replayer:
             archived = (checkpoint.case for checkpoint in source.checkpoints() if not checkpoint.repeat)
             self._relabel(archived if settings.cases is None else settings.cases)
         self._is_alike = not (self._is_changed or self._labels or is_rescored)
+        if not self._is_alike:  # They were about other answers.
+            self._info.goal = msgspec.structs.replace(was.goal, verdicts=None)
         self._is_settled = expects_the_same and self._is_alike and was.format == FORMAT
         """Whether the source's rows are known to hold for this replay too."""
 
@@ -275,9 +277,10 @@ class Replayer:
     def _relabel(self, cases: CaseSource) -> None:
         """Validate the cases against the recipe as it now is, and take in whatever labels are new."""
         info, earlier = self._info, self._source.info.match
+        labelled = info.labelled or self._settings.cases is not None
         rescored = {path: rule for path, rule in (self._settings.match or {}).items() if path not in earlier}
         with SelectedCases(
-            cases, self._subject.recipe, info.split, self._redactor, info.signature, self._matchers
+            cases, self._subject.recipe, info.split, self._redactor, info.signature, self._matchers, labelled=labelled
         ) as selection:
             selection.require_labelled(rescored)
             if info.sampled_from:
@@ -309,7 +312,7 @@ class Replayer:
         if not self._info.labelled:
             labels = settled_labels(self._source, measured)
             goal.verdicts = {case_id: label.is_surely_right for case_id, label in labels.items()}
-        self._info = aimed(self._info, measured.report, settings.target_accuracy, goal)
+        self._info = aimed(self._info, measured, settings.target_accuracy, goal)
         report = build_report(self._info, measured.folder.rows(skim=True))
         if report.certified_policy is None:
             raise NotCertified(refusal_sentence(report))

@@ -193,11 +193,10 @@ def _label_problem(label: Any, shape: ValueShape, matcher: Matcher) -> str | Non
     return None
 
 
-def value_at(value: Any, path: str) -> Any:
-    """None where there is nothing."""
+def value_at(value: Any, path: str, absent: Any = None) -> Any:
     for key in path.split("."):
         value = _step(value, key, int(key) if _INDEX.fullmatch(key) else None)
-    return None if value is _ABSENT else value
+    return absent if value is _ABSENT else value
 
 
 def is_ready(scorer: Scorer, result: Any) -> bool:

@@ -37,16 +37,21 @@ def certify_policy(branches: Branches, targets: Sequence[float], risk: float) ->
             return PolicyCertificate(None, rest.reason, rest.more_cases, labels)
         return PolicyCertificate(np.array([lowest]), "certified", None, labels, floors)
 
-    found = certify_gates(branches.giving(0), targets[0], share)
+    found, rest_floor = certify_gates(branches.giving(0), targets[0], share), 0.0
+    if found.thresholds is None and len(targets) > 1:  # The named labels may still go through, if good gates are found.
+        for_labels = certify_gates(branches, targets[0], share)
+        found, rest_floor = found if for_labels.thresholds is None else for_labels, math.inf
     if found.thresholds is None:
         return PolicyCertificate(None, found.reason, found.more_cases)
-    # The gates were chosen on these cases, so a label must hold under every policy that might have been.
-    tested = branches.only(branches.is_tested)
+    # The gates were chosen on these cases, so a label must hold under every policy that either search might have given.
+    tested, own = branches.only(branches.is_tested), share / 2 / found.policies
     labels = [
-        certify_outcomes(tested.giving(number).as_gate(found.thresholds), target=target, risk=share / found.policies)
+        certify_outcomes(tested.giving(number).as_gate(found.thresholds), target=target, risk=own)
         for number, target in enumerate(targets[1:], 1)
     ]
-    return PolicyCertificate(found.thresholds, "certified", None, labels, [0.0, *_floors(labels)])
+    if min(floors := [rest_floor, *_floors(labels)]) == math.inf:
+        return PolicyCertificate(None, labels[0].reason, None, labels)
+    return PolicyCertificate(found.thresholds, "certified", None, labels, floors)
 
 
 def _floors(certificates: Sequence[Certificate]) -> list[float]:
