@@ -186,7 +186,7 @@ def test_labels_that_were_not_drawn_are_kept_apart(service, rehear_cli):
     assert "stranger" in found["cautions"][0]
 
 
-def test_a_verdict_outlives_old_parts_and_a_lost_sample_is_shown(service):
+def test_a_verdict_outlives_old_parts_and_a_moved_sample(service, rehear_cli):
     service.serve(40, wrong_every=2)
     service.audit(40)
     old = list(Path("decisions").glob("*/part.json"))
@@ -194,9 +194,23 @@ def test_a_verdict_outlives_old_parts_and_a_lost_sample_is_shown(service):
     service.serve(1)
     assert counts(rehear.monitor("decisions")) == ("broken", 40, 20, 0)
     Path("audit.csv").rename("moved.csv")
-    assert counts(found := rehear.monitor("decisions")) == ("not-enough-evidence", 40, 0, 40)
-    assert "no longer there" in found.cautions[0]
-    assert rehear.monitor("decisions", labels=["moved.csv"]).status == "broken"
+    assert "--labels FILE" in rehear_cli("monitor", "decisions", status=2).stderr
+    service.audit(1)  # The next sample takes its name.
+    with pytest.raises(rehear.RehearError, match="No file lists 39 decisions"):
+        rehear.monitor("decisions", labels=[{"id": "d0", "correct": "yes"}])
+    assert counts(rehear.monitor("decisions", labels=["moved.csv"])) == ("broken", 41, 20, 0)
+
+
+@pytest.mark.parametrize("suffix", [".csv", ".jsonl", ""])
+def test_a_moved_sample_need_not_be_labelled_and_is_no_concern_of_the_next_policy(service, suffix):
+    service.serve(3)
+    rehear.sample("decisions", size=3, out=f"audit{suffix}")
+    moved = Path(f"audit{suffix}").rename(f"moved{suffix}")
+    with pytest.raises(rehear.RehearError, match="no longer there"):
+        rehear.monitor("decisions")
+    assert counts(rehear.monitor("decisions", labels=[moved]))[1:] == (3, 0, 3)
+    service.serve(1, policy=certified("runs/second", 0.7))
+    assert counts(rehear.monitor("decisions"))[1:] == (0, 0, 0)
 
 
 def test_each_policy_has_its_own_decisions_and_evidence(service):
@@ -369,8 +383,11 @@ def test_a_sample_is_labelled_in_review(service):
 def test_only_a_sample_of_all_the_traffic_is_exported_for_a_certificate(service):
     service.serve(10, wrong_every=5)
     service.audit(10)
-    assert rehear.monitor("decisions", export="unsplit.jsonl").exported == 10
-    assert rehear.evaluate("app.py:classify", "unsplit.jsonl").report.correct == 8
+    found = rehear.monitor("decisions", export="through.jsonl")
+    assert (found.exported, "--with-review" in found.cautions[-1]) == (10, True)
+    assert {case.split for case in rehear.read_cases("through.jsonl")} == {"train"}
+    with pytest.raises(rehear.RehearError, match="development"):
+        rehear.evaluate("app.py:classify", "through.jsonl")
 
     whole = service.serve(3) + service.serve(3, sure=0.1)
     service.audit(6, "whole.csv", with_review=True)
@@ -385,6 +402,26 @@ def test_only_a_sample_of_all_the_traffic_is_exported_for_a_certificate(service)
     assert counts(rehear.monitor("decisions", export="split.jsonl", cases=earlier))[1] == 13
     splits = {case.id: case.split for case in rehear.read_cases("split.jsonl")}
     assert splits == dict.fromkeys(["old", *service.truth], "train") | dict.fromkeys(whole, "development")
+
+
+@pytest.mark.parametrize("verdict", ["no", "unsure", ""])
+def test_a_sample_whose_mistakes_have_no_right_answer_certifies_nothing(service, verdict):
+    service.serve(10, wrong_every=5)
+    rehear.sample("decisions", size=10, out="whole.csv", with_review=True)
+    fill_in("whole.csv", lambda row: {"correct": "yes" if service.truth[row["id"]] == "billing" else verdict})
+    assert "lacks the right answer of 2 decisions" in rehear.monitor("decisions", export="some.jsonl").cautions[-2]
+    assert [case.split for case in rehear.read_cases("some.jsonl")] == ["train"] * 8
+
+    fill_in("whole.csv", lambda row: {"expected.label": service.truth[row["id"]]})
+    assert not rehear.monitor("decisions", export="all.jsonl").cautions
+    assert rehear.evaluate("app.py:classify", "all.jsonl").report.accuracy == 0.8
+
+
+@pytest.mark.parametrize("setting", ["false", 0, None])
+def test_whether_to_log_text_is_not_guessed(service, setting):
+    with pytest.raises(rehear.RehearError, match="log_text is True or False"):
+        service.serve(1, log_text=setting)
+    assert not Path("decisions").exists()
 
 
 def signals(*stretches):

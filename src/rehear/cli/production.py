@@ -39,12 +39,13 @@ def sample(
     if as_json:
         say_json(drawn)
         return
+    how = "yes under correct, or else the right answer" if with_review else "yes or no under correct, or the right answer"
     sentences = [
         f"Drew {plural(len(drawn.ids), 'decision')} into {out}"
         + (f", {drawn.earlier:,} of them older than the last sample." if drawn.earlier else "."),
         "" if drawn.left else "No more are left.",
         f"Passed over {plural(drawn.other_policies, 'decision')} under other policies." if drawn.other_policies else "",
-        "For each one, put yes or no under correct, or the right answer under expected." if out.suffix else "",
+        f"For each one, put {how} under expected." if out.suffix else "",
     ]
     steps = [command("review", out)] if not out.suffix else []
     steps.append(command("monitor", log, *(["--policy", policy] if policy else [])))

@@ -67,18 +67,27 @@ class Labelling:
         """The samples are read where they were written, in `log`'s encoding. `id` and `label` are of `files`."""
         self.labels: dict[str, Label] = {}
         self._keys: dict[int, tuple[Deployment, _Key]] = {}
+        self._in_place: set[str] = set()
+        self._in_files: set[str] = set()
+        like = log if isinstance(log, CaseFile) else CaseFile(log)
         for path in dict.fromkeys(place_of_sample(Path(log), draw) for draw in draws):
             if path.exists():
-                sheet = (
-                    CaseFile(path, encoding=log.encoding, null=log.null)
-                    if isinstance(log, CaseFile)
-                    else CaseFile(path)
-                )
-                self.labels.update(_reviewed(path) if path.is_dir() else _in_file(sheet, "id", "label"))
+                self._in_place |= self._read(CaseFile(path, encoding=like.encoding, null=like.null), "id", "label")
         for file in files:
             given = file if isinstance(file, CaseFile) else CaseFile(file)  # type: ignore[arg-type]
-            is_run = isinstance(given.path, str | os.PathLike) and Path(given.path).is_dir()
-            self.labels.update(_reviewed(Path(given)) if is_run else _in_file(given, id, label))
+            self._in_files |= self._read(given, id, label)
+
+    def _read(self, file: CaseFile, id: str, label: str) -> set[str]:
+        """The ids that the file lists, with a label or without."""
+        is_run = isinstance(file.path, str | os.PathLike) and Path(file.path).is_dir()
+        rows = list(_reviewed(Path(file))) if is_run else _in_file(file, id, label)
+        self.labels.update((decision_id, each) for decision_id, each in rows if each)
+        return {decision_id for decision_id, _ in rows}
+
+    def lost(self, draw: Draw) -> list[str]:
+        """If a sample is gone from its place, or another has taken it: its ids that no other file lists."""
+        ids = [decision.id for decision in draw.decisions]
+        return [each for each in ids if each not in self._in_files] if self._in_place.isdisjoint(ids) else []
 
     def judge(self, decision: Decision, deployment: Deployment) -> Judged:
         if (label := self.labels.get(decision.id)) is None:
@@ -161,15 +170,18 @@ class _Key:
         return False
 
 
-def _reviewed(path: Path) -> Iterator[tuple[str, Label]]:
+def _reviewed(path: Path) -> Iterator[tuple[str, Label | None]]:
     """A decision that reviewers are unsure of, or differ on, has no label."""
-    for decision_id, ruling in rulings(read_run(path).judgement_log.read()[0]).items():
-        if ruling.verdict != "unsure" and not ruling.disputed:
-            yield decision_id, Label(CaseFile(path), 0, ruling.verdict == "confirmed", ruling.expected or {}, True)
+    ruled = rulings((run := read_run(path)).judgement_log.read()[0])
+    for row in run.folder.rows(skim=True):
+        if (ruling := ruled.get(row.id)) and ruling.verdict != "unsure" and not ruling.disputed:
+            yield row.id, Label(CaseFile(path), 0, ruling.verdict == "confirmed", ruling.expected or {}, True)
+        else:
+            yield row.id, None
 
 
-def _in_file(file: CaseFile, id: str, label: str) -> list[tuple[str, Label]]:
-    found = []
+def _in_file(file: CaseFile, id: str, label: str) -> list[tuple[str, Label | None]]:
+    found, blank = [], []
     for number, names, cells, problem, decimal_comma in _any_rows(file, id):
         try:
             if problem:
@@ -181,6 +193,7 @@ def _in_file(file: CaseFile, id: str, label: str) -> list[tuple[str, Label]]:
                 given[EXPECTED + _ONLY_PATH], whole = whole, None
             paths = whole or {role.removeprefix(EXPECTED): cell for role, cell in given.items() if cell is not None}
             if not paths and correct is None:
+                blank.append((str(decision_id), None))
                 continue
             if decision_id is None:
                 raise ValueError("has a label, but no id")
@@ -190,7 +203,7 @@ def _in_file(file: CaseFile, id: str, label: str) -> list[tuple[str, Label]]:
     filled = {path for _, each in found for path in each.cells} - {_ONLY_PATH}
     for _, each in found:
         each.cells.update(dict.fromkeys(filled - each.cells.keys(), UNSET))
-    return found
+    return [*found, *blank]
 
 
 def _verdict(cell: Any) -> bool | None:

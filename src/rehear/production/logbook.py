@@ -39,6 +39,8 @@ class Attempt:
 
 class Logbook:
     def __init__(self, path: PathLike, setup: Setup, endpoint: str, *, text: bool, labels: Sequence[str]) -> None:
+        if not isinstance(text, bool):  # The word "false", from a variable of the environment, would log the text.
+            raise RehearError(f"log_text is True or False, not {text!r}.")
         self._setup = setup
         self._has_text = text
         self._has_warned = False

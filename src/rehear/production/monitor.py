@@ -13,7 +13,7 @@ from msgspec.structs import replace
 from rehear import stats
 from rehear.archive.decisions import Decision, DecisionLog
 from rehear.archive.outputs import check_output
-from rehear.archive.samples import Draw, read_draws
+from rehear.archive.samples import read_draws
 from rehear.cases.predictions import LogColumns, Predictions
 from rehear.cases.source import CaseFile, CaseSource, path_of
 from rehear.credentials import Redactor, environment
@@ -205,12 +205,18 @@ def _of_log(log: DecisionLog, policy: Policy | None, settings: MonitorSettings) 
     labelling = Labelling(source, every_draw, _files(settings.labels), settings.id or "id", settings.label or "label")
     draws = [draw for draw in every_draw if same_policy(draw.deployment, deployment)]
     for draw in draws:
+        sample = f"The sample {place_of_sample(log.path, draw)}, of {draw.at[:10]},"
+        if lost := labelling.lost(draw):  # Its mistakes would count as right, and an alarm would lapse.
+            raise RehearError(
+                f"{sample} is no longer there. Put it back, or name the file that it is now with --labels FILE. "
+                f"No file lists {plural(len(lost), 'decision')} of it: {some(lost, 3)}."
+            )
         waiting = len(watch.unlabelled)
         for decision in draw.decisions:
             if decision.status == "ready":
                 watch.audit(decision, labelling.judge(decision, draw.deployment).correct)
         if (waiting := len(watch.unlabelled) - waiting) > 0:
-            watch.cautions.append(_waiting(place_of_sample(log.path, draw), draw, waiting))
+            watch.cautions.append(f"{sample} has {plural(waiting, 'decision')} without a label.")
 
     drawn = {each.id for draw in every_draw for each in draw.decisions if each.status == "ready"}
     unmatched, up_to, others = labelling.labels.keys() - drawn, max((draw.up_to for draw in draws), default=0), 0
@@ -232,7 +238,8 @@ def _of_log(log: DecisionLog, policy: Policy | None, settings: MonitorSettings) 
     watch.cautions += _left_out(log, sorted(unmatched), others)
     found = watch.findings(log.path)
     if settings.export:
-        found.exported = write_cases(log, deployment, labelling, every_draw, settings.cases, settings.export)
+        found.exported, cautions = write_cases(log, deployment, labelling, every_draw, settings.cases, settings.export)
+        found.cautions += cautions
     return found
 
 
@@ -240,11 +247,6 @@ def _files(labels: Any) -> Sequence[CaseSource]:
     """One source may itself be a list, of dicts."""
     is_several = isinstance(labels, list | tuple) and all(isinstance(each, str | os.PathLike) for each in labels)
     return labels if is_several else [labels]
-
-
-def _waiting(place: Path, draw: Draw, waiting: int) -> str:
-    gone = "" if place.exists() else " It is no longer there: name its labels with --labels."
-    return f"The sample {place}, of {draw.at[:10]}, has {plural(waiting, 'decision')} without a label.{gone}"
 
 
 def _left_out(log: DecisionLog, unmatched: list[str], others: int) -> Iterator[str]:
