@@ -194,7 +194,7 @@ def test_a_verdict_outlives_old_parts_and_a_moved_sample(service, rehear_cli):
     service.serve(1)
     assert counts(rehear.monitor("decisions")) == ("broken", 40, 20, 0)
     Path("audit.csv").rename("moved.csv")
-    assert "--labels FILE" in rehear_cli("monitor", "decisions", status=2).stderr
+    assert "--labels PATH" in rehear_cli("monitor", "decisions", status=2).stderr
     service.audit(1)  # The next sample takes its name.
     with pytest.raises(rehear.RehearError, match="No file lists 39 decisions"):
         rehear.monitor("decisions", labels=[{"id": "d0", "correct": "yes"}])
@@ -208,6 +208,10 @@ def test_a_moved_sample_need_not_be_labelled_and_is_no_concern_of_the_next_polic
     moved = Path(f"audit{suffix}").rename(f"moved{suffix}")
     with pytest.raises(rehear.RehearError, match="no longer there"):
         rehear.monitor("decisions")
+    if not suffix:
+        with pytest.raises(rehear.RehearError, match=r"audit\.review\.jsonl"):
+            rehear.monitor("decisions", labels=[moved])
+        Path("audit.review.jsonl").rename("moved.review.jsonl")
     assert counts(rehear.monitor("decisions", labels=[moved]))[1:] == (3, 0, 3)
     service.serve(1, policy=certified("runs/second", 0.7))
     assert counts(rehear.monitor("decisions"))[1:] == (0, 0, 0)
@@ -343,6 +347,16 @@ def test_labels_are_marked_by_the_rules_of_the_policy_and_all_of_a_row_must_be_f
     fill_in("audit.csv", lambda row: dict(zip(("expected.tags", "expected.urgent"), typed[row["id"]], strict=True)))
     found = rehear.monitor("decisions")
     assert (counts(found)[1:], found.unlabelled) == ((4, 2, 1), ["y"])
+
+
+@pytest.mark.parametrize("column", ["Team", "EXPECTED.TEAM"])
+def test_a_column_names_its_path_in_any_case_beside_an_explanation(column):
+    write("app.py", "def route(text):\n    return {'why': f'It says {text}.', 'team': 'billing', 'confidence': 0.9}\n")
+    for key in "xy":
+        rehear.decide("app.py:route", {"text": key}, id=key, min_confidence=0.5, log="decisions")
+    rehear.sample("decisions", size=2, out="audit.csv")
+    write_table("desk.csv", [{"id": "x", column: "billing"}, {"id": "y", column: "shipping"}])
+    assert counts(rehear.monitor("decisions", labels="desk.csv", label="team", target_accuracy=0.9))[1:] == (2, 1, 0)
 
 
 def test_a_log_without_text_is_sampled_by_id_and_labelled_with_verdicts(service):

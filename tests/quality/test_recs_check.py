@@ -149,3 +149,10 @@ def test_what_is_prepared_stays_out_of_git_and_the_users_files_do_not(server, re
     write_json(project / "new/capture.json", {})
     write_json(project / "mine.json", {})
     assert untracked() == ["mine.json"]
+
+
+def test_the_runs_of_a_new_dataset_stay_out_of_git(checking):
+    subprocess.run(["git", "init", "--quiet"], check=True)
+    assert checking(repeats_the_history)
+    assert list(Path(".rehear/runs").iterdir())
+    assert b".rehear" not in subprocess.check_output(["git", "status", "--porcelain"])

@@ -39,7 +39,9 @@ def sample(
     if as_json:
         say_json(drawn)
         return
-    how = "yes under correct, or else the right answer" if with_review else "yes or no under correct, or the right answer"
+    how = (
+        "yes under correct, or else the right answer" if with_review else "yes or no under correct, or the right answer"
+    )
     sentences = [
         f"Drew {plural(len(drawn.ids), 'decision')} into {out}"
         + (f", {drawn.earlier:,} of them older than the last sample." if drawn.earlier else "."),

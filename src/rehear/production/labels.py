@@ -17,6 +17,7 @@ from rehear.cases.source import CaseFile, CaseSource
 from rehear.cases.tables import TABLES, Wanted, is_missing, listed, open_table, place_of, records
 from rehear.errors import RehearError
 from rehear.jsonio import preview, same
+from rehear.phrasing import plural, some
 from rehear.reports.exports.spreadsheet import from_spreadsheet
 from rehear.reports.human_review import rulings
 from rehear.reports.run import read_run
@@ -44,6 +45,8 @@ class Label(NamedTuple):
     is_typed: bool = False
     """The cells are JSON values already."""
     decimal_comma: bool = False
+    column: str = ""
+    """The name of the column of right answers, which may be that of their path."""
 
 
 class Judged(NamedTuple):
@@ -84,10 +87,15 @@ class Labelling:
         self.labels.update((decision_id, each) for decision_id, each in rows if each)
         return {decision_id for decision_id, _ in rows}
 
-    def lost(self, draw: Draw) -> list[str]:
-        """If a sample is gone from its place, or another has taken it: its ids that no other file lists."""
+    def require(self, draw: Draw, place: Path) -> None:
+        """Were a sample gone, or another in its place, its mistakes would count as right and an alarm would lapse."""
         ids = [decision.id for decision in draw.decisions]
-        return [each for each in ids if each not in self._in_files] if self._in_place.isdisjoint(ids) else []
+        if self._in_place.isdisjoint(ids) and (lost := [each for each in ids if each not in self._in_files]):
+            labels = "" if place.suffix else f", or the file of its labels, {place}.review.jsonl,"
+            raise RehearError(
+                f"The sample {place} of {draw.at[:10]}{labels} is no longer there. Put it back, or say where it is "
+                f"with --labels PATH. No file lists {plural(len(lost), 'decision')} of it: {some(lost, 3)}."
+            )
 
     def judge(self, decision: Decision, deployment: Deployment) -> Judged:
         if (label := self.labels.get(decision.id)) is None:
@@ -120,11 +128,12 @@ class _Key:
         self._cells = lru_cache(1000)(self._cell_type)
 
     def judge(self, decided: dict[str, Any], label: Label) -> Judged:
-        cells = label.cells
+        spelt = {folded(path): path for path in decided}
+        cells = {path if path in decided else spelt.get(folded(path), path): cell for path, cell in label.cells.items()}
         if _ONLY_PATH in cells:
-            if len(decided) > 1:
+            if len(decided) > 1 and folded(label.column) not in spelt:
                 raise ValueError(f"could be of any of {listed([*decided])}. Name its column {EXPECTED}PATH")
-            cells = {next(iter(decided), "label"): cells[_ONLY_PATH]}
+            cells = {spelt.get(folded(label.column), next(iter(decided), "label")): cells[_ONLY_PATH]}
         values = {path: self._value(path, cell, label) for path, cell in cells.items()}
         expected = {path: value for path, value in values.items() if value is not UNSET}
         if expected and (problems := self._key.problems(expected)):
@@ -173,7 +182,7 @@ class _Key:
 def _reviewed(path: Path) -> Iterator[tuple[str, Label | None]]:
     """A decision that reviewers are unsure of, or differ on, has no label."""
     ruled = rulings((run := read_run(path)).judgement_log.read()[0])
-    for row in run.folder.rows(skim=True):
+    for row in run.folder.rows(skim=True) if run.judgement_log.path.exists() else ():
         if (ruling := ruled.get(row.id)) and ruling.verdict != "unsure" and not ruling.disputed:
             yield row.id, Label(CaseFile(path), 0, ruling.verdict == "confirmed", ruling.expected or {}, True)
         else:
@@ -199,7 +208,7 @@ def _in_file(file: CaseFile, id: str, label: str) -> list[tuple[str, Label | Non
                 raise ValueError("has a label, but no id")
         except ValueError as error:
             raise RehearError(f"{place_of(file, layout_of(file), number)}: {error}.") from None
-        found.append((str(decision_id), Label(file, number, correct, paths, bool(whole), decimal_comma)))
+        found.append((str(decision_id), Label(file, number, correct, paths, bool(whole), decimal_comma, label)))
     filled = {path for _, each in found for path in each.cells} - {_ONLY_PATH}
     for _, each in found:
         each.cells.update(dict.fromkeys(filled - each.cells.keys(), UNSET))

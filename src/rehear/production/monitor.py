@@ -205,18 +205,15 @@ def _of_log(log: DecisionLog, policy: Policy | None, settings: MonitorSettings) 
     labelling = Labelling(source, every_draw, _files(settings.labels), settings.id or "id", settings.label or "label")
     draws = [draw for draw in every_draw if same_policy(draw.deployment, deployment)]
     for draw in draws:
-        sample = f"The sample {place_of_sample(log.path, draw)}, of {draw.at[:10]},"
-        if lost := labelling.lost(draw):  # Its mistakes would count as right, and an alarm would lapse.
-            raise RehearError(
-                f"{sample} is no longer there. Put it back, or name the file that it is now with --labels FILE. "
-                f"No file lists {plural(len(lost), 'decision')} of it: {some(lost, 3)}."
-            )
+        labelling.require(draw, place := place_of_sample(log.path, draw))
         waiting = len(watch.unlabelled)
         for decision in draw.decisions:
             if decision.status == "ready":
                 watch.audit(decision, labelling.judge(decision, draw.deployment).correct)
         if (waiting := len(watch.unlabelled) - waiting) > 0:
-            watch.cautions.append(f"{sample} has {plural(waiting, 'decision')} without a label.")
+            watch.cautions.append(
+                f"The sample {place}, of {draw.at[:10]}, has {plural(waiting, 'decision')} without a label."
+            )
 
     drawn = {each.id for draw in every_draw for each in draw.decisions if each.status == "ready"}
     unmatched, up_to, others = labelling.labels.keys() - drawn, max((draw.up_to for draw in draws), default=0), 0

@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from rehear.archive.decisions import Decision, DecisionLog, Deployment, Logged
+from rehear.archive.judgements import JudgementLog
 from rehear.archive.outputs import check_output, output_file
 from rehear.archive.records import ProvenanceCount, RecordedUnder, RunInfo, now
 from rehear.archive.samples import Draw, drawing
@@ -242,3 +243,4 @@ def _write_run(out: Path, deployment: Deployment, drawn: Sequence[Logged]) -> No
             archive([each.checkpoint for each in drawn], rows := [each.row for each in drawn])
         report = build_report(info, rows)
         writer.seal(info, report, frozen_policy(info, report))
+    JudgementLog(out, run_id).path.touch(0o600)  # So that labels which are lost differ from none yet.

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from rehear.music.files import check_new, write_new
+from rehear.music.files import check_new, keep_out_of_git, write_new
 from rehear.music.personal import check_id
 from rehear.music.quality.prompt import COUNT
 from rehear.music.quality.suite import PromptSuite, Rows, names_file
@@ -49,4 +49,5 @@ def add_dataset(
         check_new(path)
     for path, data in files.items():
         write_new(path, data)
+    keep_out_of_git(project.root / ".rehear")  # The run of a failed `check` holds the profiles too.
     return list(files)
