@@ -151,8 +151,10 @@ def test_what_is_prepared_stays_out_of_git_and_the_users_files_do_not(server, re
     assert untracked() == ["mine.json"]
 
 
-def test_the_runs_of_a_new_dataset_stay_out_of_git(checking):
+def test_the_runs_of_a_new_dataset_stay_out_of_git(checking, server):
     subprocess.run(["git", "init", "--quiet"], check=True)
-    assert checking(repeats_the_history)
+    server.respond = answering(repeats_the_history)
+    with pytest.raises(rehear.RehearError, match="no list has a single hit"):
+        rehear.baseline(model="openai:a")
     assert list(Path(".rehear/runs").iterdir())
     assert b".rehear" not in subprocess.check_output(["git", "status", "--porcelain"])

@@ -49,5 +49,5 @@ def add_dataset(
         check_new(path)
     for path, data in files.items():
         write_new(path, data)
-    keep_out_of_git(project.root / ".rehear")  # The run of a failed `check` holds the profiles too.
+    keep_out_of_git(project.root / ".rehear")  # A refused or interrupted baseline leaves its run there.
     return list(files)
