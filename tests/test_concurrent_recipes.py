@@ -7,6 +7,7 @@ from support.cases import ROUTES, case, system_one
 from support.runs import fixture_run, only_row, outcomes
 
 import rehear
+from rehear.archive.revisions import on_the_grid
 from rehear.stats import Outcome
 
 
@@ -48,7 +49,7 @@ def test_a_call_started_early_and_not_needed_replays():
         return gated(first if ctx.confident(first.confidence) else await second, ctx)
 
     run = fixture_run([case(1)], eager, client=moody)
-    assert only_row(run).outcomes == ((0, 0), (0.91, 1), (0.96, 3))
+    assert on_the_grid(only_row(run)) == ((0, 0), (0.91, 1), (0.96, 3))
     assert outcomes(rehear.replay(run)) == outcomes(run)
 
 
@@ -62,7 +63,7 @@ def test_a_call_that_the_recipe_timed_out_times_out_again():
         return gated(answer, ctx)
 
     run = fixture_run([case(1)], impatient, client=moody)
-    assert only_row(run).outcomes == ((0, 0), (0.91, 2))
+    assert on_the_grid(only_row(run)) == ((0, 0), (0.91, 2))
     assert outcomes(rehear.replay(run)) == outcomes(run)
 
 
@@ -87,7 +88,7 @@ def test_a_threshold_that_needs_a_cancelled_call_is_unknown():
         second.cancel()
         return gated(first, ctx)
 
-    assert only_row(fixture_run([case(1)], hedged, client=moody)).outcomes == ((0, 0), (0.91, 5))
+    assert on_the_grid(only_row(fixture_run([case(1)], hedged, client=moody))) == ((0, 0), (0.91, 5))
 
 
 def test_a_function_that_cancels_itself_is_a_failed_call():
@@ -115,4 +116,4 @@ def test_sweeps_of_many_calls_go_on_together_when_the_recipe_waits():
         return {"suggestedRoute": answers[0].choice, "status": status}
 
     run = fixture_run([case(number) for number in range(600)], patient, concurrency=1024, max_requests=6000)
-    assert {row.outcomes for row in run.rows()} == {((0, Outcome.READY_CORRECT), (0.91, Outcome.REVIEW_CORRECT))}
+    assert {on_the_grid(row) for row in run.rows()} == {((0, Outcome.READY_CORRECT), (0.91, Outcome.REVIEW_CORRECT))}

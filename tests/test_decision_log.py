@@ -397,3 +397,13 @@ def test_a_later_format_and_a_folder_of_another_kind_are_named(rehear_cli):
     for path, cause in (("log", "Upgrade rehear"), (".git", "holds no decisions"), ("absent", "no such folder")):
         with pytest.raises(rehear.RehearError, match=cause):
             DecisionLog(path)
+
+
+def test_under_a_frozen_policy_only_the_paths_that_it_measured_are_a_decisions_labels():
+    source = "def answer(text):\n    return {'team': 'billing', 'why': text, 'confidence': 0.9}\n"
+    application = f"{write('app.py', source)}:answer"
+    run = rehear.evaluate(
+        application, [{"id": "1", "input": {"text": "a"}, "expected": {"team": "billing"}}], out="run"
+    )
+    rehear.decide(application, {"text": "Private words"}, policy=run.policy, log="log")
+    assert [decision.labels for decision, _ in DecisionLog("log").skim()] == [{"team": "billing"}]

@@ -58,6 +58,8 @@ class SelectedOn(FrozenRecord, frozen=True, kw_only=True):
     certified_labels: dict[str, float] | UnsetType = UNSET
     """The stricter targets that were certified together with it."""
     certified_review_rate: float | UnsetType = UNSET
+    paths: list[str] | UnsetType = UNSET
+    """Those of the result that the cases labelled, with * for a position in a list."""
 
     def other_input(self, given: dict[str, Any]) -> str | None:
         """How an input departs from the shared ones, in words."""

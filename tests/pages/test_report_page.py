@@ -290,7 +290,7 @@ def test_a_threshold_that_needs_an_unrecorded_response_is_shown_as_unknown(brows
     with opening(browser, rehear.report_html(fixture_run(mixed_cases(50), with_fallback))) as page:
         page.press("#threshold", "End")
         expect(page.locator("[data-show=ready]")).to_have_text("?")
-        expect(page.locator("[data-show=note]")).to_contain_text("20 of the cases would need a response")
+        expect(page.locator("[data-show=note]")).to_contain_text("does not show how 20 of the cases would go")
         expect(page.locator("#cursor")).to_be_hidden()
 
 

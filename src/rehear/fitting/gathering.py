@@ -148,12 +148,13 @@ class Gathering:
     def _of_log(self, log: DecisionLog) -> Iterator[_Task]:
         labelling = Labelling(log.path, draws := read_draws(log.path))
         drawn = {(each.id, each.time) for draw in draws for each in draw.decisions}  # An id may have been given twice.
+        lost = {decision_id for draw in draws for decision_id in labelling.lost(draw)}
         for logged in log.fetch():
             decision, deployment, checkpoint, row = logged
             is_drawn = (decision.id, decision.time) in drawn
             judged = labelling.judge(decision, deployment) if is_drawn else Judged(None, {})
             case, recording = checkpoint.case, Recording((decision.id, 0), self._setup.redactor, checkpoint.exchanges)
-            if reason := _why_not_learnt(logged, judged):
+            if reason := "its sample's labels are gone" if decision.id in lost else _why_not_learnt(logged, judged):
                 self._passed_over.setdefault(reason, LeftOut(reason, 0, case.id)).cases += 1
             elif judged.expected:
                 yield self._by_label(msgspec.structs.replace(case, expected=judged.expected), recording)

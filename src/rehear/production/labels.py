@@ -87,10 +87,14 @@ class Labelling:
         self.labels.update((decision_id, each) for decision_id, each in rows if each)
         return {decision_id for decision_id, _ in rows}
 
+    def lost(self, draw: Draw) -> list[str]:
+        """The decisions of a sample that is no longer where it was written, which no other file lists."""
+        ids = [decision.id for decision in draw.decisions]
+        return [each for each in ids if each not in self._in_files] if self._in_place.isdisjoint(ids) else []
+
     def require(self, draw: Draw, place: Path) -> None:
         """Were a sample gone, or another in its place, its mistakes would count as right and an alarm would lapse."""
-        ids = [decision.id for decision in draw.decisions]
-        if self._in_place.isdisjoint(ids) and (lost := [each for each in ids if each not in self._in_files]):
+        if lost := self.lost(draw):
             labels = "" if place.suffix else f", or the file of its labels, {place}.review.jsonl,"
             raise RehearError(
                 f"The sample {place} of {draw.at[:10]}{labels} is no longer there. Put it back, or say where it is "

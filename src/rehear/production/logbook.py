@@ -46,7 +46,8 @@ class Logbook:
         self._has_warned = False
         recipe, selected_on = setup.recipe, setup.policy.selected_on
         named = [labels] if isinstance(labels, str) else list(labels)
-        self._labels = DecidedPaths(recipe.scorer, [*named, *filter(None, [setup.policy.label_path])])
+        certified = (selected_on and selected_on.paths) or ()
+        self._labels = DecidedPaths(recipe.scorer, [*named, *filter(None, [setup.policy.label_path])], only=certified)
         for pattern in named:
             if problem := self._labels.key.path_problem(pattern.replace("*", "0")):
                 raise RehearError(f"log_labels names the path {pattern!r}, which {problem}.")

@@ -113,7 +113,8 @@ class _Replay:
     def __init__(self, log: DecisionLog, subject: Subject, settings: LogReplaySettings) -> None:
         self._log = log
         self._subject = subject
-        self._labels = DecidedPaths(subject.recipe.scorer)
+        frozen = log.parts[-1].deployment.policy.selected_on
+        self._labels = DecidedPaths(subject.recipe.scorer, only=(frozen and frozen.paths) or ())
         self._redactor = Redactor(environment())
         subject.share_secrets(self._redactor)
         self._gates_named = set(settings.min_confidence if isinstance(settings.min_confidence, Mapping) else ())

@@ -39,15 +39,14 @@ def settled_labels(run: RunSource, replayed: Run | None = None) -> dict[str, Set
 class Labels:
     def __init__(self, info: RunInfo, paths: Sequence[str] = ()) -> None:
         """`paths` limits what is labelled in a case that has no label. A * stands for any one step."""
-        self.decided = DecidedPaths(answer_key_of(info.scorer), paths)
-        self.key, self._is_limited = self.decided.key, bool(paths)
+        self.decided = DecidedPaths(answer_key_of(info.scorer), only=paths)
+        self.key = self.decided.key
 
     def answer(self, row: Row) -> dict[str, Any]:
         """At the paths of the label or, without one, at each path that holds a decision."""
         if row.expected or row.error is not None:
             return row.actual or {}
-        decided = self.decided.of(row.ready_result)
-        return {path: value for path, value in decided.items() if self.decided.is_named(path) or not self._is_limited}
+        return self.decided.of(row.ready_result)
 
     def standing(self, row: Row) -> dict[str, Any]:
         """What a reviewer confirms or corrects."""

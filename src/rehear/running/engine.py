@@ -216,5 +216,7 @@ def frozen_policy(info: RunInfo, report: Report) -> Policy:
             judge=info.judge or UNSET,
             shared_inputs=UNSET if info.format == FIRST_FORMAT else info.shared_inputs,
             match=info.match or UNSET,
+            # A log's one column says nothing of where its application puts the label.
+            paths=UNSET if info.format == FIRST_FORMAT or info.log or not report.fields else list(report.fields),
         )
     )

@@ -22,7 +22,7 @@ from rehear.stats.outcomes import Sample, ThresholdOutcomes, plainest_between, s
 from rehear.stats.planning import more_cases_needed
 
 _READY = Outcome.READY_CORRECT, Outcome.READY_WRONG
-_NEARLY_EQUAL = 0.01
+_NEARLY_EQUAL = 0.005
 """A policy may automate this much less of the traffic than the best, if it is cheaper."""
 _SEARCH_SHARE = 0.3
 _MOST_POLICIES = 2**16
@@ -221,5 +221,5 @@ def _by_review_rate(found: _Survey, most_review: float) -> Floats:
     for rate in np.linspace(0, 1.2 * most_review, _RUNGS):
         if len(among := np.flatnonzero(found.ready >= (1 - rate) * found.cases)):
             accuracy = found.right[among] / found.ready[among]
-            line.append(int(among[_preferred(accuracy, found.cost[among], _NEARLY_EQUAL / 4)]))
+            line.append(int(among[_preferred(accuracy, found.cost[among], _NEARLY_EQUAL / 2)]))
     return found.thresholds[list(dict.fromkeys(line))]
