@@ -1,5 +1,6 @@
 """The page of one run."""
 
+from bisect import bisect_left
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import closing
@@ -110,12 +111,14 @@ def _listing(run: Run, link: Links) -> Listing:
     """The template asks for it after its last link, since a case is marked only with the groups that have one."""
     info, report, key = run.info, run.report, answer_key_of(run.info.scorer)
     membership, unsearched = Membership(report, key, link.groups), cases.shared_tables(info)
-    sweeps: dict[tuple[tuple[float, int], ...], str] = {}
+    stops = [row.min_confidence for row in report.thresholds]
 
     def sweep(row: Row) -> str:
-        if row.outcomes not in sweeps:
-            sweeps[row.outcomes] = "".join(f"{row.outcome_at(stop.min_confidence)}" for stop in report.thresholds)
-        return sweeps[row.outcomes]
+        digits = ""
+        for start, outcome in row.outcomes:
+            kept = bisect_left(stops, start)
+            digits = digits[:kept] + str(outcome) * (len(stops) - kept)
+        return digits
 
     def entries(only: set[str] | None = None) -> Iterator[Entry]:
         def rank(row: Row) -> tuple[Any, ...] | None:
