@@ -142,6 +142,7 @@ def chosen_labels(labels: int) -> Trial:
 
 
 TRIALS = {
+    "one threshold": one_threshold,
     "a stricter label": promises(1, labels=True),
     "two gates": promises(2, labels=False),
     "two gates and a stricter label": promises(2, labels=True),

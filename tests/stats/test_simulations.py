@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from scipy.stats import binom
+from simulations import policies
 from simulations.found import Tagger, measure_found
 from simulations.populations import synthetic
 from simulations.rates import Design, measure_comparisons, measure_intervals
@@ -72,3 +73,16 @@ def test_comparisons_have_the_power_of_mcnemar():
 def test_intervals_of_precision_recall_and_f1_cover_and_their_comparisons_seldom_cry_wolf(tagger):
     for coverage, called_different in measure_found(tagger, samples=120).values():
         assert max(1 - coverage, called_different) <= at_most(0.05, 120)
+
+
+@pytest.mark.parametrize(("model", "sizes"), [("flat", "1"), ("rising", "1 to 8")])
+@pytest.mark.parametrize("name", policies.TRIALS)
+def test_policies_rarely_break_a_promise(name, model, sizes):
+    traffic = policies.synthetic(model, sizes, labels="stricter" in name, cases=30_000)
+    assert policies.measure(policies.TRIALS[name], traffic, cases=1500, samples=30).miss_rate <= at_most(0.05, 30)
+
+
+@pytest.mark.parametrize("name", policies.TRIALS)
+def test_policies_are_not_timid(name):
+    traffic = policies.synthetic("rising", "1", labels="stricter" in name, cases=30_000)
+    assert policies.measure(policies.TRIALS[name], traffic, cases=3000, samples=10).automated > 0.35
