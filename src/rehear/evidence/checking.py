@@ -20,9 +20,8 @@ from rehear.phrasing import plural, some
 from rehear.recipes.identity import application_changes
 from rehear.recipes.loading import RecipeSource
 from rehear.reports.compare import compare
-from rehear.reports.comparison import Change, Comparison, PairedTest
+from rehear.reports.comparison import Change, Comparison, PairedTest, newly_broken
 from rehear.reports.exports import junit, markdown
-from rehear.reports.graded_comparison import newly_broken
 from rehear.reports.run import Run
 from rehear.reports.text.comparison import changed_cases, failure_sentences
 from rehear.reports.text.graded import change_phrase, comparison_tables, graded_of, graded_text, unbeaten

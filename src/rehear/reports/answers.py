@@ -59,15 +59,18 @@ class _Through:
     wrong: "array[int]" = field(default_factory=lambda: array("i"))
 
     def is_under(self, target: float) -> bool:
-        """By an exact test at the level of a 95% interval's upper end, on counts that allow for families."""
+        """By the 95% interval and, since that misleads for a few answers, by an exact test at its level too."""
         right, wrong = len(self.right), len(self.wrong)
         if right >= target * (right + wrong):
             return False
         family = np.unique(self.right + self.wrong, return_inverse=True)[1]
         totals = np.bincount(family)
-        effect = RateSums.of_families(np.bincount(family[:right], minlength=len(totals)), totals).design_effect()
+        sums = RateSums.of_families(np.bincount(family[:right], minlength=len(totals)), totals)
+        if (sums.interval() or (0, 1))[1] >= target:
+            return False
         from rehear.stats.boundary import binomial_p_value  # scipy is slow to load.
 
+        effect = sums.design_effect()
         return bool(binomial_p_value(np.array(wrong / effect), np.array(right / effect), 1 - target) <= RISK / 2)
 
 

@@ -224,3 +224,13 @@ class MultiComparison(Record, kw_only=True):
     def candidates(self) -> dict[str, Comparison]:
         """By the name of the run."""
         return {run.name: comparison for run, comparison in zip(self.runs[1:], self.comparisons, strict=True)}
+
+
+def newly_broken(comparison: Comparison) -> list[str]:
+    """The cases that fail a check which they passed. An empty list was put to few, so any other counts as mended."""
+    outcomes = ((change.id, change.before.actual or {}, change.after.actual or {}) for change in comparison.changed)
+    return [
+        case
+        for case, was, now in outcomes
+        if set(now["codes"]) - set(was["codes"]) and not (was["codes"] and was.get("empty"))
+    ]

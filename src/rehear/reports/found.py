@@ -4,7 +4,7 @@ from array import array
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from msgspec.structs import replace
@@ -13,53 +13,17 @@ from rehear import stats
 from rehear.archive.records import Row, RunInfo
 from rehear.jsonio import canonical, loads
 from rehear.reports.columns import Numbering
+from rehear.reports.figures import figures_of
 from rehear.reports.numbers import rate, rounded, rounded_interval
 from rehear.reports.report import FieldFigures, Found, LabelFigures
 from rehear.scoring.answer_key import AnswerKey
 from rehear.scoring.matchers import EXACT
-
-if TYPE_CHECKING:
-    from rehear.stats.found import Average, Measure
 
 Kind = Literal["classes", "set", "extracted"]
 
 _MAX_TAGS = 10_000
 _FEW_VALUES = 10
 """So few that they may all be classes, even if none occurs twice."""
-
-
-class Figure(NamedTuple):
-    measure: "Measure"
-    average: "Average"
-
-    @property
-    def attribute(self) -> str:
-        return f"{self.average}_{self.measure}"
-
-    def title(self, field: FieldFigures) -> str:
-        name = "F1" if self.measure == "f1" else self.measure
-        return f"{self.average} {name}" if has_tags(field) else name
-
-
-FIGURES = {
-    "microPrecision": Figure("precision", "micro"),
-    "microRecall": Figure("recall", "micro"),
-    "microF1": Figure("f1", "micro"),
-    "macroPrecision": Figure("precision", "macro"),
-    "macroRecall": Figure("recall", "macro"),
-    "macroF1": Figure("f1", "macro"),
-}
-
-
-def has_tags(field: FieldFigures) -> bool:
-    return field.kind != "classes" and bool(field.labels)
-
-
-def figures_of(field: FieldFigures) -> dict[str, Figure]:
-    """Those that apply to a field, by their JSON names."""
-    return {
-        name: each for name, each in FIGURES.items() if field.found and (each.average == "micro" or has_tags(field))
-    }
 
 
 def is_seldom_found(field: FieldFigures) -> bool:

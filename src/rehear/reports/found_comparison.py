@@ -6,7 +6,8 @@ from collections.abc import Sequence
 from rehear import stats
 from rehear.reports.columns import Families
 from rehear.reports.comparison import FigureTest
-from rehear.reports.found import FoundItems, figures_of
+from rehear.reports.figures import figures_of
+from rehear.reports.found import FoundItems
 from rehear.reports.numbers import rounded, rounded_interval
 from rehear.reports.pairing import Aligned
 from rehear.scoring.matchers import field_of

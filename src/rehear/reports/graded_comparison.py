@@ -3,7 +3,7 @@
 from typing import Any
 
 from rehear.archive.records import Row
-from rehear.reports.comparison import CaseOutcome, Comparison, GradedComparison
+from rehear.reports.comparison import CaseOutcome, Comparison, GradedComparison, newly_broken
 from rehear.reports.contract import codes_of, has_contract
 from rehear.reports.graded import Cases, GradedLists, names_in
 from rehear.reports.numbers import rounded
@@ -32,16 +32,6 @@ def compare_graded(first: Aligned, second: Aligned) -> GradedComparison | None:
     if was.checked_against != now.checked_against:
         after["exist"][:] = 0
     return GradedComparison(k, cases.tests(before, after))
-
-
-def newly_broken(comparison: Comparison) -> list[str]:
-    """The cases that fail a check which they passed. An empty list was put to few, so any other counts as mended."""
-    outcomes = ((change.id, change.before.actual or {}, change.after.actual or {}) for change in comparison.changed)
-    return [
-        case
-        for case, was, now in outcomes
-        if set(now["codes"]) - set(was["codes"]) and not (was["codes"] and was.get("empty"))
-    ]
 
 
 def lists_keep_margin(comparison: Comparison) -> bool:

@@ -11,7 +11,7 @@ from msgspec import UNSET
 
 from rehear.archive.records import Row
 from rehear.jsonio import dumps
-from rehear.reports.found import figures_of
+from rehear.reports.figures import figures_of
 from rehear.reports.mismatches import mismatch_sentence, mismatches
 from rehear.reports.report import Mismatch
 from rehear.reports.run import Run

@@ -10,7 +10,7 @@ from typing import Any
 from rehear.archive.records import Row
 from rehear.errors import RehearError
 from rehear.reports.case_list import CaseList, mistakes_first
-from rehear.reports.found import figures_of
+from rehear.reports.figures import figures_of
 from rehear.reports.html import cases, plots
 from rehear.reports.html.anonymous import Anonymous, Names
 from rehear.reports.html.confusion import Pair, confusions

@@ -2,7 +2,7 @@
 
 from rehear.phrasing import plural
 from rehear.reports.comparison import CaseOutcome, Change, Comparison, FigureTest, PairedTest
-from rehear.reports.found import FIGURES
+from rehear.reports.figures import FIGURES
 from rehear.reports.report import GradedTest, Report
 from rehear.reports.text.graded import comparison_tables, graded_text, list_phrase, lists_margin_sentence
 from rehear.reports.text.layout import answer, inert, paragraph, section, table

@@ -5,7 +5,7 @@ from typing import Any
 
 from rehear.archive.records import Row
 from rehear.jsonio import preview
-from rehear.reports.found import figures_of, has_tags
+from rehear.reports.figures import figures_of, has_tags
 from rehear.reports.mismatches import sides
 from rehear.reports.report import Failure, FieldFigures, Mismatch, Report
 from rehear.reports.text.layout import answer

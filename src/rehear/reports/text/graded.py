@@ -3,8 +3,7 @@
 from typing import NamedTuple
 
 from rehear.phrasing import plural
-from rehear.reports.comparison import CaseOutcome, Comparison, GradedComparison
-from rehear.reports.graded_comparison import newly_broken
+from rehear.reports.comparison import CaseOutcome, Comparison, GradedComparison, newly_broken
 from rehear.reports.report import Graded, GradedTest, Report
 from rehear.reports.text.layout import inert, paragraph, table
 from rehear.reports.wording import percent
