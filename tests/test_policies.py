@@ -307,3 +307,11 @@ def test_calls_that_fail_behind_a_gate_are_reported():
     report = fixture_run(list(by_two_models(5)), cascade, client=small_only, model="jev-1.13.0", retries=0).report
     assert report.failed == 0
     assert any("5 requests failed, some of them behind a gate" in caution for caution in cautions(report))
+
+
+def test_a_rare_label_whose_confident_answers_are_right_is_told_how_many_cases_it_lacks():
+    rare = [case(500 + n, "legal", 0.99 - n / 100, "legal" if n < 10 or n % 8 else "billing") for n in range(45)]
+    chosen = rehear.replay(fixture_run([*map(case, range(200)), *rare]), target_accuracy={"legal": 0.99})
+    (legal,) = chosen.report.certification.labels
+    assert legal.status == "too-few-cases"
+    assert legal.more_cases >= 368 - 45

@@ -44,10 +44,10 @@ def more_cases_needed(accuracy: Floats, evidence: Floats, cases: int, target: fl
     needed = ((special.ndtri(1 - _TYPICAL_LEVEL * risk / RISK) + special.ndtri(_POWER)) / effect) ** 2
     # The sample at hand did fail, whatever the approximation says of it.
     growth = max(float((needed / evidence).min()), 1.25)
-    return _round_up(cases * (growth - 1))
+    return round_up(cases * (growth - 1))
 
 
-def _round_up(count: float) -> int:
+def round_up(count: float) -> int:
     """To two significant digits, since the estimate has no more."""
     unit: int = 10 ** max(len(str(math.ceil(count))) - 2, 0)
     return math.ceil(count / unit) * unit

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -9,6 +10,8 @@ import numpy as np
 from rehear.stats.arguments import Floats
 from rehear.stats.certificate import Certificate, Reason, certify_outcomes
 from rehear.stats.gates import Branches, certify_gates
+from rehear.stats.outcomes import Tally, ThresholdOutcomes
+from rehear.stats.planning import round_up
 
 
 class PolicyCertificate(NamedTuple):
@@ -30,7 +33,7 @@ def certify_policy(branches: Branches, targets: Sequence[float], risk: float) ->
     share = risk / len(targets)
     if branches.is_standard_gate:
         rest, *labels = (
-            certify_outcomes(branches.giving(number).as_gate(np.zeros(1)), target=target, risk=share)
+            _certify_part(branches.giving(number).as_gate(np.zeros(1)), target, share)
             for number, target in enumerate(targets)
         )
         if (lowest := min(floors := _floors([rest, *labels]))) == math.inf:
@@ -46,12 +49,23 @@ def certify_policy(branches: Branches, targets: Sequence[float], risk: float) ->
     # The gates were chosen on these cases, so a label must hold under every policy that either search might have given.
     tested, own = branches.only(branches.is_tested), share / 2 / found.policies
     labels = [
-        certify_outcomes(tested.giving(number).as_gate(found.thresholds), target=target, risk=own)
+        _certify_part(tested.giving(number).as_gate(found.thresholds), target, own)
         for number, target in enumerate(targets[1:], 1)
     ]
     if min(floors := [rest_floor, *_floors(labels)]) == math.inf:
         return PolicyCertificate(None, labels[0].reason, None, labels)
     return PolicyCertificate(found.thresholds, "certified", None, labels, floors)
+
+
+def _certify_part(outcomes: ThresholdOutcomes, target: float, risk: float) -> Certificate:
+    """A few cases cannot show that the most confident answers are too often wrong, if those here are all right."""
+    found = certify_outcomes(outcomes, target=target, risk=risk)
+    cases, fewest = outcomes.sample.cases, math.log(risk) / math.log(target)
+    if found.reason != "not-accurate-enough" or found.observed_min_confidence is None or cases >= fewest:
+        return found
+    at = np.array([found.observed_min_confidence])
+    ready = int(Tally(outcomes.start, outcomes.is_first, at)(outcomes.is_ready)[0])
+    return replace(found, reason="too-few-cases", more_cases=round_up(fewest * cases / ready - cases))
 
 
 def _floors(certificates: Sequence[Certificate]) -> list[float]:
