@@ -27,6 +27,14 @@ LOG_ALONE = "black-box:log:"
 """How the name starts of a model that is known only by its logged predictions."""
 
 
+Shares = float | Mapping[str, float]
+"""One number, or one for each named label or gate, with `"*"` for the rest."""
+
+
+def by_name(given: Shares | None) -> dict[str, float]:
+    return {} if given is None else dict(given) if isinstance(given, Mapping) else {OTHERS: given}
+
+
 def check_target(target: float) -> None:
     if not 0 < target < 1:
         raise RehearError(f"--target-accuracy must lie between 0 and 1, as in 0.95, not {target!r}.")
@@ -168,9 +176,9 @@ class Policy(FrozenRecord, frozen=True, omit_defaults=True, forbid_unknown_field
         name = next((label for label in self.labels if label_key(label) == given), OTHERS)
         return math.inf if (threshold := self.labels.get(name, 0.0)) is None else threshold
 
-    def with_thresholds(self, given: float | Mapping[str, float]) -> "Policy":
+    def with_thresholds(self, given: Shares) -> "Policy":
         """An unfrozen one. A threshold for all takes the place of every other; those of named gates only their own."""
-        gates = dict(given) if isinstance(given, Mapping) else {OTHERS: given}
+        gates = by_name(given)
         shared = gates.pop(OTHERS, None)
         moved = msgspec.structs.replace(self.unfrozen, gates=self.gates | gates)
         return moved if shared is None else Policy(shared, gates=gates)

@@ -1,7 +1,6 @@
 """From what a user asks for to the policy that a run certifies for it. No recipe code runs."""
 
 from collections import defaultdict
-from collections.abc import Mapping
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -9,20 +8,13 @@ from msgspec.structs import replace
 from rehear.archive.records import Goal, Row, RunInfo
 from rehear.errors import RehearError
 from rehear.phrasing import did_you_mean, some
-from rehear.policy import OTHERS, Policy, check_target, label_key, label_name
+from rehear.policy import OTHERS, Policy, Shares, by_name, check_target, label_key, label_name
 from rehear.reports.answers import MAX_LISTED
 from rehear.reports.build import build_report
 from rehear.reports.run import Run
 
-Targets = float | Mapping[str, float]
-"""One target, or one for each named label, with `"*"` for the overall one."""
 
-
-def by_name(given: Targets | None) -> dict[str, float]:
-    return {} if given is None else dict(given) if isinstance(given, Mapping) else {OTHERS: given}
-
-
-def aimed(info: RunInfo, run: Run, targets: Targets | None, goal: Goal) -> RunInfo:
+def aimed(info: RunInfo, run: Run, targets: Shares | None, goal: Goal) -> RunInfo:
     """The run with another target and goal, once it is known to have the labels which are named."""
     stricter = by_name(targets)
     overall = stricter.pop(OTHERS, info.target_accuracy)

@@ -22,12 +22,12 @@ from rehear.models.exchange import OUTSIDE
 from rehear.models.model import BASE_URLS, Model
 from rehear.models.protocols import wire_for
 from rehear.phrasing import did_you_mean, some
-from rehear.policy import OTHERS, Policy, check_target
+from rehear.policy import OTHERS, Policy, Shares, by_name, check_target
 from rehear.recipes.identity import application_changes
 from rehear.recipes.loading import RecipeSource, Subject, load_located, load_subject, locate
 from rehear.recipes.matching import Match, read_match, scorer_for
 from rehear.reports.build import build_report
-from rehear.reports.choosing import Targets, aimed, by_name
+from rehear.reports.choosing import aimed
 from rehear.reports.labels import settled_labels
 from rehear.reports.run import Run, RunSource, read_run
 from rehear.reports.thresholds import Search
@@ -61,9 +61,9 @@ class ChangedCalls(RehearError):
 class ReplaySettings(Placement):
     run: RunSource
     _: KW_ONLY
-    min_confidence: Targets | None = None
+    min_confidence: Shares | None = None
     """A threshold, or one for each named gate, with `"*"` for the rest. By default the run's own policy applies."""
-    target_accuracy: Targets | None = None
+    target_accuracy: Shares | None = None
     """Use the policy that is certified for this ready accuracy. Raises `NotCertified` if there is none.
 
     Labels may have stricter targets, as in `{"*": 0.95, "lost_card": 0.99}`.
@@ -139,7 +139,7 @@ def replay(settings: ReplaySettings) -> Run:
     return replayer.run(policy, settings.out)
 
 
-def _with_thresholds(source: Run, thresholds: Targets) -> Policy:
+def _with_thresholds(source: Run, thresholds: Shares) -> Policy:
     """Gates that are not named keep the run's thresholds, unless one is given for them all."""
     gates = by_name(thresholds).keys() - {OTHERS}
     rows = source.folder.rows(skim=True) if gates else ()
